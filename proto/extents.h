@@ -1,0 +1,28 @@
+/* Hands out parts of a stretch of bytes: the daemon's pool, or a client's input ring. */
+#ifndef PROTO_EXTENTS_H
+#define PROTO_EXTENTS_H
+
+#include "proto/basics.h"
+
+/* Every part begins on a multiple of this, and its size is rounded up to one. */
+#define EXTENT_ALIGNMENT 256
+
+struct extents {
+    struct range *free; /* ascending, never touching */
+    size_t count, capacity;
+    int64_t size, free_bytes;
+};
+
+/* `most_parts` bounds how many parts are out at once, so that giving one back never allocates. */
+bool extents_init(struct extents *extents, struct range bytes, size_t most_parts);
+void extents_destroy(struct extents *extents);
+
+/* Return the part's offset, or -1. Long-lived small parts come from the top, to keep the rest whole. */
+int64_t extents_take(struct extents *extents, int64_t bytes);
+int64_t extents_take_top(struct extents *extents, int64_t bytes);
+/* Any aligned piece of a part may be given back by itself. */
+void extents_give(struct extents *extents, int64_t offset, int64_t bytes);
+
+int64_t extents_largest(const struct extents *extents);
+
+#endif

@@ -1,0 +1,69 @@
+/* Tables that describe a struct's members, so that messages, settings, flags and the configuration
+ * file are all parsed, checked and documented by the same code.
+ *
+ * Every value may be given as text. A table ends with a row whose name is NULL. */
+#ifndef PROTO_FIELDS_H
+#define PROTO_FIELDS_H
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "proto/basics.h"
+#include "proto/error.h"
+
+struct interval {
+    double low, high;
+};
+
+/* The member's type, and what it holds when its default is a word such as "auto" or "none". */
+enum field_kind {
+    FIELD_BOOL,     /* bool */
+    FIELD_INTEGER,  /* int64_t; -1 */
+    FIELD_BYTES,    /* int64_t, from "2GiB"; -1 */
+    FIELD_REAL,     /* double; NaN */
+    FIELD_LENGTH,   /* double in metres, from "0.65um"; NaN */
+    FIELD_ENERGY,   /* double in keV, from "25keV"; NaN */
+    FIELD_CHOICE,   /* int, an index into choices */
+    FIELD_TEXT,     /* char[max + 1] */
+    FIELD_RANGE,    /* struct range, from "A:B" or [A, B]; an open end is -1 */
+    FIELD_INTERVAL, /* struct interval, from "LOW:HIGH" or [LOW, HIGH]; NaN */
+    FIELD_OBJECT,   /* json_t *, borrowed; NULL */
+    FIELD_ARRAY,    /* json_t *, borrowed; NULL */
+};
+
+struct field {
+    const char *name;
+    enum field_kind kind;
+    size_t offset;
+    const char *fallback; /* the default, as text; NULL if the field is required */
+    double min, max;
+    const char *const *choices; /* ends with NULL */
+    const char *help;
+};
+
+const struct field *fields_find(const struct field *table, const char *name);
+void fields_set_defaults(const struct field *table, void *target);
+
+bool field_set(const struct field *field, void *target, json_t *value, struct error *error);
+bool field_set_text(const struct field *field, void *target, const char *text, struct error *error);
+
+/* Sets the members that `object` names, and refuses other names. `noun` says what they are: "setting". */
+bool fields_update(const struct field *table, void *target, json_t *object, const char *noun,
+                   struct error *error);
+/* Defaults, then fields_update, then a check that no required field is absent. */
+bool fields_parse(const struct field *table, void *target, json_t *object, const char *noun,
+                  struct error *error);
+
+/* A new object that fields_parse reads back to the same values. */
+json_t *fields_to_json(const struct field *table, const void *source);
+
+/* Writes "a, b or c". */
+void choices_describe(const char *const *choices, char *out, size_t size);
+
+/* A size for people: bytes_text(n).text is like "1.5 GiB". */
+struct bytes_text {
+    char text[24];
+};
+struct bytes_text bytes_text(int64_t bytes);
+
+#endif

@@ -1,0 +1,66 @@
+/* The JSON header of a message: decoding, and the requests whose fields both ends must agree on. */
+#ifndef PROTO_MESSAGE_H
+#define PROTO_MESSAGE_H
+
+#include "proto/fields.h"
+#include "proto/limits.h"
+
+#define MAX_ID 9007199254740991.0 /* what every JSON reader holds exactly */
+
+enum { SCAN_HELD, SCAN_STREAMED };
+enum { STACK_PROJECTIONS, STACK_FLATS, STACK_DARKS, STACK_COUNT };
+enum { ORDER_PROJECTION, ORDER_SINOGRAM };
+
+extern const char *const scan_kind_names[], *const stack_names[], *const order_names[];
+
+struct scan_shape {
+    int64_t frames, rows, columns, flats, darks;
+    int pixel_type;
+    double no_data; /* NaN if there is none */
+};
+
+struct open_scan_request {
+    struct scan_shape shape;
+    char name[MAX_NAME_BYTES + 1];
+    int kind;
+    int64_t flats_from, window_rows;
+    double idle_s;
+    json_t *angles_rad, *angles_deg, *settings, *metadata;
+};
+extern const struct field open_scan_fields[];
+
+/* A block of frames x rows x all columns. */
+struct chunk_request {
+    int64_t scan;
+    int stack, order, pixel_type;
+    int64_t first_frame, frames, first_row, rows;
+    int64_t ring, offset; /* where the pixels are, if no frame follows */
+    json_t *angles_rad, *angles_deg;
+};
+extern const struct field chunk_fields[];
+
+/* Returns a new object, or NULL if the bytes are not one JSON object within the limits. */
+json_t *message_decode(const void *bytes, size_t size, struct error *error);
+
+json_t *message_from_error(const char *type, const struct error *error);
+void message_to_error(const json_t *message, struct error *error);
+
+/* Absent or mistyped members read as 0 and "". */
+int64_t message_integer(const json_t *message, const char *name);
+const char *message_text(const json_t *message, const char *name);
+bool message_is(const json_t *message, const char *type);
+
+/* Whether frames may have this type. */
+bool pixel_type_check(int type, struct error *error);
+/* Checks that a chunk lies inside the scan and has a type that the scan takes. */
+bool chunk_check(const struct chunk_request *chunk, const struct scan_shape *shape, struct error *error);
+int64_t chunk_bytes(const struct chunk_request *chunk, const struct scan_shape *shape);
+
+/* Checks that an array has a number for each frame, none larger in size than `largest`. */
+bool numbers_check(const json_t *numbers, const char *name, int64_t frames, double largest,
+                   struct error *error);
+/* Checks that at most one of the two arrays is given, and that it has `count` numbers. */
+bool angles_check(const json_t *angles_rad, const json_t *angles_deg, int64_t count, struct error *error);
+double angle_rad_at(const json_t *angles_rad, const json_t *angles_deg, int64_t index);
+
+#endif
