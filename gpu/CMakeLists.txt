@@ -1,0 +1,23 @@
+# What the daemon shares with the workers.
+add_library(recipe STATIC recipe.c views.c)
+target_link_libraries(recipe PUBLIC proto)
+
+add_library(maths STATIC center.c filter.c reference.c slab.c)
+target_link_libraries(maths PUBLIC recipe)
+
+# These call a device, which the program that links them provides.
+add_library(heat OBJECT heat.c trial.c)
+target_link_libraries(heat PUBLIC maths)
+add_library(worker OBJECT worker.c)
+target_link_libraries(worker PUBLIC maths)
+
+function(add_worker kind)
+  add_executable(tomod-worker-${kind})
+  target_link_libraries(tomod-worker-${kind} PRIVATE worker heat device_${kind})
+  set_property(GLOBAL APPEND PROPERTY TOMOD_DEVICE_KINDS ${kind})
+endfunction()
+
+add_subdirectory(host)
+if(TOMOD_CUDA)
+  add_subdirectory(cuda)
+endif()

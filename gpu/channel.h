@@ -1,0 +1,80 @@
+/* What the daemon and a worker say to each other: fixed-size packets on the worker's standard input,
+ * a SOCK_SEQPACKET socket. Both ends come from one build. */
+#ifndef GPU_CHANNEL_H
+#define GPU_CHANNEL_H
+
+#include "gpu/center.h"
+#include "gpu/heat.h"
+
+#define POOL_SEGMENT 0 /* rings have the ids after it */
+#define MAX_HEAT_SHAPES 8
+
+/* A struct stack_data, by offsets into the pool. */
+struct stack_place {
+    int64_t pixels, stored, frames, window_rows, line_bytes;
+};
+
+struct worker_setup {
+    struct device_config device;
+    int shape_count;
+    struct {
+        int64_t columns, frames;
+    } shapes[MAX_HEAT_SHAPES];
+};
+
+enum order_kind {
+    ORDER_SETUP,  /* comes first, with the pool's descriptor; answered by REPORT_READY */
+    ORDER_MAP,    /* with a ring's descriptor */
+    ORDER_UNMAP,  /* has no answer */
+    ORDER_OFFER,  /* how would the device do this recipe? */
+    ORDER_SLAB,   /* slabs and centres are answered in the order given */
+    ORDER_CENTER, /* from the rows in settings.center_rows */
+};
+
+struct order {
+    enum order_kind kind;
+    int64_t id; /* of the ring or the job */
+    struct worker_setup setup;
+    struct recipe recipe;
+    struct stack_place stacks[STACK_COUNT];
+    int64_t angles; /* followed by the shifts */
+    int kernel;
+    struct range slices;
+    int64_t out_segment, out[MAX_SLAB_SLICES];
+};
+
+enum report_kind {
+    REPORT_ALIVE, /* while idle or getting on; silence means that the worker hangs */
+    REPORT_LOST,  /* its last words */
+    REPORT_READY,
+    REPORT_MAPPED,
+    REPORT_OFFER,
+    REPORT_DONE,
+};
+
+struct worker_card {
+    struct device_info info;
+    double rate_gups;
+    int64_t most_slices;
+    char kernels[MAX_KERNELS][MAX_KERNEL_NAME + 1]; /* empty for those that it cannot run */
+};
+
+struct slab_result {
+    int64_t missing_frames;
+    double wedge_rad;
+    int64_t repaired[MAX_SLAB_SLICES];
+};
+
+struct report {
+    enum report_kind kind;
+    int64_t id;
+    struct error error; /* STATUS_OK if the order was carried out */
+    union {
+        struct worker_card card;
+        struct offer offer;
+        struct slab_result slab;
+        struct center center;
+    };
+};
+
+#endif

@@ -1,0 +1,83 @@
+/* What the CUDA device's files share: the C interfaces, error checks, and a slab as the GPU holds it. */
+#ifndef GPU_CUDA_COMMON_CUH
+#define GPU_CUDA_COMMON_CUH
+
+#include <cmath>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+extern "C" {
+#include "gpu/device.h"
+#include "gpu/filter.h"
+}
+
+/* Running out of memory is the one failure after which the GPU can be trusted. */
+static inline bool cuda_ok(cudaError_t result, const char *call, struct error *error) {
+    if (result == cudaSuccess)
+        return true;
+    cudaGetLastError();
+    return fail(error, result == cudaErrorMemoryAllocation ? STATUS_NO_MEMORY : STATUS_DEVICE, "%s, in %.*s",
+                cudaGetErrorString(result), (int)strcspn(call, "("), call);
+}
+
+/* In a function that returns bool and has an `error`. */
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        if (!cuda_ok((call), #call, error))                                                                  \
+            return false;                                                                                    \
+    } while (0)
+
+struct slice_tally {
+    float largest; /* no attenuation in the slice's rows is larger in size */
+    unsigned repaired;
+};
+
+/* The power of two that brings a slice's filtered values into float16's range. No filter has a gain above
+ * one, so they stay under 2^15. */
+static __device__ inline float half_scale(const slice_tally &tally) {
+    return exp2f(14.0F - (float)max(ilogbf(fmaxf(tally.largest, 1e-30F)), -100));
+}
+
+/* Filtered views are laid out [group][view][bin][lane]: slice s is lane s % lanes of group s / lanes.
+ * They are multiplied by half_scale. Every value is finite, so a weight of zero is safe on any of them. */
+struct filtered_format {
+    int lanes;
+    bool half;
+};
+
+/* All pointers are the GPU's. */
+struct gpu_slab {
+    slice_grid grid;
+    row_layout row;
+    int slices, view_count;
+    const view *views;
+    slice_tally *tallies;
+
+    const char *raw; /* [row][frame][column], over the job's frames */
+    int frames, pixel_type;
+    float no_data;
+    const float *dark, *gain, *filter_gains;
+
+    char *filtered;
+    int pitch_bins;
+    int64_t group_bytes;
+
+    int interpolation;
+    float output_scale;
+    float *voxels; /* [slice][row][col] */
+};
+
+static __device__ inline bool voxel_is_live(const slice_grid &grid, int col, int row) {
+    return grid_block_is_live(&grid, col, row, 1, 1);
+}
+
+static __device__ inline float *voxel_at(const gpu_slab &slab, int slice, int col, int row) {
+    return slab.voxels + ((int64_t)slice * slab.grid.height + row) * slab.grid.width + col;
+}
+
+/* What turns a slice's sums of filtered values into voxels. */
+static __device__ inline float voxel_scale(const gpu_slab &slab, int slice) {
+    return slab.output_scale / half_scale(slab.tallies[slice]);
+}
+
+#endif

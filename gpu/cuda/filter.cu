@@ -1,0 +1,164 @@
+/* The filter is real, so two views go through the FFTs as the real and imaginary parts of one line. Both
+ * belong to the same slice, so that rounding never carries one slice's magnitude into another.
+ * Lines are numbered [group][pair of views][lane], and pass through one buffer a batch at a time. */
+#include "gpu/cuda/filter.cuh"
+
+#include <cufft.h>
+
+#include "gpu/cuda/kernels/pack.cuh"
+
+namespace {
+
+constexpr int64_t BATCH_BYTES = 32 * MIB; /* much of a batch stays in the L2 cache */
+constexpr int THREADS = 256;
+
+struct {
+    cudaStream_t stream;
+    float2 *lines;
+    void *work_area;
+    cufftHandle plans[32]; /* by the logarithm of their length; 0 until needed */
+} fft;
+
+__device__ inline raw_line line_of(const gpu_slab &slab, int type, int slice, int view) {
+    const int64_t line = (int64_t)slice * slab.frames + slab.views[view].frame;
+    const int bytes = type == PIXEL_UINT8 ? 1 : type == PIXEL_UINT16 ? 2 : 4, columns = slab.row.columns;
+    return {slab.raw + line * columns * bytes,
+            slab.dark ? slab.dark + slice * columns : nullptr,
+            slab.gain ? slab.gain + slice * columns : nullptr,
+            type,
+            columns,
+            slab.no_data};
+}
+
+/* Only for frames that hold attenuation: a logarithm has a known bound. */
+__global__ void find_largest(const gpu_slab slab) {
+    const raw_line line = line_of(slab, slab.pixel_type, blockIdx.y, blockIdx.x);
+    float largest = 0;
+    for (int column = threadIdx.x; column < line.columns; column += THREADS)
+        largest = fmaxf(largest, fabsf(line_measure(&line, column)));
+    for (int distance = 16; distance > 0; distance /= 2)
+        largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, distance));
+    float *known = &slab.tallies[blockIdx.y].largest;
+    if (threadIdx.x % 32 == 0 && largest > *known)
+        atomicMax((int *)known, __float_as_int(largest)); /* positive floats order as their bits do */
+}
+
+/* Corrects, weighs and pads one line. */
+template <int TYPE>
+__global__ void load_lines(const gpu_slab slab, int lanes, int first_line, float2 *lines) {
+    const row_layout &row = slab.row;
+    const int line = first_line + blockIdx.x, pairs = (slab.view_count + 1) / 2;
+    const int slice = line / lanes / pairs * lanes + line % lanes, view = line / lanes % pairs * 2;
+    if (slice >= slab.slices)
+        return;
+    float2 *padded = lines + (int64_t)blockIdx.x * row.padded;
+    const bool both = view + 1 < slab.view_count;
+    const raw_line even = line_of(slab, TYPE, slice, view), odd = line_of(slab, TYPE, slice, view + both);
+    const float scale = half_scale(slab.tallies[slice]);
+    const float2 weight = {scale * slab.views[view].weight, both ? scale * slab.views[view + 1].weight : 0};
+    const auto store = [&](int column, float2 value) {
+        const float share = column_weight(&row, column);
+        padded[row.pad_left + column] = {value.x * share, value.y * share};
+    };
+
+    __shared__ float2 edges[2];
+    unsigned repaired[2] = {0, 0};
+#pragma unroll 2
+    for (int column = threadIdx.x; column < row.columns; column += THREADS) {
+        const float2 value = {weight.x * line_attenuation(&even, column, &repaired[0]),
+                              weight.y * line_attenuation(&odd, column, &repaired[1])};
+        store(column, value);
+        if (column == 0)
+            edges[0] = row.zero_padding ? float2{0, 0} : value;
+        if (column == row.columns - 1)
+            edges[1] = row.zero_padding ? float2{0, 0} : value;
+    }
+    __syncthreads();
+    for (int p = threadIdx.x; p < row.padded - row.columns; p += THREADS)
+        store(p < row.pad_left ? p - row.pad_left : p - row.pad_left + row.columns, edges[p >= row.pad_left]);
+    if (repaired[0] + repaired[1] > 0)
+        atomicAdd(&slab.tallies[slice].repaired, repaired[0] + (both ? repaired[1] : 0));
+}
+
+__global__ void multiply(float4 *lines, const float2 *gains, int half_length) {
+    const int i = blockIdx.x * THREADS + threadIdx.x;
+    const float2 gain = gains[i & (half_length - 1)];
+    const float4 waves = lines[i];
+    lines[i] = {waves.x * gain.x, waves.y * gain.x, waves.z * gain.y, waves.w * gain.y};
+}
+
+bool cufft_ok(cufftResult result, struct error *error) {
+    return result == CUFFT_SUCCESS ||
+           fail(error, result == CUFFT_ALLOC_FAILED ? STATUS_NO_MEMORY : STATUS_DEVICE, "cuFFT's error %d",
+                result);
+}
+
+bool plan_for(int length, cufftHandle *plan, struct error *error) {
+    cufftHandle *known = &fft.plans[__builtin_ctz(length)];
+    if (!*known) {
+        size_t work_bytes;
+        if (!cufft_ok(cufftCreate(plan), error))
+            return false;
+        if (!cufft_ok(cufftSetAutoAllocation(*plan, 0), error) ||
+            !cufft_ok(cufftMakePlan1d(*plan, length, CUFFT_C2C, BATCH_BYTES / 8 / length, &work_bytes),
+                      error) ||
+            !cufft_ok(work_bytes <= (size_t)BATCH_BYTES ? cufftSetWorkArea(*plan, fft.work_area)
+                                                        : CUFFT_ALLOC_FAILED,
+                      error) ||
+            !cufft_ok(cufftSetStream(*plan, fft.stream), error)) {
+            cufftDestroy(*plan);
+            return false;
+        }
+        *known = *plan;
+    }
+    *plan = *known;
+    return true;
+}
+
+} // namespace
+
+bool filter_open(cudaStream_t stream, struct error *error) {
+    fft.stream = stream;
+    TRY(cudaMalloc(&fft.lines, BATCH_BYTES));
+    TRY(cudaMalloc(&fft.work_area, BATCH_BYTES));
+    TRY(cudaMemsetAsync(fft.lines, 0, BATCH_BYTES, stream));
+    return true;
+}
+
+void filter_close() {
+    for (cufftHandle plan : fft.plans)
+        if (plan)
+            cufftDestroy(plan);
+    cudaFree(fft.lines);
+    cudaFree(fft.work_area);
+    fft = {};
+}
+
+bool filter_launch(const gpu_slab &slab, filtered_format format, struct error *error) {
+    cufftHandle plan;
+    if (!plan_for(slab.row.padded, &plan, error))
+        return false;
+    if (!slab.gain)
+        find_largest<<<dim3(slab.view_count, slab.slices), THREADS, 0, fft.stream>>>(slab);
+
+    const auto load = slab.pixel_type == PIXEL_UINT16    ? load_lines<PIXEL_UINT16>
+                      : slab.pixel_type == PIXEL_FLOAT32 ? load_lines<PIXEL_FLOAT32>
+                      : slab.pixel_type == PIXEL_UINT8   ? load_lines<PIXEL_UINT8>
+                                                         : load_lines<PIXEL_UINT32>;
+    const int batch = BATCH_BYTES / 8 / slab.row.padded;
+    const int lines = round_up(slab.slices, format.lanes) * divide_up(slab.view_count, 2);
+    /* A plan has one batch size, so the last batch also transforms stale lines, which nothing reads. */
+    for (int first = 0; first < lines; first += batch) {
+        const int count = min(batch, lines - first);
+        load<<<count, THREADS, 0, fft.stream>>>(slab, format.lanes, first, fft.lines);
+        if (!cufft_ok(cufftExecC2C(plan, fft.lines, fft.lines, CUFFT_FORWARD), error))
+            return false;
+        multiply<<<divide_up((int64_t)count * slab.row.padded / 2, THREADS), THREADS, 0, fft.stream>>>(
+            (float4 *)fft.lines, (const float2 *)slab.filter_gains, slab.row.padded / 2);
+        if (!cufft_ok(cufftExecC2C(plan, fft.lines, fft.lines, CUFFT_INVERSE), error))
+            return false;
+        pack_launch(slab, format, first, count, fft.lines, fft.stream);
+    }
+    TRY(cudaGetLastError());
+    return true;
+}

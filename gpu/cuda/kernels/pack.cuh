@@ -1,0 +1,11 @@
+/* From the filter's lines to the layout that a back-projector reads. */
+#ifndef GPU_CUDA_KERNELS_PACK_CUH
+#define GPU_CUDA_KERNELS_PACK_CUH
+
+#include "gpu/cuda/common.cuh"
+
+/* Stores `count` lines, numbered as in filter.cu, into slab.filtered. */
+void pack_launch(const gpu_slab &slab, filtered_format format, int first_line, int count,
+                 const float2 *d_lines, cudaStream_t stream);
+
+#endif

@@ -1,0 +1,26 @@
+/* The CUDA back-projectors. Each computes, for every slice of a gpu_slab,
+ *     voxel(x, y) = voxel_scale * sum over views of filtered(axis_bin + x cos + y sin),
+ * and writes zero outside the mask. Their twin is reference_error(). */
+#ifndef GPU_CUDA_KERNELS_TABLE_CUH
+#define GPU_CUDA_KERNELS_TABLE_CUH
+
+#include "gpu/cuda/common.cuh"
+
+/* The texture objects that a launch made. They must outlive it, so the slab's task keeps them. */
+struct texture_list {
+    cudaTextureObject_t objects[MAX_SLAB_SLICES];
+    int count;
+};
+
+struct cuda_kernel {
+    kernel_info info;
+    filtered_format format;
+    /* Why the device cannot run it, or NULL. NULL itself if every device can. */
+    const char *(*missing)(const cudaDeviceProp &device);
+    bool (*launch)(const gpu_slab &slab, cudaStream_t stream, texture_list *textures, struct error *error);
+};
+
+extern const cuda_kernel *const cuda_kernels[];
+extern const int cuda_kernel_count;
+
+#endif

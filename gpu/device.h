@@ -1,0 +1,61 @@
+/* What a kind of device provides. Each worker program links one implementation: host/ or cuda/.
+ * A process has one device, and calls it from one thread.
+ *
+ * An error with STATUS_DEVICE means that the device is lost and the process must end.
+ * Any other error fails only the job at hand. */
+#ifndef GPU_DEVICE_H
+#define GPU_DEVICE_H
+
+#include "gpu/slab.h"
+
+#define MAX_DEVICE_DEPTH 3
+#define MAX_KERNELS 16
+#define ALL_INTERPOLATIONS 7U
+
+struct device_config {
+    int index;
+    int threads;          /* for work on the host's cores */
+    int64_t memory_bytes; /* of the device's own to use; -1 to let it choose */
+};
+
+struct device_info {
+    char model[128];
+    int64_t memory_bytes;
+    int depth;         /* how many slabs it works on at once */
+    int trial_columns; /* a slice width at which timing a kernel is both brief and telling */
+};
+
+/* A back-projector. */
+struct kernel_info {
+    const char *name;
+    const char *missing;     /* why this device cannot run it, or NULL */
+    bool single;             /* whether it meets precision=single */
+    unsigned interpolations; /* a bit for each that it offers */
+    double tolerance;        /* its error against float64, on zero-mean noise */
+    int step, most;          /* it makes slices in multiples of step, and is best with `most` */
+    bool outclassed;         /* another is always better, so it runs only when asked for by name */
+};
+
+/* Prints a line "INDEX UUID" for each device of this kind. */
+bool device_list(FILE *out, struct error *error);
+bool device_open(const struct device_config *config, struct device_info *info, struct error *error);
+void device_close(void);
+
+int device_kernels(const struct kernel_info **kernels);
+/* How many slices of a slab fit the device's memory: perhaps none. */
+int64_t device_slab_limit(const struct recipe *recipe, int kernel);
+
+/* A slab's pixels and outputs must lie in pinned memory. */
+bool device_pin(void *base, int64_t bytes, struct error *error);
+void device_unpin(void *base);
+
+/* Starts a prepared slab that has at least one view, and borrows it until device_poll says that it is
+ * done. At most `depth` may be in hand. */
+bool device_submit(struct slab *slab, struct error *error);
+/* Asks about the oldest slab in hand, without waiting. */
+bool device_poll(struct slab *slab, bool *done, struct error *error);
+
+/* Provided by the program. A device calls it, from any thread, as a long computation gets on. */
+void report_progress(void);
+
+#endif

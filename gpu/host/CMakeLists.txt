@@ -1,0 +1,12 @@
+add_library(host_stages STATIC convolve.c stages.c)
+target_link_libraries(host_stages PUBLIC maths OpenMP::OpenMP_C)
+
+add_library(device_host STATIC backproject_plain.c device.c)
+target_link_libraries(device_host PUBLIC host_stages)
+target_compile_options(device_host PRIVATE -ffp-contract=fast -Wno-psabi)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_sources(device_host PRIVATE backproject_avx2.c backproject_avx512.c)
+  set_source_files_properties(backproject_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(backproject_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+endif()
+add_worker(host)

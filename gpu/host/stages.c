@@ -1,0 +1,110 @@
+#include "gpu/host/stages.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpu/device.h"
+#include "gpu/host/convolve.h"
+
+static struct {
+    struct convolution convolution;
+    struct scratch rows;
+} filter;
+
+bool scratch_reserve(struct scratch *scratch, int64_t bytes, struct error *error) {
+    if (bytes <= scratch->bytes)
+        return true;
+    free(scratch->memory);
+    scratch->memory = calloc(1, (size_t)bytes);
+    scratch->bytes = scratch->memory ? bytes : 0;
+    return scratch->memory ||
+           fail(error, STATUS_NO_MEMORY, "the worker cannot get %s", bytes_text(bytes).text);
+}
+
+void scratch_free(struct scratch *scratch) {
+    free(scratch->memory);
+    *scratch = (struct scratch){0};
+}
+
+void host_filter_free(void) {
+    convolution_free(&filter.convolution);
+    scratch_free(&filter.rows);
+}
+
+/* Fills one of the rows that lie side by side. */
+static unsigned load_view(const struct slab *slab, int64_t slice, int view, float (*padded)[CONVOLVE_ROWS],
+                          int lane) {
+    const struct row_layout row = slab->recipe.row;
+    const struct raw_line line = slab_line(slab, slice, view);
+    const float weight = slab->views.list[view].weight;
+    unsigned repaired = 0;
+    for (int k = 0; k < row.columns; k++)
+        padded[row.pad_left + k][lane] = weight * line_attenuation(&line, k, &repaired);
+    return repaired;
+}
+
+static void pad_ends(const struct row_layout *row, float (*padded)[CONVOLVE_ROWS]) {
+    const int last = row->pad_left + row->columns - 1;
+    const float zeros[CONVOLVE_ROWS] = {0};
+    for (int p = 0; p < row->pad_left; p++)
+        memcpy(padded[p], row->zero_padding ? zeros : padded[row->pad_left], sizeof zeros);
+    for (int p = last + 1; p < row->padded; p++)
+        memcpy(padded[p], row->zero_padding ? zeros : padded[last], sizeof zeros);
+    for (int p = 0; row->overlap_slope != 0 && p < row->padded; p++) {
+        const float share = column_weight(row, p - row->pad_left);
+        for (int lane = 0; lane < CONVOLVE_ROWS; lane++)
+            padded[p][lane] *= share;
+    }
+}
+
+bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error) {
+    const struct row_layout row = slab->recipe.row;
+    const int64_t thread_bytes = (int64_t)sizeof(float) * CONVOLVE_ROWS * row.padded;
+    if (!convolution_update(&filter.convolution, slab->recipe.settings.filter, row.padded))
+        return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
+    if (!scratch_reserve(&filter.rows, omp_get_max_threads() * thread_bytes, error))
+        return false;
+    int64_t repaired = 0;
+#pragma omp parallel for schedule(dynamic) reduction(+ : repaired)
+    for (int first = 0; first < slab->views.count; first += CONVOLVE_ROWS) {
+        float(*padded)[CONVOLVE_ROWS] =
+            (void *)((char *)filter.rows.memory + omp_get_thread_num() * thread_bytes);
+        const int count = (int)min64(CONVOLVE_ROWS, slab->views.count - first);
+        if (count < CONVOLVE_ROWS)
+            memset(padded, 0, (size_t)thread_bytes);
+        for (int lane = 0; lane < count; lane++)
+            repaired += load_view(slab, slice, first + lane, padded, lane);
+        pad_ends(&row, padded);
+        convolve(&filter.convolution, padded);
+        for (int lane = 0; lane < count; lane++)
+            for (int bin = 0; bin < row.bins; bin++)
+                out[(first + lane) * pitch + bin] = padded[row.first_bin + bin][lane];
+        report_progress();
+    }
+    slab->repaired[slice - slab->slices.first] = repaired;
+    return true;
+}
+
+static uint16_t float_to_half(float value) {
+    const float size = fabsf(clamp_to_half(value));
+    int exponent;
+    frexpf(fmaxf(size, 0x1p-14F), &exponent);
+    /* The leading one of the rounded significand carries into the exponent's field. */
+    const int bits = (exponent + 13) * 1024 + (int)nearbyintf(ldexpf(size, 11 - exponent));
+    return (uint16_t)(signbit(value) ? bits | 0x8000 : bits);
+}
+
+void host_convert(const struct recipe *recipe, const float *voxels, void *out) {
+    const int64_t count = (int64_t)recipe->grid.width * recipe->grid.height;
+    const int type = recipe->settings.output_type;
+    const struct quantiser quantiser = quantiser_for(&recipe->settings);
+#pragma omp parallel for
+    for (int64_t i = 0; i < count; i++)
+        if (type == PIXEL_UINT8)
+            ((uint8_t *)out)[i] = (uint8_t)quantise(quantiser, voxels[i]);
+        else if (type == PIXEL_UINT16)
+            ((uint16_t *)out)[i] = (uint16_t)quantise(quantiser, voxels[i]);
+        else
+            ((uint16_t *)out)[i] = float_to_half(voxels[i]);
+}

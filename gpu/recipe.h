@@ -1,0 +1,52 @@
+/* A recipe is a job's settings made definite for one scan: all that a device needs besides the data.
+ * It is plain data, and travels from the daemon to the workers as it is. docs/geometry.md has the
+ * conventions. */
+#ifndef GPU_RECIPE_H
+#define GPU_RECIPE_H
+
+#include "proto/message.h"
+#include "proto/settings.h"
+
+/* Voxel (row, col) lies at x = x0 + col, y = y0 - row, in columns from the axis. */
+struct slice_grid {
+    int width, height;
+    double x0, y0;
+    double mask_radius; /* voxels further out are zero; infinite without a mask */
+};
+
+/* A detector row as the filter sees it. Position p of the padded row is column p - pad_left.
+ * Of the filtered row, the `bins` positions from first_bin on are kept: all that the slice projects to. */
+struct row_layout {
+    int columns, padded, pad_left, first_bin, bins;
+    bool zero_padding;
+    double axis_bin; /* where the axis falls, counted from first_bin */
+    /* For an offset axis: the axis's column, and one over its signed distance from the nearer edge. */
+    float axis_column, overlap_slope;
+};
+
+struct recipe {
+    struct scan_shape scan;
+    struct settings settings; /* with no open ranges; after recipe_finish, with nothing left on auto */
+    struct range slices;
+    struct slice_grid grid;
+    struct row_layout row;
+    double voxel_size_m; /* NaN if the pixel size is not known */
+    double unit_scale;   /* from attenuation per voxel to the unit asked for */
+};
+
+/* Checks the settings against the scan. The geometry is provisional until recipe_finish. */
+bool recipe_begin(struct recipe *recipe, const struct settings *settings, const struct scan_shape *scan,
+                  struct error *error);
+/* Settles the geometry once the centre and the angles are known. */
+bool recipe_finish(struct recipe *recipe, double center, bool full_turn, struct error *error);
+
+/* The detector rows that these slices are made from. Both ends rise with the slices. */
+struct range recipe_rows_for(const struct recipe *recipe, struct range slices);
+/* How many rows one slice is made from. */
+int64_t recipe_rows_per_slice(const struct recipe *recipe);
+bool recipe_uses_stack(const struct recipe *recipe, int stack);
+int64_t recipe_slice_bytes(const struct recipe *recipe);
+/* Voxels times views, for one slice: the measure of its work. */
+double recipe_updates(const struct recipe *recipe);
+
+#endif

@@ -1,0 +1,12 @@
+/* Filtered back-projection in float64, written to be plainly right, not fast. It convolves directly, and
+ * shares no arithmetic with the devices beyond the correction of a pixel and the views' weights. */
+#ifndef GPU_REFERENCE_H
+#define GPU_REFERENCE_H
+
+#include "gpu/slab.h"
+
+/* The relative L2 error of `voxels`, a float32 slice of a prepared slab, over about `samples` voxels, or over
+ * all if there are fewer. NaN if any voxel of the slice is not finite, or memory ran out. */
+double reference_error(const struct slab *slab, int64_t slice, const float *voxels, int64_t samples);
+
+#endif

@@ -1,0 +1,62 @@
+/* A slab: the slices that one device makes at a time, with the data that they are made from. */
+#ifndef GPU_SLAB_H
+#define GPU_SLAB_H
+
+#include "gpu/pixel.h"
+#include "gpu/views.h"
+
+#define MAX_SLAB_SLICES 128
+
+/* A scan's projections, flats or darks, laid out [row][frame][column]. Flats and darks are float32.
+ * Row r is kept in place r % window_rows. Each place has a bit for every frame that has arrived. */
+struct stack_data {
+    const char *pixels;
+    const uint64_t *stored;
+    int64_t frames, window_rows, line_bytes;
+};
+
+static inline const char *stack_line(const struct stack_data *stack, int64_t row, int64_t frame) {
+    return stack->pixels + (row % stack->window_rows * stack->frames + frame) * stack->line_bytes;
+}
+
+static inline const uint64_t *stack_row_bits(const struct stack_data *stack, int64_t row) {
+    return stack->stored + row % stack->window_rows * divide_up(stack->frames, 64);
+}
+
+struct slab {
+    struct recipe recipe;
+    int kernel; /* an index into device_kernels() */
+    struct range slices;
+    struct stack_data stacks[STACK_COUNT];
+    const double *angles_rad; /* of all the scan's frames */
+    /* By how many columns the axis lies beyond the centre in each of those frames; NULL for none. */
+    const double *shifts;
+    void *out[MAX_SLAB_SLICES];
+
+    /* Made by slab_prepare. */
+    struct range rows;
+    struct views views;
+    float *dark, *gain; /* [row][column] over `rows`, as in struct raw_line; NULL for attenuation */
+
+    /* Filled by the device. */
+    int64_t repaired[MAX_SLAB_SLICES];
+    double chain_s, kernel_s; /* the device's time without transfers, and the back-projector's part of it */
+
+    float *calibration; /* holds dark and gain */
+    int64_t calibration_floats;
+};
+
+bool slab_init(struct slab *slab, struct error *error);
+void slab_destroy(struct slab *slab);
+
+/* Does what is the same for every device: finds and weighs the views that all of `rows` have, and
+ * averages those rows' flats and darks. */
+bool slab_prepare(struct slab *slab, struct range rows, struct error *error);
+
+/* The line of `row` in one of the slab's views. */
+struct raw_line slab_line(const struct slab *slab, int64_t row, int view);
+
+/* What a kernel's sums are multiplied by to give voxels. */
+double slab_output_scale(const struct slab *slab);
+
+#endif

@@ -1,0 +1,98 @@
+#include "gpu/trial.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WHITE_COUNTS 30000
+
+struct settings trial_settings(const struct trial_shape *shape) {
+    struct settings settings;
+    fields_set_defaults(settings_table, &settings);
+    settings.center = (double)(shape->columns - 1) / 2 - 0.3217;
+    settings.mask = MASK_NONE;
+    settings.weighting = WEIGHTING_UNIFORM;
+    settings.values = shape->pixel_type == PIXEL_FLOAT32 ? VALUES_ATTENUATION : VALUES_COUNTS;
+    settings.white = WHITE_COUNTS;
+    return settings;
+}
+
+static void fill_with_noise(void *pixels, int type, int64_t count) {
+    uint64_t state = 1;
+    for (int64_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        const float noise = (float)(state >> 40) * 0x1p-23F - 1;
+        if (type == PIXEL_FLOAT32)
+            ((float *)pixels)[i] = noise;
+        else
+            ((uint16_t *)pixels)[i] = (uint16_t)(WHITE_COUNTS * (1 + noise / 4));
+    }
+}
+
+bool trial_open(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
+                struct error *error) {
+    memset(trial, 0, sizeof *trial);
+    struct slab *slab = &trial->slab;
+    const struct scan_shape scan = {.frames = shape->frames,
+                                    .rows = shape->slices,
+                                    .columns = shape->columns,
+                                    .pixel_type = shape->pixel_type,
+                                    .no_data = NAN};
+    if (!slab_init(slab, error) || !recipe_begin(&slab->recipe, settings, &scan, error) ||
+        !recipe_finish(&slab->recipe, settings->center, true, error))
+        return false;
+
+    const int64_t rows = shape->aliased ? 1 : shape->slices, words = rows * divide_up(shape->frames, 64);
+    const int64_t line_bytes = shape->columns * pixel_bytes(shape->pixel_type);
+    const int64_t slice_bytes = recipe_slice_bytes(&slab->recipe);
+    trial->output_offset = round_up(rows * shape->frames * line_bytes, 4 * KIB);
+    trial->bytes = round_up(trial->output_offset + rows * slice_bytes, 4 * KIB);
+    trial->stored = malloc((size_t)words * sizeof *trial->stored);
+    trial->angles_rad = malloc((size_t)shape->frames * sizeof *trial->angles_rad);
+    char *memory = trial->stored && trial->angles_rad ? aligned_alloc(4 * KIB, (size_t)trial->bytes) : NULL;
+    if (!memory)
+        return fail(error, STATUS_NO_MEMORY, "no memory for a trial of %s", bytes_text(trial->bytes).text);
+    if (!device_pin(memory, trial->bytes, error)) {
+        free(memory);
+        return false;
+    }
+    trial->memory = memory;
+
+    fill_with_noise(memory, shape->pixel_type, rows * shape->frames * shape->columns);
+    memset(trial->stored, 0xff, (size_t)words * sizeof *trial->stored);
+    for (int64_t i = 0; i < shape->frames; i++)
+        trial->angles_rad[i] = M_PI * (double)i / (double)shape->frames;
+    slab->angles_rad = trial->angles_rad;
+    slab->stacks[STACK_PROJECTIONS] =
+        (struct stack_data){memory, trial->stored, shape->frames, rows, line_bytes};
+    for (int64_t i = 0; i < shape->slices; i++)
+        slab->out[i] = memory + trial->output_offset + i % rows * slice_bytes;
+    return true;
+}
+
+void trial_close(struct trial *trial) {
+    if (trial->memory)
+        device_unpin(trial->memory);
+    free(trial->memory);
+    free(trial->stored);
+    free(trial->angles_rad);
+    slab_destroy(&trial->slab);
+}
+
+void trial_poison(struct trial *trial) {
+    memset(trial->memory + trial->output_offset, 0xff, (size_t)(trial->bytes - trial->output_offset));
+}
+
+bool trial_run(struct trial *trial, int kernel, int64_t slices, struct error *error) {
+    struct slab *slab = &trial->slab;
+    slab->kernel = kernel;
+    slab->slices = (struct range){0, slices};
+    if (!slab_prepare(slab, recipe_rows_for(&slab->recipe, slab->slices), error) ||
+        !device_submit(slab, error))
+        return false;
+    for (bool done = false; !done; sched_yield())
+        if (!device_poll(slab, &done, error))
+            return false;
+    report_progress();
+    return true;
+}

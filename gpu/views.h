@@ -1,0 +1,39 @@
+/* The views of a slab: the frames that arrived, with the angle that each covers. */
+#ifndef GPU_VIEWS_H
+#define GPU_VIEWS_H
+
+#include "proto/basics.h"
+
+/* A gap is a missing wedge, and is not filled, when it is wider than both of these. */
+#define WEDGE_DEGREES 20.0
+#define WEDGE_STEPS 4.0
+/* Views make a full turn if no gap is this wide. */
+#define FULL_TURN_GAP_DEGREES 40.0
+
+struct view {
+    double cos, sin;
+    double angle_rad;
+    float weight; /* relative to the heaviest view */
+    int frame;    /* counted from the job's first */
+};
+
+struct views {
+    int count;
+    double weight_rad; /* the angle that the heaviest view covers */
+    double wedge_rad;  /* the sum of the missing wedges */
+    struct view *list;
+    struct folded_view *folded; /* scratch */
+    double *gaps;               /* scratch */
+};
+
+/* Makes room for MAX_JOB_FRAMES views. */
+bool views_init(struct views *views);
+void views_destroy(struct views *views);
+
+void views_clear(struct views *views);
+void views_add(struct views *views, int frame, double angle_rad);
+/* Shares out `period`: pi where opposed views measure the same rays, else 2 pi. */
+void views_weigh(struct views *views, double period);
+bool views_cover_full_turn(struct views *views);
+
+#endif

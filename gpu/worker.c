@@ -1,0 +1,230 @@
+/* The worker program: carries out the daemon's orders on one device. It ends when the daemon does, or
+ * when the device is lost. `--list` prints the devices of its kind instead. */
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "gpu/channel.h"
+#include "proto/segment.h"
+
+#define CHANNEL STDIN_FILENO
+#define ALIVE_EVERY_MS 100
+#define BUSY_POLL_NS 100000
+
+struct mapping {
+    struct mapping *next;
+    int64_t id;
+    struct segment segment;
+};
+
+struct task {
+    struct slab slab;
+    struct report report;
+    bool on_device;
+};
+
+static struct {
+    struct heat heat;
+    struct mapping *mappings;
+    struct task tasks[MAX_DEVICE_DEPTH];
+    int oldest, in_hand;
+} worker;
+
+static void send_report(const struct report *report) {
+    if (packet_send(CHANNEL, report, sizeof *report, -1) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+/* Skips the libraries' exit handlers, which may hang on a lost device. */
+static _Noreturn void give_up(const struct error *error) {
+    send_report(&(struct report){.kind = REPORT_LOST, .error = *error});
+    _exit(EXIT_FAILURE);
+}
+
+void report_progress(void) {
+    static _Atomic int64_t last_tick;
+    const int64_t tick = (int64_t)(now_s() * 1000 / ALIVE_EVERY_MS);
+    if (last_tick != tick && atomic_exchange(&last_tick, tick) != tick)
+        send_report(&(struct report){.kind = REPORT_ALIVE});
+}
+
+static bool map(int64_t id, int fd, struct error *error) {
+    struct segment segment;
+    if (!segment_map(&segment, fd, error))
+        return false;
+    struct mapping *mapping = malloc(sizeof *mapping);
+    if (!mapping)
+        error_set(error, STATUS_NO_MEMORY, "no memory to map a segment");
+    if (!mapping || !device_pin(segment.base, segment.bytes, error)) {
+        free(mapping);
+        segment_close(&segment);
+        return false;
+    }
+    *mapping = (struct mapping){worker.mappings, id, segment};
+    worker.mappings = mapping;
+    return true;
+}
+
+static struct mapping **find_mapping(int64_t id) {
+    struct mapping **at = &worker.mappings;
+    while (*at && (*at)->id != id)
+        at = &(*at)->next;
+    return at;
+}
+
+static void unmap(int64_t id) {
+    struct mapping **at = find_mapping(id), *mapping = *at;
+    if (!mapping)
+        return;
+    *at = mapping->next;
+    device_unpin(mapping->segment.base);
+    segment_close(&mapping->segment);
+    free(mapping);
+}
+
+static void set_up(const struct worker_setup *setup, int pool_fd) {
+    struct report report = {.kind = REPORT_READY};
+    struct error error;
+    bool ok = device_open(&setup->device, &report.card.info, &error) && map(POOL_SEGMENT, pool_fd, &error) &&
+              heat_up(&worker.heat, &report.card.info, &error);
+    for (int i = 0; ok && i < setup->shape_count; i++)
+        ok = heat_shape(&worker.heat, setup->shapes[i].columns, setup->shapes[i].frames, &error);
+    for (int i = 0; ok && i < MAX_DEVICE_DEPTH; i++)
+        ok = slab_init(&worker.tasks[i].slab, &error);
+    if (!ok)
+        give_up(&error);
+    const struct kernel_info *kernels;
+    for (int i = device_kernels(&kernels) - 1; i >= 0; i--)
+        if (!kernels[i].missing) {
+            snprintf(report.card.kernels[i], sizeof report.card.kernels[i], "%s", kernels[i].name);
+            report.card.most_slices = max64(report.card.most_slices, kernels[i].most);
+        }
+    report.card.rate_gups = worker.heat.rate_gups;
+    send_report(&report);
+}
+
+static bool fill_slab(struct slab *slab, const struct order *order, struct error *error) {
+    const struct mapping *pool = *find_mapping(POOL_SEGMENT), *out = *find_mapping(order->out_segment);
+    if (!pool || !out)
+        return fail(error, STATUS_NO_MEMORY, "the device could not map the reader's ring");
+    const char *base = pool->segment.base;
+    slab->recipe = order->recipe;
+    slab->kernel = order->kernel;
+    slab->slices = order->slices;
+    slab->angles_rad = (const double *)(base + order->angles);
+    slab->shifts = slab->angles_rad + order->recipe.scan.frames;
+    for (int i = 0; i < STACK_COUNT; i++) {
+        const struct stack_place *place = &order->stacks[i];
+        slab->stacks[i] = (struct stack_data){base + place->pixels, (const uint64_t *)(base + place->stored),
+                                              place->frames, place->window_rows, place->line_bytes};
+    }
+    for (int64_t i = 0; i < range_count(order->slices); i++)
+        slab->out[i] = out->segment.base + order->out[i];
+    return slab_prepare(slab,
+                        order->kind == ORDER_CENTER ? order->recipe.settings.center_rows
+                                                    : recipe_rows_for(&order->recipe, order->slices),
+                        error);
+}
+
+static void start_task(const struct order *order) {
+    struct task *task = &worker.tasks[(worker.oldest + worker.in_hand++) % MAX_DEVICE_DEPTH];
+    struct slab *slab = &task->slab;
+    struct report *report = &task->report;
+    *report = (struct report){.kind = REPORT_DONE, .id = order->id};
+    task->on_device = false;
+    if (!fill_slab(slab, order, &report->error))
+        return;
+    if (order->kind == ORDER_CENTER) {
+        center_find(slab, &report->center, &report->error);
+        return;
+    }
+    report->slab.missing_frames = range_count(slab->recipe.settings.frames) - slab->views.count;
+    report->slab.wedge_rad = slab->views.wedge_rad;
+    if (slab->views.count > 0)
+        task->on_device = device_submit(slab, &report->error);
+    else
+        for (int64_t i = 0; i < range_count(slab->slices); i++)
+            memset(slab->out[i], 0, (size_t)recipe_slice_bytes(&slab->recipe));
+}
+
+static void finish_tasks(void) {
+    while (worker.in_hand > 0) {
+        struct task *task = &worker.tasks[worker.oldest];
+        if (task->on_device) {
+            bool done = false;
+            if (device_poll(&task->slab, &done, &task->report.error) && !done)
+                return;
+            memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
+        }
+        if (task->report.error.status == STATUS_DEVICE)
+            give_up(&task->report.error);
+        send_report(&task->report);
+        worker.oldest = (worker.oldest + 1) % MAX_DEVICE_DEPTH;
+        worker.in_hand--;
+    }
+}
+
+static void obey(const struct order *order, int fd) {
+    struct report report = {.id = order->id};
+    switch (order->kind) {
+    case ORDER_SETUP:
+        set_up(&order->setup, fd);
+        break;
+    case ORDER_MAP:
+        report.kind = REPORT_MAPPED;
+        if (!map(order->id, fd, &report.error) && report.error.status == STATUS_DEVICE)
+            give_up(&report.error);
+        send_report(&report);
+        break;
+    case ORDER_UNMAP:
+        unmap(order->id);
+        break;
+    case ORDER_OFFER:
+        report.kind = REPORT_OFFER;
+        if (heat_offer(&worker.heat, &order->recipe, &report.offer, &report.error))
+            report.error.status = STATUS_OK;
+        send_report(&report);
+        break;
+    case ORDER_SLAB:
+    case ORDER_CENTER:
+        start_task(order);
+        break;
+    }
+}
+
+int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+        struct error error;
+        if (device_list(stdout, &error))
+            return EXIT_SUCCESS;
+        puts(error.text);
+        return EXIT_FAILURE;
+    }
+    if (argc != 1 || isatty(CHANNEL)) {
+        fprintf(stderr, "%s is started by tomod; --list prints its devices\n", argv[0]);
+        return 2;
+    }
+    /* The daemon decides when its workers stop, also when the whole process group is signalled. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    for (;;) {
+        struct pollfd channel = {CHANNEL, POLLIN, 0};
+        const struct timespec wait = {0, worker.in_hand > 0 ? BUSY_POLL_NS : ALIVE_EVERY_MS * 1000000L};
+        if (ppoll(&channel, 1, &wait, NULL) > 0) {
+            struct order order;
+            int fd;
+            if (packet_receive(CHANNEL, &order, sizeof order, &fd) != sizeof order)
+                _exit(EXIT_SUCCESS);
+            obey(&order, fd);
+        }
+        finish_tasks();
+        if (worker.in_hand == 0)
+            report_progress();
+    }
+}
