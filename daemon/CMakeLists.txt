@@ -1,0 +1,35 @@
+pkg_check_modules(libconfig REQUIRED IMPORTED_TARGET libconfig)
+
+add_library(scheduler STATIC scheduler.c)
+target_link_libraries(scheduler PUBLIC proto)
+
+add_library(
+  server STATIC
+  client.c
+  config.c
+  copier.c
+  delivery.c
+  devices.c
+  dispatch.c
+  door.c
+  ingest.c
+  job.c
+  job_events.c
+  job_requests.c
+  listen.c
+  log.c
+  pool.c
+  request.c
+  ring.c
+  scan.c
+  scan_memory.c
+  scan_requests.c
+  server.c
+  session_requests.c
+  stack.c
+  status.c
+  worker.c)
+target_link_libraries(server PUBLIC recipe scheduler PkgConfig::libconfig PkgConfig::zmq)
+
+add_executable(tomod main.c)
+target_link_libraries(tomod PRIVATE server)

@@ -1,0 +1,177 @@
+#include "daemon/config.h"
+
+#include <libconfig.h>
+#include <libgen.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define AT(member) offsetof(struct config, member)
+const struct field config_fields[] = {
+    {"listen", FIELD_ARRAY, AT(listen), "none",
+     .help = "An endpoint, ipc://PATH or tcp://ADDRESS:PORT; may be repeated [ipc://" DEFAULT_SOCKET "]"},
+    {"insecure", FIELD_BOOL, AT(insecure), "false", .help = "Allow TCP beyond loopback without keys"},
+    {"devices", FIELD_TEXT, AT(devices), "auto", .max = 2047,
+     .help = "auto, cuda, or a list such as cuda:0,cuda:GPU-UUID,host"},
+    {"memory", FIELD_BYTES, AT(memory), "auto", MIB, 0x1p48,
+     .help = "The pool for scans and slices; auto is a quarter of the machine's memory"},
+    {"slice_memory", FIELD_BYTES, AT(slice_memory), "auto", 64 * KIB, 0x1p48,
+     .help = "The part of the pool for slices on their way to readers; auto is a quarter"},
+    {"gpu_memory", FIELD_BYTES, AT(gpu_memory), "auto", 1.25 * GIB, 0x1p48,
+     .help = "Memory used on each GPU; auto is half of what is free, up to 33GiB"},
+    {"ring_limit", FIELD_BYTES, AT(ring_limit), "16GiB", 0, 0x1p48,
+     .help = "Shared memory of its own that one client may attach"},
+    {"heat_shapes", FIELD_ARRAY, AT(heat_shapes), "none",
+     .help = "COLUMNSxANGLES of the scans to prepare for, such as 2048x1800; may be repeated"},
+    {"host_threads", FIELD_INTEGER, AT(host_threads), "auto", 1, 4096, .help = "Threads of each worker"},
+    {"copy_threads", FIELD_INTEGER, AT(copy_threads), "auto", 1, 64, .help = "Threads that store chunks"},
+    {"io_threads", FIELD_INTEGER, AT(io_threads), "auto", 1, 64, .help = "Threads that serve connections"},
+    {"client_timeout_s", FIELD_REAL, AT(client_timeout_s), "30", 0.5, 86400,
+     .help = "Seconds of silence after which a client is dropped"},
+    {"worker_timeout_s", FIELD_REAL, AT(worker_timeout_s), "30", 0.5, 86400,
+     .help = "Seconds without progress after which a worker is replaced"},
+    {"scan_idle_s", FIELD_REAL, AT(scan_idle_s), "600", 0.01, 1e7,
+     .help = "Seconds without a chunk after which an open scan ends, unless it states its own"},
+    {"max_clients", FIELD_INTEGER, AT(max_clients), "256", 1, 4096, .help = "Clients at once"},
+    {"max_scans", FIELD_INTEGER, AT(max_scans), "1024", 1, 65536, .help = "Scans at once"},
+    {"max_jobs", FIELD_INTEGER, AT(max_jobs), "256", 1, 4096, .help = "Open jobs of one client"},
+    {"worker_directory", FIELD_TEXT, AT(worker_directory), "", .max = MAX_PATH_BYTES,
+     .help = "Where the worker programs are, if not beside tomod"},
+    {0},
+};
+
+static bool parse_heat_shapes(struct config *config, struct error *error) {
+    struct worker_setup *setup = &config->setup;
+    setup->shape_count = (int)json_array_size(config->heat_shapes);
+    if (setup->shape_count > MAX_HEAT_SHAPES)
+        return fail(error, STATUS_INVALID, "heat_shapes may have at most %d shapes", MAX_HEAT_SHAPES);
+    for (int i = 0; i < setup->shape_count; i++) {
+        const char *text = json_string_value(json_array_get(config->heat_shapes, (size_t)i));
+        char *rest;
+        const int64_t columns = strtol(text, &rest, 10),
+                      frames = *rest == 'x' ? strtol(rest + 1, &rest, 10) : 0;
+        if (*rest || columns < 1 || columns > MAX_COLUMNS || frames < 1 || frames > MAX_JOB_FRAMES)
+            return fail(error, STATUS_INVALID, "heat_shapes must be COLUMNSxANGLES, up to %dx%d, not '%s'",
+                        MAX_COLUMNS, MAX_JOB_FRAMES, text);
+        setup->shapes[i].columns = columns;
+        setup->shapes[i].frames = frames;
+    }
+    return true;
+}
+
+/* NULL if the setting has a type that no field takes. */
+static json_t *scalar_to_json(const config_setting_t *setting) {
+    switch (config_setting_type(setting)) {
+    case CONFIG_TYPE_INT:
+    case CONFIG_TYPE_INT64:
+        return json_integer(config_setting_get_int64(setting));
+    case CONFIG_TYPE_FLOAT:
+        return json_real(config_setting_get_float(setting));
+    case CONFIG_TYPE_BOOL:
+        return json_boolean(config_setting_get_bool(setting));
+    case CONFIG_TYPE_STRING:
+        return json_string_nocheck(config_setting_get_string(setting));
+    default:
+        return NULL;
+    }
+}
+
+/* A list of texts, or one text. NULL if it is neither. */
+static json_t *texts_to_json(const config_setting_t *setting) {
+    const bool single = config_setting_is_scalar(setting);
+    json_t *texts = config_setting_is_group(setting) ? NULL : json_array();
+    for (int i = 0; texts && i < (single ? 1 : config_setting_length(setting)); i++) {
+        const char *text =
+            single ? config_setting_get_string(setting) : config_setting_get_string_elem(setting, i);
+        if (json_array_append_new(texts, json_string_nocheck(text)) != 0) {
+            json_decref(texts);
+            return NULL;
+        }
+    }
+    return texts;
+}
+
+static bool take_setting(struct config *config, const config_setting_t *setting, struct error *error) {
+    const char *name = config_setting_name(setting);
+    const struct field *field = fields_find(config_fields, name);
+    if (!field)
+        return fail(error, STATUS_INVALID, "unknown key '%s'; `tomod --help` lists the keys", name);
+    /* libconfig wraps large numbers round without a word. */
+    if (field->kind == FIELD_BYTES && config_setting_type(setting) != CONFIG_TYPE_STRING)
+        return fail(error, STATUS_INVALID, "%s must be a size in quotes, such as \"2GiB\"", name);
+    json_t *value = field->kind == FIELD_ARRAY ? texts_to_json(setting) : scalar_to_json(setting);
+    if (!value)
+        return fail(error, STATUS_INVALID, "%s must be %s", name,
+                    field->kind == FIELD_ARRAY ? "a list of texts in quotes" : "a single value");
+    json_object_set_new(config->values, name, value);
+    return field_set(field, config, value, error) && parse_heat_shapes(config, error);
+}
+
+static bool read_file(struct config *config, const char *path, struct error *error) {
+    struct stat file;
+    if (stat(path, &file) != 0 || access(path, R_OK) != 0)
+        return fail(error, STATUS_INVALID, "%s: %m", path);
+    if (S_ISDIR(file.st_mode))
+        return fail(error, STATUS_INVALID, "%s is a folder, not a configuration file", path);
+    config_t parsed;
+    config_init(&parsed);
+    bool ok = config_read_file(&parsed, path) ||
+              fail(error, STATUS_INVALID, "%s:%d: %s",
+                   config_error_file(&parsed) ? config_error_file(&parsed) : path, config_error_line(&parsed),
+                   config_error_text(&parsed));
+    const config_setting_t *root = config_root_setting(&parsed);
+    for (int i = 0; ok && i < config_setting_length(root); i++) {
+        const config_setting_t *setting = config_setting_get_elem(root, (unsigned)i);
+        ok = take_setting(config, setting, error) ||
+             fail(error, STATUS_INVALID, "%s:%u: %s", config_setting_source_file(setting),
+                  config_setting_source_line(setting), error->text);
+    }
+    config_destroy(&parsed);
+    return ok;
+}
+
+static bool settle(struct config *config, struct error *error) {
+    cpu_set_t allowed;
+    const int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                              : sysconf(_SC_NPROCESSORS_ONLN);
+    if (config->memory < 0)
+        config->memory = sysconf(_SC_PHYS_PAGES) / 4 * sysconf(_SC_PAGESIZE);
+    if (config->slice_memory < 0)
+        config->slice_memory = config->memory / 4;
+    if (config->host_threads < 0)
+        config->host_threads = cores;
+    if (config->copy_threads < 0)
+        config->copy_threads = clamp64(cores / 2, 1, 8);
+    if (config->io_threads < 0)
+        config->io_threads = clamp64(cores / 2, 1, 8);
+    if (json_array_size(config->listen) == 0) {
+        const char *folder = getenv("RUNTIME_DIRECTORY");
+        config->listen = json_pack("[o]", folder ? json_sprintf("ipc://%s/tomod.sock", folder)
+                                                 : json_string("ipc://" DEFAULT_SOCKET));
+        json_object_set_new(config->values, "listen", config->listen);
+    }
+    char program[MAX_PATH_BYTES + 1] = "";
+    if (!config->worker_directory[0] && readlink("/proc/self/exe", program, MAX_PATH_BYTES) > 0)
+        snprintf(config->worker_directory, sizeof config->worker_directory, "%s", dirname(program));
+    config->setup.device = (struct device_config){0, (int)config->host_threads, config->gpu_memory};
+    return config->slice_memory <= config->memory - 64 * KIB ||
+           fail(error, STATUS_INVALID, "slice_memory, %s, leaves none of memory, %s, for scans",
+                bytes_text(config->slice_memory).text, bytes_text(config->memory).text);
+}
+
+bool config_load(struct config *config, const char *path, json_t *flags, struct error *error) {
+    *config = (struct config){.values = json_object()};
+    fields_set_defaults(config_fields, config);
+    if (path[0] && !read_file(config, path, error))
+        return false;
+    json_object_update(config->values, flags);
+    return fields_update(config_fields, config, flags, "flag", error) && parse_heat_shapes(config, error) &&
+           settle(config, error);
+}
+
+void config_free(struct config *config) {
+    json_decref(config->values);
+    config->values = NULL;
+}

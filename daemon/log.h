@@ -1,0 +1,16 @@
+/* The daemon's log, on standard error, and its answer to running out of small amounts of memory. */
+#ifndef DAEMON_LOG_H
+#define DAEMON_LOG_H
+
+#include <stddef.h>
+#include <syslog.h>
+
+/* Lines less urgent than this syslog priority are left out. */
+void log_set_level(int priority);
+/* The line is made printable, so it may quote clients. */
+void log_line(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Zeroed memory for bookkeeping. Ends the daemon if there is none: everything large is in the pool. */
+void *allocate(size_t bytes) __attribute__((returns_nonnull, malloc));
+
+#endif

@@ -1,0 +1,57 @@
+/* Scans: their memory, their state, and what of them is ready. */
+#ifndef DAEMON_SCAN_H
+#define DAEMON_SCAN_H
+
+#include "daemon/client.h"
+
+enum scan_state { SCAN_OPEN, SCAN_ENDED, SCAN_ABORTED };
+
+struct scan {
+    struct scan *next;
+    int64_t id;
+    char name[MAX_NAME_BYTES + 1];
+    int kind;
+    struct scan_shape shape;
+    struct settings settings; /* its jobs' defaults */
+    json_t *metadata;
+    struct stack *stacks[STACK_COUNT]; /* NULL where it has none */
+    bool borrows_flats, has_angles;
+
+    enum scan_state state;
+    struct error abort_reason;
+    bool deleted;            /* it is only waiting to be freed */
+    bool settled;            /* it has ended, and its last chunk is stored */
+    struct client *producer; /* who opened it; NULL once that client is gone */
+    struct range told_window;
+    double idle_s, fed_at;
+
+    int copies; /* chunks being stored */
+    int holds;  /* jobs and others that have not finished with it: it does not give way, nor is it freed */
+    bool had_job;
+
+    struct center center; /* the automatic one; its column is NaN until it is found */
+    struct range center_rows;
+    struct job *center_finder;
+};
+
+/* Makes room by letting ended scans give way, and adds their ids to `evicted`. */
+struct scan *scan_create(struct server *server, const struct open_scan_request *request,
+                         struct client *producer, json_t *evicted, struct error *error);
+struct scan *scan_find(struct server *server, int64_t id, struct error *error);
+
+void scan_end(struct scan *scan);
+void scan_abort(struct scan *scan, const struct error *reason);
+/* Its jobs fail, and its memory comes back once they have stopped. */
+void scan_delete(struct scan *scan);
+void scan_lose_producer(struct server *server, struct scan *scan);
+bool scan_check_open(const struct scan *scan, struct error *error);
+
+/* Whether all that the recipe reads of these rows is there, or will never come. */
+bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, struct range rows);
+/* Moves a streamed scan's window after its jobs, and tells the producer. */
+void scan_follow_jobs(struct server *server, struct scan *scan);
+
+json_t *scan_describe(const struct scan *scan);
+void scans_advance(struct server *server);
+
+#endif

@@ -1,0 +1,91 @@
+#include "daemon/server.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/dispatch.h"
+#include "daemon/ingest.h"
+#include "daemon/job.h"
+
+#define IDLE_WAIT_MS 100
+#define BUSY_WAIT_MS 2
+/* So that a flood of requests does not keep the devices waiting. */
+#define REQUESTS_PER_TURN 64
+
+bool server_open(struct server *server, struct error *error) {
+    server->now = server->started_at = now_s();
+    if (!copier_start(&server->copier, (int)server->config.copy_threads, error) ||
+        !pool_open(&server->pool, &server->config, error) ||
+        !door_open(&server->door, &server->config, error) ||
+        !listen_open(&server->listeners, &server->door, &server->config, error))
+        return false;
+    log_line(LOG_INFO, "memory: %s for scans and %s for slices", bytes_text(server->pool.scans.size).text,
+             bytes_text(server->pool.slices.size).text);
+    return true;
+}
+
+static void advance(struct server *server) {
+    clients_advance(server);
+    workers_advance(server);
+    scans_advance(server);
+    jobs_advance(server);
+    rings_advance(server);
+    dispatch_orders(server);
+    clients_flush(server);
+}
+
+void server_close(struct server *server) {
+    struct error reason;
+    error_set(&reason, STATUS_DISCONNECTED, "the daemon has stopped");
+    copier_stop(&server->copier);
+    ingest_finish_copies(server);
+    for (struct client *client = server->clients; client; client = client->next)
+        client_drop(server, client, &reason);
+    workers_stop(server);
+    door_close(&server->door);
+    listen_close(&server->listeners);
+    for (struct scan *scan = server->scans; scan; scan = scan->next)
+        scan_delete(scan);
+    jobs_advance(server);
+    scans_advance(server);
+    rings_advance(server);
+    clients_advance(server);
+    pool_close(&server->pool);
+    config_free(&server->config);
+}
+
+/* Nothing wakes the loop when a full connection has room again, a slab's patience ends or a process dies. */
+static int wait_ms(struct server *server) {
+    const bool busy = clients_have_mail(server) || scheduler_has_ready_work(&server->scheduler) ||
+                      jobs_await_the_door(server) || workers_are_dying(server);
+    return door_has_input(&server->door) ? 0 : busy ? BUSY_WAIT_MS : IDLE_WAIT_MS;
+}
+
+void server_turn(struct server *server, struct pollfd *watched, int watched_count) {
+    const int fixed_count = watched_count + 2 + server->worker_count;
+    struct pollfd *fds = allocate((size_t)(fixed_count + rings_fd_count(server)) * sizeof *fds);
+    struct pollfd *worker_fds = fds + watched_count + 2, *ring_fds = fds + fixed_count;
+    memcpy(fds, watched, (size_t)watched_count * sizeof *fds);
+    fds[watched_count] = (struct pollfd){server->door.fd, POLLIN, 0};
+    fds[watched_count + 1] = (struct pollfd){server->copier.finished_fd, POLLIN, 0};
+    for (int i = 0; i < server->worker_count; i++)
+        worker_fds[i] = (struct pollfd){server->workers[i].channel, POLLIN, 0};
+    rings_list_fds(server, ring_fds);
+
+    poll(fds, (nfds_t)fixed_count + (nfds_t)rings_fd_count(server), wait_ms(server));
+    server->now = now_s();
+    memcpy(watched, fds, (size_t)watched_count * sizeof *fds);
+    rings_serve(server, ring_fds);
+    for (int i = 0; i < server->worker_count; i++)
+        if (worker_fds[i].revents)
+            dispatch_reports(server, &server->workers[i]);
+    free(fds);
+
+    ingest_finish_copies(server);
+    struct incoming incoming;
+    for (int i = 0; i < REQUESTS_PER_TURN && door_receive(&server->door, &incoming); i++) {
+        request_serve(server, &incoming);
+        incoming_close(&incoming);
+    }
+    advance(server);
+}

@@ -1,0 +1,54 @@
+/* The daemon's state, and its loop. One thread owns all of it.
+ *
+ * Requests and reports only change the state. Each turn of the loop then calls every part's *_advance,
+ * which does whatever the state now allows, and frees what nothing uses any more. */
+#ifndef DAEMON_SERVER_H
+#define DAEMON_SERVER_H
+
+#include <poll.h>
+
+#include "daemon/copier.h"
+#include "daemon/listen.h"
+#include "daemon/log.h"
+#include "daemon/worker.h"
+
+struct server {
+    struct config config;
+    double now, started_at;
+    struct error failure; /* why it must stop, if not STATUS_OK */
+
+    struct door door;
+    struct listeners listeners;
+    struct pool pool;
+    struct copier copier;
+    struct scheduler scheduler;
+    struct worker workers[MAX_DEVICES];
+    int worker_count;
+
+    /* Lists, oldest first. */
+    struct client *clients;
+    struct ring *rings;
+    struct scan *scans;
+    struct job *jobs;
+    int64_t last_client_id, last_ring_id, last_scan_id, last_job_id;
+    int64_t scans_evicted;
+};
+
+/* Takes over server->config and the workers' names. Call server_close even after a failure. */
+bool server_open(struct server *server, struct error *error);
+void server_close(struct server *server);
+
+/* Waits for news, for a short time at most, and deals with it. Also wakes for the `watched` descriptors,
+ * and sets their revents. */
+void server_turn(struct server *server, struct pollfd *watched, int watched_count);
+
+/* Appends to one of the lists. */
+#define LIST_APPEND(head, item)                                                                              \
+    do {                                                                                                     \
+        __typeof__(item) *last = &(head);                                                                    \
+        while (*last)                                                                                        \
+            last = &(*last)->next;                                                                           \
+        *last = (item);                                                                                      \
+    } while (0)
+
+#endif

@@ -1,0 +1,183 @@
+#include "daemon/stack.h"
+
+#include <stdlib.h>
+#include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "daemon/log.h"
+
+/* A stack's extent holds its pixels, then these, in this order. */
+struct parts {
+    int64_t claimed, stored, tallies, angles, end;
+};
+
+static int64_t row_words(const struct stack_shape *shape) {
+    return divide_up(shape->frames, 64);
+}
+
+static struct parts parts_of(const struct stack_shape *shape) {
+    const int64_t bits_bytes = 8 * shape->window_rows * row_words(shape);
+    struct parts parts;
+    parts.claimed =
+        round_up(shape->window_rows * shape->frames * shape->columns * pixel_bytes(shape->pixel_type), 8);
+    parts.stored = parts.claimed + bits_bytes;
+    parts.tallies = parts.stored + bits_bytes;
+    parts.angles = parts.tallies + shape->window_rows * (int64_t)sizeof(struct row_tally);
+    parts.end = parts.angles + 16 * shape->frames;
+    return parts;
+}
+
+int64_t stack_bytes(const struct stack_shape *shape) {
+    return round_up(parts_of(shape).end, EXTENT_ALIGNMENT);
+}
+
+struct stack *stack_create(struct pool *pool, const struct stack_shape *shape, bool long_lived) {
+    const struct parts parts = parts_of(shape);
+    const int64_t offset = (long_lived ? extents_take_top : extents_take)(&pool->scans, parts.end);
+    if (offset < 0)
+        return NULL;
+    char *base = pool->segment.base + offset;
+    struct stack *stack = allocate(sizeof *stack);
+    *stack = (struct stack){
+        .users = 1,
+        .shape = *shape,
+        .extent = {offset, offset + stack_bytes(shape)},
+        .place = {offset, offset + parts.stored, shape->frames, shape->window_rows,
+                  shape->columns * pixel_bytes(shape->pixel_type)},
+        .pixels = base,
+        .claimed = (uint64_t *)(base + parts.claimed),
+        .stored = (uint64_t *)(base + parts.stored),
+        .tallies = (struct row_tally *)(base + parts.tallies),
+        .angles_rad = (double *)(base + parts.angles),
+        .shifts = (double *)(base + parts.angles) + shape->frames,
+        .angles_offset = offset + parts.angles,
+    };
+    memset(stack->claimed, 0, (size_t)(parts.angles - parts.claimed));
+    for (int64_t frame = 0; frame < shape->frames; frame++) {
+        stack->angles_rad[frame] = NAN;
+        stack->shifts[frame] = 0;
+    }
+    return stack;
+}
+
+void stack_release(struct pool *pool, struct stack *stack) {
+    if (!stack || --stack->users > 0)
+        return;
+    extents_give(&pool->scans, stack->extent.first, range_count(stack->extent));
+    free(stack);
+}
+
+static int64_t place_of(const struct stack *stack, int64_t row) {
+    return row % stack->shape.window_rows;
+}
+
+static uint64_t *bits_of(const struct stack *stack, uint64_t *bits, int64_t row) {
+    return bits + place_of(stack, row) * row_words(&stack->shape);
+}
+
+struct range stack_window(const struct stack *stack) {
+    return (struct range){stack->first_row, stack->first_row + stack->shape.window_rows};
+}
+
+void stack_move_window(struct stack *stack, int64_t first_row) {
+    first_row = min64(first_row, stack->shape.rows - stack->shape.window_rows);
+    if (stack->claimed_lines == 0)
+        stack->first_row = first_row;
+    for (; stack->first_row < first_row; stack->first_row++) {
+        struct row_tally *tally = &stack->tallies[place_of(stack, stack->first_row)];
+        if (tally->claimed != tally->stored)
+            return;
+        *tally = (struct row_tally){0, 0};
+        memset(bits_of(stack, stack->claimed, stack->first_row), 0, 8 * (size_t)row_words(&stack->shape));
+        memset(bits_of(stack, stack->stored, stack->first_row), 0, 8 * (size_t)row_words(&stack->shape));
+    }
+}
+
+static int64_t line_index(const struct block *block, int64_t row, int64_t frame) {
+    return (row - block->rows.first) * range_count(block->frames) + frame - block->frames.first;
+}
+
+void stack_claim(struct stack *stack, struct block *block) {
+    block->fresh = allocate(8 * (size_t)divide_up(range_count(block->rows) * range_count(block->frames), 64));
+    block->fresh_lines = 0;
+    for (int64_t row = max64(block->rows.first, stack->first_row); row < block->rows.end; row++) {
+        uint64_t *claimed = bits_of(stack, stack->claimed, row);
+        int32_t fresh = 0;
+        for (int64_t frame = block->frames.first; frame < block->frames.end; frame++)
+            if (!bit_is_set(claimed, frame)) {
+                bit_set(claimed, frame);
+                bit_set(block->fresh, line_index(block, row, frame));
+                fresh++;
+            }
+        stack->tallies[place_of(stack, row)].claimed += fresh;
+        block->fresh_lines += fresh;
+    }
+    stack->claimed_lines += block->fresh_lines;
+}
+
+/* The processor will not read these bytes soon, so they go past its cache, which saves reading them first. */
+static void copy_line(char *to, const char *from, int64_t bytes) {
+#ifdef __SSE2__
+    if (((uintptr_t)to | (uintptr_t)bytes) % sizeof(__m128i) == 0) {
+        for (int64_t at = 0; at < bytes; at += sizeof(__m128i))
+            _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+        return;
+    }
+#endif
+    memcpy(to, from, (size_t)bytes);
+}
+
+void stack_copy(const struct stack *stack, const struct block *block, const char *pixels, int pixel_type,
+                int order) {
+    const int64_t columns = stack->shape.columns, line_bytes = columns * pixel_bytes(pixel_type);
+    const int64_t frames = range_count(block->frames), rows = range_count(block->rows);
+    for (int64_t line = 0; line < frames * rows; line++, pixels += line_bytes) {
+        const int64_t row = block->rows.first + (order == ORDER_SINOGRAM ? line / frames : line % rows);
+        const int64_t frame = block->frames.first + (order == ORDER_SINOGRAM ? line % frames : line / rows);
+        if (!bit_is_set(block->fresh, line_index(block, row, frame)))
+            continue;
+        char *to =
+            stack->pixels + (place_of(stack, row) * stack->shape.frames + frame) * stack->place.line_bytes;
+        if (pixel_type == stack->shape.pixel_type)
+            copy_line(to, pixels, line_bytes);
+        else
+            pixels_to_float((float *)to, pixels, pixel_type, columns);
+    }
+#ifdef __SSE2__
+    _mm_sfence();
+#endif
+}
+
+void stack_commit(struct stack *stack, struct block *block) {
+    for (int64_t row = block->rows.first; row < block->rows.end; row++) {
+        uint64_t *stored = bits_of(stack, stack->stored, row);
+        int32_t fresh = 0;
+        for (int64_t frame = block->frames.first; frame < block->frames.end; frame++)
+            if (bit_is_set(block->fresh, line_index(block, row, frame))) {
+                bit_set(stored, frame);
+                fresh++;
+            }
+        stack->tallies[place_of(stack, row)].stored += fresh;
+    }
+    stack->stored_lines += block->fresh_lines;
+    free(block->fresh);
+    block->fresh = NULL;
+}
+
+bool stack_row_has(const struct stack *stack, int64_t row, struct range frames) {
+    const int64_t count = stack->tallies[place_of(stack, row)].stored;
+    if (count < range_count(frames) || count == stack->shape.frames)
+        return count == stack->shape.frames;
+    const uint64_t *stored = bits_of(stack, stack->stored, row);
+    for (int64_t frame = frames.end - 1; frame >= frames.first; frame--)
+        if (!bit_is_set(stored, frame))
+            return false;
+    return true;
+}
+
+bool stack_rows_have_the_same(const struct stack *stack, int64_t row, int64_t other_row) {
+    return memcmp(bits_of(stack, stack->stored, row), bits_of(stack, stack->stored, other_row),
+                  8 * (size_t)row_words(&stack->shape)) == 0;
+}
