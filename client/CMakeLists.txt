@@ -1,0 +1,5 @@
+add_subdirectory(lib)
+add_subdirectory(examples)
+add_subdirectory(formats)
+add_subdirectory(phantom)
+add_subdirectory(tomoctl)

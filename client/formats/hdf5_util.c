@@ -1,0 +1,103 @@
+#include "client/formats/hdf5_util.h"
+
+#include <string.h>
+
+#include "proto/pixels.h"
+
+void hdf5_be_quiet(void) {
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+}
+
+static herr_t keep_innermost(unsigned depth, const H5E_error2_t *entry, void *reason) {
+    if (depth == 0)
+        error_set(reason, STATUS_SYSTEM, "%s", entry->desc);
+    return 0;
+}
+
+bool hdf5_fail(struct error *error, const char *what) {
+    struct error reason = {STATUS_SYSTEM, "HDF5 gives no reason"};
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
+    return fail(error, STATUS_SYSTEM, "%s: %s", what, reason.text);
+}
+
+hid_t hdf5_type_of(int pixel_type) {
+    const hid_t type = H5Tcopy(pixel_type == PIXEL_UINT8    ? H5T_STD_U8LE
+                               : pixel_type == PIXEL_UINT16 ? H5T_STD_U16LE
+                               : pixel_type == PIXEL_UINT32 ? H5T_STD_U32LE
+                                                            : H5T_IEEE_F32LE);
+    if (pixel_type == PIXEL_FLOAT16) {
+        H5Tset_fields(type, 15, 10, 5, 0, 10);
+        H5Tset_size(type, 2);
+        H5Tset_ebias(type, 15);
+    }
+    return type;
+}
+
+void hdf5_read_text_attribute(hid_t object, const char *name, char *out, size_t size) {
+    const hid_t attribute = H5Aopen(object, name, H5P_DEFAULT);
+    const hid_t type = H5Aget_type(attribute), space = H5Aget_space(attribute);
+    char *text = NULL;
+    memset(out, 0, size);
+    if (H5Tget_class(type) == H5T_STRING && H5Sget_simple_extent_npoints(space) == 1) {
+        if (H5Tis_variable_str(type) <= 0 && H5Tset_size(type, size) >= 0 &&
+            H5Tset_strpad(type, H5T_STR_NULLTERM) >= 0)
+            H5Aread(attribute, type, out);
+        else if (H5Aread(attribute, type, &text) >= 0 && text)
+            snprintf(out, size, "%s", text);
+    }
+    H5free_memory(text);
+    H5Sclose(space);
+    H5Tclose(type);
+    H5Aclose(attribute);
+}
+
+static hid_t text_type(void) {
+    const hid_t type = H5Tcopy(H5T_C_S1);
+    H5Tset_size(type, H5T_VARIABLE);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    return type;
+}
+
+bool hdf5_write_text_attribute(hid_t file, const char *object, const char *name, const char *text) {
+    const hid_t type = text_type(), space = H5Screate(H5S_SCALAR);
+    const hid_t attribute =
+        H5Acreate_by_name(file, object, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    const bool ok = H5Awrite(attribute, type, &text) >= 0;
+    H5Aclose(attribute);
+    H5Sclose(space);
+    H5Tclose(type);
+    return ok;
+}
+
+/* Closes the type and the space. Either writes `values`, or only finds the `offset`. */
+static bool create(hid_t file, const char *path, hid_t type, hid_t space, const void *values,
+                   int64_t *offset) {
+    const hid_t links = H5Pcreate(H5P_LINK_CREATE), layout = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_create_intermediate_group(links, 1);
+    if (offset) {
+        H5Pset_alloc_time(layout, H5D_ALLOC_TIME_EARLY);
+        H5Pset_fill_time(layout, H5D_FILL_TIME_NEVER);
+    }
+    const hid_t dataset = H5Dcreate2(file, path, type, space, links, layout, H5P_DEFAULT);
+    const bool ok = offset ? (*offset = (int64_t)H5Dget_offset(dataset)) >= 0
+                           : H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+    H5Pclose(layout);
+    H5Pclose(links);
+    H5Sclose(space);
+    H5Tclose(type);
+    return H5Dclose(dataset) >= 0 && ok;
+}
+
+bool hdf5_write_text(hid_t file, const char *path, const char *text) {
+    return create(file, path, text_type(), H5Screate(H5S_SCALAR), &text, NULL);
+}
+
+bool hdf5_write_doubles(hid_t file, const char *path, const double *values, int64_t count) {
+    return create(file, path, H5Tcopy(H5T_NATIVE_DOUBLE),
+                  H5Screate_simple(1, &(hsize_t){(hsize_t)count}, NULL), values, NULL);
+}
+
+bool hdf5_lay_out(hid_t file, const char *path, int pixel_type, const int64_t shape[3], int64_t *offset) {
+    const hsize_t sizes[] = {(hsize_t)shape[0], (hsize_t)shape[1], (hsize_t)shape[2]};
+    return create(file, path, hdf5_type_of(pixel_type), H5Screate_simple(3, sizes, NULL), NULL, offset);
+}

@@ -1,0 +1,42 @@
+/* A picture of the volume's middle slice, for a quick look. */
+#include <png.h>
+#include <stdlib.h>
+
+#include "client/formats/sink.h"
+#include "proto/pixels.h"
+
+/* This share of the voxels at either end is beyond black or white. */
+#define CLIPPED_SHARE 0.002
+
+static int compare(const void *a, const void *b) {
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static bool write_picture(struct sink *sink, int64_t slice, const void *pixels, struct error *error) {
+    const struct volume *volume = &sink->volume;
+    if (slice != volume->first_slice + volume->slices / 2)
+        return true;
+    const int64_t count = volume->width * volume->height, clipped = (int64_t)(CLIPPED_SHARE * (double)count);
+    float *values = malloc((size_t)count * sizeof *values);
+    if (!values)
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    pixels_to_float(values, pixels, volume->pixel_type, count);
+    qsort(values, (size_t)count, sizeof *values, compare);
+    const float black = values[clipped], span = values[count - 1 - clipped] - black;
+
+    pixels_to_float(values, pixels, volume->pixel_type, count);
+    uint8_t *greys = (uint8_t *)values; /* each is written behind the value that it comes from */
+    for (int64_t i = 0; i < count; i++) {
+        const float grey = span > 0 ? (values[i] - black) / span : 0;
+        greys[i] = (uint8_t)(grey <= 0 ? 0 : grey >= 1 ? 255 : 255 * grey + 0.5F);
+    }
+    png_image image = {.version = PNG_IMAGE_VERSION,
+                       .width = (png_uint_32)volume->width,
+                       .height = (png_uint_32)volume->height,
+                       .format = PNG_FORMAT_GRAY};
+    const bool ok = png_image_write_to_file(&image, sink->draft.path, 0, greys, 0, NULL);
+    free(values);
+    return ok || fail(error, STATUS_SYSTEM, "%s", image.message);
+}
+
+const struct sink_format png_format = {false, NULL, write_picture, NULL};

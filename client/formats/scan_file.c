@@ -1,0 +1,63 @@
+#include "client/formats/scan_file.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/formats/file_io.h"
+#include "client/formats/hdf5_util.h"
+#include "proto/pixels.h"
+
+static bool lay_out(struct scan_file *file, hid_t hdf5, const double *angles_rad) {
+    static const char *const paths[] = {"/exchange/data", "/exchange/data_white", "/exchange/data_dark"};
+    const struct scan_shape *shape = &file->shape;
+    const int64_t frames[] = {shape->frames, shape->flats, shape->darks};
+    double *angles_deg = malloc((size_t)shape->frames * sizeof *angles_deg);
+    for (int64_t i = 0; angles_deg && i < shape->frames; i++)
+        angles_deg[i] = angles_rad[i] * (180 / M_PI);
+    bool ok = angles_deg && hdf5_write_text(hdf5, "/implements", "exchange") &&
+              hdf5_write_doubles(hdf5, "/exchange/theta", angles_deg, shape->frames) &&
+              hdf5_write_text_attribute(hdf5, "/exchange/theta", "units", "degrees");
+    free(angles_deg);
+    for (int i = 0; ok && i < STACK_COUNT; i++)
+        ok = frames[i] == 0 ||
+             hdf5_lay_out(hdf5, paths[i], shape->pixel_type,
+                          (int64_t[]){frames[i], shape->rows, shape->columns}, &file->offsets[i]);
+    return ok && hdf5_write_text_attribute(hdf5, paths[0], "axes", "theta:y:x");
+}
+
+bool scan_file_create(struct scan_file *file, const char *path, bool force, const struct scan_shape *shape,
+                      const double *angles_rad, struct error *error) {
+    *file = (struct scan_file){.shape = *shape, .fd = -1};
+    if (!draft_begin(&file->draft, path, false, force, error))
+        return false;
+    hdf5_be_quiet();
+    const hid_t hdf5 = H5Fcreate(file->draft.path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    const bool laid_out = hdf5 >= 0 && lay_out(file, hdf5, angles_rad);
+    if (hdf5 < 0 || H5Fclose(hdf5) < 0 || !laid_out)
+        return hdf5_fail(error, path);
+    file->fd = open(file->draft.path, O_WRONLY | O_CLOEXEC);
+    return file->fd >= 0 || fail(error, STATUS_SYSTEM, "cannot write %s: %m", path);
+}
+
+bool scan_file_write(struct scan_file *file, int stack, int64_t frame, struct range rows, const void *pixels,
+                     struct error *error) {
+    const int64_t line_bytes = file->shape.columns * pixel_bytes(file->shape.pixel_type);
+    return write_at(file->fd, pixels, range_count(rows) * line_bytes,
+                    file->offsets[stack] + (frame * file->shape.rows + rows.first) * line_bytes) ||
+           fail(error, STATUS_SYSTEM, "cannot write %s: %m", file->draft.final_path);
+}
+
+bool scan_file_finish(struct scan_file *file, struct error *error) {
+    const bool closed =
+        close(file->fd) == 0 || fail(error, STATUS_SYSTEM, "cannot write %s: %m", file->draft.final_path);
+    file->fd = -1;
+    return closed && draft_publish(&file->draft, error);
+}
+
+void scan_file_close(struct scan_file *file) {
+    if (file->fd >= 0)
+        close(file->fd);
+    draft_discard(&file->draft);
+}

@@ -1,0 +1,25 @@
+/* Writes a scan as a Data Exchange file, in projection order. */
+#ifndef CLIENT_FORMATS_SCAN_FILE_H
+#define CLIENT_FORMATS_SCAN_FILE_H
+
+#include "client/formats/draft.h"
+#include "proto/message.h"
+
+struct scan_file {
+    struct draft draft;
+    struct scan_shape shape; /* flats and darks have the projections' type */
+    int fd;
+    int64_t offsets[STACK_COUNT];
+};
+
+/* Call scan_file_close even after a failure. */
+bool scan_file_create(struct scan_file *file, const char *path, bool force, const struct scan_shape *shape,
+                      const double *angles_rad, struct error *error);
+/* Writes touching rows of one frame. Several threads may call it at once. */
+bool scan_file_write(struct scan_file *file, int stack, int64_t frame, struct range rows, const void *pixels,
+                     struct error *error);
+bool scan_file_finish(struct scan_file *file, struct error *error);
+/* Removes an unfinished file. */
+void scan_file_close(struct scan_file *file);
+
+#endif

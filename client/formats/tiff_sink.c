@@ -1,0 +1,110 @@
+/* A volume as one multi-page TIFF, or as a folder with a TIFF for each slice. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tiffio.h>
+#include <unistd.h>
+
+#include "client/formats/file_io.h"
+#include "client/formats/sink.h"
+#include "proto/pixels.h"
+
+#define PAGE_OVERHEAD 512
+
+/* libtiff writes pages only in order. So it is given `hole` for their pixels, which this file skips over,
+ * noting where they belong. */
+struct tiff_file {
+    int fd, failure;
+    int64_t position, size;
+    int64_t *next_offset;
+};
+static char hole;
+
+static tmsize_t file_read(thandle_t handle, void *bytes, tmsize_t count) {
+    struct tiff_file *file = handle;
+    file->position += count;
+    return read_at(file->fd, bytes, count, file->position - count) ? count : -1;
+}
+
+static tmsize_t file_write(thandle_t handle, void *bytes, tmsize_t count) {
+    struct tiff_file *file = handle;
+    if (bytes == &hole)
+        *file->next_offset++ = file->position;
+    else if (!write_at(file->fd, bytes, count, file->position))
+        file->failure = errno;
+    file->position += count;
+    file->size = max64(file->size, file->position);
+    return file->failure ? -1 : count;
+}
+
+static toff_t file_seek(thandle_t handle, toff_t offset, int whence) {
+    struct tiff_file *file = handle;
+    file->position = (int64_t)offset + (whence == SEEK_END   ? file->size
+                                        : whence == SEEK_CUR ? file->position
+                                                             : 0);
+    return (toff_t)file->position;
+}
+
+static toff_t file_size(thandle_t handle) {
+    return (toff_t)((struct tiff_file *)handle)->size;
+}
+
+static int file_close(thandle_t handle) {
+    (void)handle;
+    return 0;
+}
+
+static bool lay_out_page(TIFF *tiff, const struct sink *sink, const char *description) {
+    const struct volume *volume = &sink->volume;
+    const bool floats = volume->pixel_type == PIXEL_FLOAT32 || volume->pixel_type == PIXEL_FLOAT16;
+    return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)volume->width) &&
+           TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)volume->height) &&
+           TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)volume->height) &&
+           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, (int)(8 * pixel_bytes(volume->pixel_type))) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, floats ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) &&
+           TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
+           (!description || TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description)) &&
+           TIFFWriteRawStrip(tiff, 0, &hole, sink_slice_bytes(sink)) >= 0 && TIFFWriteDirectory(tiff);
+}
+
+static bool lay_out_pages(const struct sink *sink, int fd, int64_t pages, int64_t *offsets,
+                          struct error *error) {
+    struct tiff_file file = {.fd = fd};
+    file.next_offset = offsets;
+    char *description = json_dumps(sink->report, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    const bool big = pages * (sink_slice_bytes(sink) + PAGE_OVERHEAD) + MIB > UINT32_MAX;
+    TIFF *tiff = TIFFClientOpen(sink->draft.final_path, big ? "wl8" : "wl", &file, file_read, file_write,
+                                file_seek, file_close, file_size, NULL, NULL);
+    bool ok = tiff && description;
+    for (int64_t page = 0; ok && page < pages; page++)
+        ok = lay_out_page(tiff, sink, page == 0 ? description : NULL);
+    if (tiff)
+        TIFFClose(tiff);
+    free(description);
+    return (ok && !file.failure) ||
+           fail(error, STATUS_SYSTEM, "%s", strerror(file.failure ? file.failure : ENOMEM));
+}
+
+static bool lay_out(struct sink *sink, struct error *error) {
+    return lay_out_pages(sink, sink->fd, sink->volume.slices, sink->offsets, error);
+}
+
+static bool write_own_file(struct sink *sink, int64_t slice, const void *pixels, struct error *error) {
+    char path[PATH_MAX + 32];
+    int64_t offset = 0;
+    const int digits = sink->volume.first_slice + sink->volume.slices > 100000 ? 7 : 5;
+    snprintf(path, sizeof path, "%s/slice_%0*" PRId64 ".tif", sink->draft.path, digits, slice);
+    const int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return fail(error, STATUS_SYSTEM, "%m");
+    const bool ok =
+        lay_out_pages(sink, fd, 1, &offset, error) &&
+        (write_at(fd, pixels, sink_slice_bytes(sink), offset) || fail(error, STATUS_SYSTEM, "%m"));
+    return (close(fd) == 0 || fail(error, STATUS_SYSTEM, "%m")) && ok;
+}
+
+const struct sink_format tiff_format = {false, lay_out, sink_write_at_offset, NULL};
+const struct sink_format tiff_folder_format = {true, NULL, write_own_file, NULL};

@@ -1,0 +1,98 @@
+/* The library's state. One mutex, the client's, guards all of it. Each connection has a thread, which only
+ * moves messages and records what they say; the caller's threads wait on `changed`. */
+#ifndef CLIENT_LIB_CLIENT_H
+#define CLIENT_LIB_CLIENT_H
+
+#include <pthread.h>
+
+#include "client/lib/link.h"
+#include "client/lib/private_daemon.h"
+#include "client/lib/ring.h"
+#include "client/lib/tomod.h"
+#include "proto/extents.h"
+
+struct tomod_options {
+    json_t *values;
+};
+
+enum { PRIVATE_NEVER, PRIVATE_AUTO, PRIVATE_ALWAYS };
+
+struct client_options {
+    char name[MAX_NAME_BYTES + 1];
+    double timeout_s;
+    int64_t connections, input_ring_bytes, output_ring_bytes;
+    bool shared_memory;
+    int private;
+    struct private_options daemon;
+};
+
+/* Takes note of a reply on the connection's thread, before any event that follows it. */
+typedef void reply_hook(void *context, const json_t *reply);
+
+/* The one request, other than chunks and acknowledgements, that awaits its reply. */
+struct call {
+    json_t *request, *reply;
+    reply_hook *hook;
+    void *context;
+};
+
+struct tomod_client {
+    struct client_options options;
+    char endpoint[512];
+    const char *socket_path; /* within endpoint; NULL for TCP */
+    struct private_daemon daemon;
+    void *context;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    int event_fd;
+    bool event_fd_is_used;
+    struct error failure; /* once set, every call fails with it */
+
+    struct link links[MAX_LINKS];
+    int link_count;
+    char session[SESSION_TOKEN_LENGTH + 1];
+    int64_t last_id;
+    struct call *call;
+
+    pthread_mutex_t input_mutex, output_mutex; /* held while a ring is made, which is slow */
+    struct ring input;
+    struct extents input_space;
+    struct ring outputs[MAX_CLIENT_RINGS - 1];
+
+    struct parcel *parcels; /* chunks that are reserved, or sent and not yet stored */
+    int64_t parcel_count;
+    struct tomod_scan *scans;
+    struct tomod_job *jobs;
+    struct held_slice *spare_slices;
+};
+
+/* Ends a public call. */
+tomod_status conclude(bool ok, const struct error *error, tomod_error *out);
+/* Hands a message to the caller as text, and takes it over. */
+bool give_json(json_t *message, char **out, struct error *error);
+
+struct deadline {
+    double at, seconds;
+};
+struct deadline deadline_in(const tomod_client *client, int timeout_ms);
+
+/* Sends a request, which it takes over, and waits for the reply. `reply` and `hook` may be NULL. */
+bool client_call(tomod_client *client, json_t *request, json_t **reply, reply_hook *hook, void *context,
+                 struct error *error);
+
+/* The rest need the mutex. */
+
+bool client_is_sound(const tomod_client *client, struct error *error);
+/* Waits for a change. False if the client has failed, or time is up; `waiting_for` then says for what. */
+bool client_wait(tomod_client *client, struct deadline deadline, const char *waiting_for,
+                 struct error *error);
+void client_notify(tomod_client *client);
+void client_fail(tomod_client *client, const struct error *reason);
+
+/* From the connections' threads. */
+void client_take_message(tomod_client *client, json_t *message);
+/* A connection has joined the session, perhaps again: sends what may have been lost. */
+void client_resume(tomod_client *client, struct link *link);
+
+#endif

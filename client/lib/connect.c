@@ -1,0 +1,153 @@
+/* Making a client and taking it apart. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#include "client/lib/job.h"
+#include "client/lib/parcel.h"
+
+#define TCP_DATA_CONNECTIONS 4
+
+#define AT(member) offsetof(struct client_options, member)
+static const struct field option_fields[] = {
+    {"name", FIELD_TEXT, AT(name), "", .max = MAX_NAME_BYTES},
+    {"timeout_s", FIELD_REAL, AT(timeout_s), "10", .min = 0.5, .max = 86400},
+    {"connections", FIELD_INTEGER, AT(connections), "auto", .max = MAX_LINKS - 1},
+    {"shared_memory", FIELD_BOOL, AT(shared_memory), .fallback = "true"},
+    /* Half the credit, since chunks sent again after a cut may briefly count twice. */
+    {"input_ring_bytes", FIELD_BYTES, AT(input_ring_bytes), "128MiB", .min = MIB, .max = CREDIT_BYTES / 2.0},
+    {"output_ring_bytes", FIELD_BYTES, AT(output_ring_bytes), "auto", .min = 1, .max = 0x1p48},
+    {"private", FIELD_CHOICE, AT(private), "never",
+     .choices = (const char *const[]){"never", "auto", "always", NULL}},
+    {"private_devices", FIELD_TEXT, AT(daemon.devices), "auto", .max = MAX_DEVICES_TEXT},
+    {"private_memory", FIELD_BYTES, AT(daemon.memory), "1GiB", .min = MIB, .max = 0x1p48},
+    {"private_slice_memory", FIELD_BYTES, AT(daemon.slice_memory), "auto", .min = 64 * KIB, .max = 0x1p48},
+    {0},
+};
+
+static bool set_endpoint(tomod_client *client, const char *endpoint, struct error *error) {
+    const bool local = strncmp(endpoint, "ipc://", strlen("ipc://")) == 0;
+    if ((!local && strncmp(endpoint, "tcp://", strlen("tcp://")) != 0) ||
+        strlen(endpoint) >= sizeof client->endpoint)
+        return fail(error, STATUS_INVALID, "the server must be ipc://PATH or tcp://HOST:PORT, not '%s'",
+                    endpoint);
+    snprintf(client->endpoint, sizeof client->endpoint, "%s", endpoint);
+    client->socket_path = local ? client->endpoint + strlen("ipc://") : NULL;
+    return true;
+}
+
+/* ZeroMQ would keep trying in silence; the system says at once what is wrong. */
+static bool probe_socket(const tomod_client *client, struct error *error) {
+    const int fd = client->socket_path ? unix_connect(client->socket_path, "", SOCK_STREAM) : -1;
+    if (fd >= 0)
+        close(fd);
+    else if (client->socket_path && errno == EACCES)
+        return fail(error, STATUS_DENIED, "this user may not open %s: join its group, tomod",
+                    client->socket_path);
+    else if (client->socket_path)
+        return fail(error, STATUS_DISCONNECTED,
+                    "no daemon listens on %s (%m): start tomod, or name another server", client->endpoint);
+    return true;
+}
+
+static bool find_daemon(tomod_client *client, const char *endpoint, struct error *error) {
+    const char *named = endpoint ? endpoint : getenv("TOMOD_SERVER");
+    named = named && named[0] ? named : NULL;
+    if (client->options.private != PRIVATE_ALWAYS) {
+        if (set_endpoint(client, named ? named : "ipc://" DEFAULT_SOCKET, error) &&
+            probe_socket(client, error))
+            return true;
+        if (named || client->options.private == PRIVATE_NEVER || error->status == STATUS_DENIED)
+            return false;
+    }
+    return private_daemon_start(&client->daemon, &client->options.daemon, error) &&
+           set_endpoint(client, client->daemon.endpoint, error);
+}
+
+static bool wait_until_joined(tomod_client *client, struct error *error) {
+    const struct deadline deadline = deadline_in(client, (int)(2000 * client->options.timeout_s));
+    bool ok = true;
+    pthread_mutex_lock(&client->mutex);
+    for (int i = 0; i < client->link_count; i++)
+        while (ok && !client->links[i].joined)
+            ok = client_wait(client, deadline, "the daemon to answer", error);
+    pthread_mutex_unlock(&client->mutex);
+    return ok;
+}
+
+static bool open_links(tomod_client *client, struct error *error) {
+    const int64_t asked = client->options.connections;
+    const int data_links = (int)(asked >= 0 ? asked : client->socket_path ? 0 : TCP_DATA_CONNECTIONS);
+    client->context = zmq_ctx_new();
+    if (client->event_fd < 0 || !client->context ||
+        zmq_ctx_set(client->context, ZMQ_IO_THREADS, 1 + data_links) != 0)
+        return fail(error, STATUS_SYSTEM, "cannot set up a client: %m");
+    /* The control connection makes the session that the others join. */
+    for (int i = 0; i <= data_links; i++) {
+        if (!link_start(&client->links[i], client, error))
+            return false;
+        pthread_mutex_lock(&client->mutex);
+        client->link_count++;
+        pthread_mutex_unlock(&client->mutex);
+        if ((i == 0 || i == data_links) && !wait_until_joined(client, error))
+            return false;
+    }
+    return true;
+}
+
+tomod_status tomod_connect(tomod_client **out, const char *endpoint, const tomod_options *options,
+                           tomod_error *out_error) {
+    struct error error = {STATUS_NO_MEMORY, "out of memory"};
+    tomod_client *client = *out = malloc(sizeof *client);
+    if (!client)
+        return conclude(false, &error, out_error);
+    *client = (tomod_client){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                             .input_mutex = PTHREAD_MUTEX_INITIALIZER,
+                             .output_mutex = PTHREAD_MUTEX_INITIALIZER,
+                             .changed = PTHREAD_COND_INITIALIZER,
+                             .event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    const bool ok =
+        fields_parse(option_fields, &client->options, options ? options->values : NULL, "option", &error) &&
+        find_daemon(client, endpoint, &error) && open_links(client, &error);
+    if (!ok) {
+        tomod_disconnect(client);
+        *out = NULL;
+    } else if (client->options.output_ring_bytes > 0) {
+        /* Now, so that the first job is as quick as the later ones. */
+        ring_return(client, ring_borrow(client, client->options.output_ring_bytes));
+    }
+    return conclude(ok, &error, out_error);
+}
+
+void tomod_disconnect(tomod_client *client) {
+    if (!client)
+        return;
+    struct error error;
+    while (client->scans)
+        tomod_scan_close(client->scans);
+    if (client->link_count > 0)
+        client_call(client, json_pack("{ss}", "type", "goodbye"), NULL, NULL, NULL, &error);
+    pthread_mutex_lock(&client->mutex);
+    client_fail(client, &(struct error){STATUS_DISCONNECTED, "the client has disconnected"});
+    pthread_mutex_unlock(&client->mutex);
+    for (int i = 0; i < client->link_count; i++)
+        link_stop(&client->links[i]);
+    while (client->jobs)
+        tomod_job_close(client->jobs);
+    /* After this ZeroMQ no longer reads from the input ring. */
+    while (client->context && zmq_ctx_term(client->context) != 0 && errno == EINTR)
+        continue;
+    parcels_free(client);
+    held_slices_free(client->spare_slices);
+    ring_close(&client->input);
+    for (size_t i = 0; i < COUNT_OF(client->outputs); i++)
+        ring_close(&client->outputs[i]);
+    private_daemon_stop(&client->daemon);
+    if (client->event_fd >= 0)
+        close(client->event_fd);
+    free(client);
+}

@@ -1,0 +1,197 @@
+#include "client/lib/job.h"
+
+#include <stdlib.h>
+
+#include "client/lib/scan.h"
+#include "proto/pixels.h"
+
+/* More makes a long job quicker, but takes longer to set up than a single job gains. */
+#define DEFAULT_OUTPUT_BYTES (2 * GIB)
+#define BAND_BYTES MIB
+
+tomod_job *job_find(tomod_client *client, int64_t id) {
+    tomod_job *job = client->jobs;
+    while (job && job->id != id)
+        job = job->next;
+    return job;
+}
+
+void job_acknowledge(tomod_job *job, int64_t slice) {
+    json_t *ack =
+        json_pack("{ss sI sI}", "type", "ack", "job", (json_int_t)job->id, "slice", (json_int_t)slice);
+    link_post(&job->client->links[0], ack, NULL, 0);
+    json_decref(ack);
+}
+
+void jobs_take_event(tomod_client *client, json_t *event) {
+    tomod_job *job = job_find(client, message_integer(event, "job"));
+    if (job && message_is(event, "job_failed"))
+        message_to_error(event, &job->failure);
+    if (!job || (!message_is(event, "job_started") && !message_is(event, "job_done")))
+        return;
+    if (!job->report) {
+        job->info.width = message_integer(event, "width");
+        job->info.height = message_integer(event, "height");
+        job->info.type = (tomod_type)pixel_type_from_name(message_text(event, "pixel_type"));
+        job->info.center = json_number_value(json_object_get(json_object_get(event, "settings"), "center"));
+    }
+    json_decref(job->report);
+    job->report = json_incref(event);
+    job->done = message_is(event, "job_done");
+}
+
+void jobs_resume(tomod_client *client) {
+    for (const tomod_job *job = client->jobs; job; job = job->next)
+        link_post(&client->links[0], job->read_request, NULL, 0);
+}
+
+/* Finds room for the slices, and has the daemon start sending them. */
+static bool start_reading(tomod_job *job, const json_t *opened, struct error *error) {
+    tomod_client *client = job->client;
+    const int64_t slot_bytes = message_integer(opened, "slot_bytes"),
+                  allowed = client->options.output_ring_bytes;
+    const int64_t space_bytes = max64(slot_bytes, allowed > 0 ? allowed : DEFAULT_OUTPUT_BYTES);
+    job->input = (tomod_job_input){message_integer(opened, "first_frame"), message_integer(opened, "frames"),
+                                   message_integer(opened, "first_row"), message_integer(opened, "rows"),
+                                   message_integer(opened, "rows_per_slice")};
+    job->info.first_slice = message_integer(opened, "first_slice");
+    job->info.slices = clamp64(message_integer(opened, "slices"), 1, MAX_ROWS);
+    job->arrived = calloc((size_t)divide_up(job->info.slices, 64), sizeof *job->arrived);
+    job->released = calloc((size_t)divide_up(job->info.slices, 64), sizeof *job->released);
+    job->ring = ring_borrow(client, min64(space_bytes, slot_bytes * message_integer(opened, "best_slots")));
+    job->read_request =
+        json_pack("{ss sI sI sI}", "type", "read_job", "job", (json_int_t)job->id, "space_bytes",
+                  (json_int_t)space_bytes, "band_bytes", (json_int_t)BAND_BYTES);
+    if (!job->arrived || !job->released || !job->read_request ||
+        (job->ring && json_object_set_new(job->read_request, "ring", json_integer(job->ring->id)) != 0))
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    pthread_mutex_lock(&client->mutex);
+    json_t *request = json_deep_copy(job->read_request);
+    job->next = client->jobs;
+    client->jobs = job;
+    pthread_mutex_unlock(&client->mutex);
+    return client_call(client, request, NULL, NULL, NULL, error);
+}
+
+tomod_status tomod_job_open(tomod_job **out, tomod_scan *scan, const tomod_options *settings,
+                            tomod_error *out_error) {
+    struct error error = {STATUS_NO_MEMORY, "out of memory"};
+    tomod_job *job = *out = calloc(1, sizeof *job);
+    if (!job)
+        return conclude(false, &error, out_error);
+    job->client = scan->client;
+    json_t *opened = NULL,
+           *request = json_pack("{ss sI so*}", "type", "open_job", "scan", (json_int_t)scan->id, "settings",
+                                settings ? json_deep_copy(settings->values) : NULL);
+    bool ok = client_call(job->client, request, &opened, NULL, NULL, &error);
+    job->id = message_integer(opened, "job");
+    ok = ok && start_reading(job, opened, &error);
+    json_decref(opened);
+    if (!ok) {
+        tomod_job_close(job);
+        *out = NULL;
+    }
+    return conclude(ok, &error, out_error);
+}
+
+void tomod_job_close(tomod_job *job) {
+    if (!job)
+        return;
+    tomod_client *client = job->client;
+    struct error ignored;
+    pthread_mutex_lock(&client->mutex);
+    tomod_job **at = &client->jobs;
+    while (*at && *at != job)
+        at = &(*at)->next;
+    if (*at)
+        *at = job->next;
+    pthread_mutex_unlock(&client->mutex);
+    if (job->id)
+        client_call(client, json_pack("{ss sI}", "type", "close_job", "job", (json_int_t)job->id), NULL, NULL,
+                    NULL, &ignored);
+    ring_return(client, job->ring);
+    held_slices_free(job->first);
+    held_slices_free(job->lent);
+    json_decref(job->read_request);
+    json_decref(job->report);
+    free(job->arrived);
+    free(job->released);
+    free(job);
+}
+
+const tomod_job_input *tomod_job_get_input(const tomod_job *job) {
+    return &job->input;
+}
+
+static bool wait_for_news(tomod_job *job, struct deadline deadline, struct error *error) {
+    if (job->failure.status != STATUS_OK) {
+        *error = job->failure;
+        return false;
+    }
+    return client_wait(
+        job->client, deadline,
+        !job->report
+            ? "the job to start: it needs all frames, flats and darks of its first rows, and its centre"
+        : job->lent ? "a slice: its rows have not all arrived, or earlier slices must be released first"
+                    : "a slice: its rows have not all arrived, or the devices are busy",
+        error);
+}
+
+tomod_status tomod_job_get_info(tomod_job *job, const tomod_job_info **out, int timeout_ms,
+                                tomod_error *out_error) {
+    const struct deadline deadline = deadline_in(job->client, timeout_ms);
+    struct error error;
+    pthread_mutex_lock(&job->client->mutex);
+    while (!job->report && wait_for_news(job, deadline, &error))
+        continue;
+    *out = job->report ? &job->info : NULL;
+    pthread_mutex_unlock(&job->client->mutex);
+    return conclude(*out, &error, out_error);
+}
+
+tomod_status tomod_job_get_report(tomod_job *job, char **out_json, tomod_error *out_error) {
+    struct error error = {STATUS_STATE, "the job has not started"};
+    *out_json = NULL;
+    pthread_mutex_lock(&job->client->mutex);
+    const bool ok = job->report && give_json(json_deep_copy(job->report), out_json, &error);
+    pthread_mutex_unlock(&job->client->mutex);
+    return conclude(ok, &error, out_error);
+}
+
+tomod_status tomod_job_read(tomod_job *job, const tomod_slice **out, int timeout_ms, tomod_error *out_error) {
+    const struct deadline deadline = deadline_in(job->client, timeout_ms);
+    struct error error = {STATUS_END, "the job has no more slices"};
+    pthread_mutex_lock(&job->client->mutex);
+    /* On another connection, a slice may overtake the news that its job has started. */
+    while (!(job->first && job->report) && !(job->done && job->read_count == job->info.slices) &&
+           wait_for_news(job, deadline, &error))
+        continue;
+    struct held_slice *held = job->report ? job->first : NULL;
+    if (held) {
+        job->first = held->next;
+        held->next = job->lent;
+        job->lent = held;
+        if (++job->read_count == job->info.slices)
+            client_notify(job->client);
+    }
+    pthread_mutex_unlock(&job->client->mutex);
+    *out = held ? &held->slice : NULL;
+    return conclude(held, &error, out_error);
+}
+
+void tomod_job_release(tomod_job *job, const tomod_slice *slice) {
+    tomod_client *client = job->client;
+    pthread_mutex_lock(&client->mutex);
+    struct held_slice **at = &job->lent;
+    while (*at && &(*at)->slice != slice)
+        at = &(*at)->next;
+    struct held_slice *held = *at;
+    if (held) {
+        *at = held->next;
+        bit_set(job->released, slice->index - job->info.first_slice);
+        job_acknowledge(job, slice->index);
+        held->next = client->spare_slices;
+        client->spare_slices = held;
+    }
+    pthread_mutex_unlock(&client->mutex);
+}

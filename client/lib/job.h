@@ -1,0 +1,46 @@
+/* Jobs, and their slices as they arrive. */
+#ifndef CLIENT_LIB_JOB_H
+#define CLIENT_LIB_JOB_H
+
+#include "client/lib/client.h"
+#include "proto/settings.h"
+
+struct held_slice {
+    tomod_slice slice; /* first, so that what the caller releases is its held_slice */
+    struct held_slice *next;
+    char *buffer; /* has the pixels, unless the job's ring does */
+    int64_t buffer_bytes, lines;
+    char device[32], kernel[MAX_KERNEL_NAME + 1];
+};
+
+struct tomod_job {
+    struct tomod_job *next;
+    tomod_client *client;
+    int64_t id;
+    struct ring *ring;
+    json_t *read_request;
+
+    tomod_job_input input;
+    tomod_job_info info; /* whole once there is a report */
+    json_t *report;
+    bool done;
+    struct error failure;
+
+    uint64_t *arrived, *released; /* a bit for each slice */
+    struct held_slice *first, *last, *lent;
+    int64_t read_count;
+};
+
+/* Takes a slice, or a band of one, on the link's thread and without the mutex. */
+bool slice_assemble(struct link *link, const json_t *header, const void *pixels, int64_t bytes,
+                    struct error *error);
+void held_slices_free(struct held_slice *list);
+
+/* These need the client's mutex. */
+tomod_job *job_find(tomod_client *client, int64_t id);
+void job_acknowledge(tomod_job *job, int64_t slice);
+void jobs_take_event(tomod_client *client, json_t *event);
+/* Asks again for all that is not acknowledged. */
+void jobs_resume(tomod_client *client);
+
+#endif

@@ -1,0 +1,132 @@
+#include "client/lib/ring.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "client/lib/client.h"
+
+/* GPUs pin an output ring before the daemon answers. */
+#define ATTACH_TIMEOUT_MS 60000
+#define SMALLEST_OUTPUT_BYTES MIB
+
+int unix_connect(const char *path, const char *suffix, int type) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (snprintf(address.sun_path, sizeof address.sun_path, "%s%s", path, suffix) >=
+        (int)sizeof address.sun_path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    const int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
+        return fd;
+    const int reason = errno;
+    close(fd);
+    errno = reason;
+    return -1;
+}
+
+static bool may_share(const tomod_client *client) {
+    return client->socket_path && client->options.shared_memory;
+}
+
+/* Sets the ring's id if the daemon takes it. */
+static void attach(tomod_client *client, struct ring *ring, const char *use) {
+    char text[1024];
+    int fd = -1;
+    ring->connection = unix_connect(client->socket_path, RING_SOCKET_SUFFIX, SOCK_SEQPACKET);
+    if (ring->connection < 0)
+        return;
+    pthread_mutex_lock(&client->mutex);
+    ssize_t size =
+        snprintf(text, sizeof text, "{\"session\": \"%s\", \"use\": \"%s\"}", client->session, use);
+    pthread_mutex_unlock(&client->mutex);
+    struct pollfd answer = {ring->connection, POLLIN, 0};
+    if (packet_send(ring->connection, text, (size_t)size, ring->segment.fd) == size &&
+        TEMP_FAILURE_RETRY(poll(&answer, 1, ATTACH_TIMEOUT_MS)) == 1 &&
+        (size = packet_receive(ring->connection, text, sizeof text, &fd)) > 0) {
+        json_t *reply = json_loadb(text, (size_t)size, 0, NULL);
+        ring->id = message_integer(reply, "ring");
+        json_decref(reply);
+    }
+    if (fd >= 0)
+        close(fd);
+    if (!ring->id) {
+        packet_send(ring->connection, "{}", 2, -1);
+        close(ring->connection);
+    }
+}
+
+void ring_close(struct ring *ring) {
+    if (ring->id) {
+        /* Closing without a word would tell the daemon that this process died. */
+        packet_send(ring->connection, "{}", 2, -1);
+        close(ring->connection);
+    }
+    segment_close(&ring->segment);
+    *ring = (struct ring){0};
+}
+
+bool ring_prepare_input(tomod_client *client, struct error *error) {
+    struct ring ring = {0};
+    struct extents space;
+    bool ok = true;
+    pthread_mutex_lock(&client->input_mutex);
+    if (!client->input.segment.base) {
+        ok = segment_create(&ring.segment, "tomod-input", client->options.input_ring_bytes, error) &&
+             (extents_init(&space, (struct range){0, ring.segment.bytes}, CREDIT_CHUNKS) ||
+              fail(error, STATUS_NO_MEMORY, "out of memory"));
+        if (ok && may_share(client))
+            attach(client, &ring, "input");
+        pthread_mutex_lock(&client->mutex);
+        if (ok) {
+            client->input = ring;
+            client->input_space = space;
+        }
+        pthread_mutex_unlock(&client->mutex);
+    }
+    pthread_mutex_unlock(&client->input_mutex);
+    if (!ok)
+        ring_close(&ring);
+    return ok;
+}
+
+static struct ring *find_or_make(tomod_client *client, int64_t bytes) {
+    struct ring *const end = client->outputs + COUNT_OF(client->outputs), *unused = NULL;
+    struct error ignored;
+    for (struct ring *ring = client->outputs; ring < end; ring++)
+        if (!ring->borrowed && ring->segment.bytes >= bytes)
+            return ring;
+    /* The idle ones are all too small, and the new one will serve in their place. */
+    for (struct ring *ring = client->outputs; ring < end; ring++)
+        if (!ring->borrowed) {
+            ring_close(ring);
+            unused = ring;
+        }
+    if (unused &&
+        segment_create(&unused->segment, "tomod-output", max64(bytes, SMALLEST_OUTPUT_BYTES), &ignored) &&
+        segment_populate(&unused->segment, &ignored))
+        attach(client, unused, "output");
+    if (unused && !unused->id)
+        ring_close(unused);
+    return unused && unused->id ? unused : NULL;
+}
+
+struct ring *ring_borrow(tomod_client *client, int64_t bytes) {
+    pthread_mutex_lock(&client->output_mutex);
+    struct ring *ring = may_share(client) ? find_or_make(client, bytes) : NULL;
+    if (ring)
+        ring->borrowed = true;
+    pthread_mutex_unlock(&client->output_mutex);
+    return ring;
+}
+
+void ring_return(tomod_client *client, struct ring *ring) {
+    pthread_mutex_lock(&client->output_mutex);
+    if (ring)
+        ring->borrowed = false;
+    pthread_mutex_unlock(&client->output_mutex);
+}

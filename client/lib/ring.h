@@ -1,0 +1,31 @@
+/* The client's rings: memory that it shares with a daemon on the same host. */
+#ifndef CLIENT_LIB_RING_H
+#define CLIENT_LIB_RING_H
+
+#include "proto/segment.h"
+
+struct tomod_client;
+
+/* Starts zeroed. */
+struct ring {
+    struct segment segment;
+    int64_t id;     /* 0 if the daemon does not have it */
+    int connection; /* open while it has an id */
+    bool borrowed;
+};
+
+/* None of these may be called with the client's mutex. */
+
+/* Makes the input ring if there is none yet. It is shared if it can be; otherwise its chunks go by socket. */
+bool ring_prepare_input(struct tomod_client *client, struct error *error);
+
+/* An output ring of at least `bytes`, for one job. NULL if none can be had: slices then come by socket. */
+struct ring *ring_borrow(struct tomod_client *client, int64_t bytes);
+/* Accepts NULL. */
+void ring_return(struct tomod_client *client, struct ring *ring);
+void ring_close(struct ring *ring);
+
+/* A descriptor connected to the Unix socket at path + suffix, or -1 with errno set. */
+int unix_connect(const char *path, const char *suffix, int type);
+
+#endif

@@ -1,0 +1,184 @@
+#include "client/lib/scan.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/parcel.h"
+#include "proto/pixels.h"
+#include "proto/settings.h"
+
+bool add_numbers(json_t *request, const char *name, const double *numbers, int64_t count,
+                 struct error *error) {
+    json_t *array = json_array();
+    if (json_object_set_new(request, name, array) != 0)
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    for (int64_t i = 0; i < count; i++)
+        if (json_array_append_new(array, json_real(numbers[i])) != 0)
+            return fail(error, STATUS_INVALID, "%s[%" PRId64 "] is %g", name, i, numbers[i]);
+    return true;
+}
+
+bool scan_is_sound(const tomod_scan *scan, struct error *error) {
+    if (scan->failure.status != STATUS_OK)
+        *error = scan->failure;
+    return scan->failure.status == STATUS_OK && client_is_sound(scan->client, error);
+}
+
+void scans_take_event(tomod_client *client, const json_t *event) {
+    for (tomod_scan *scan = client->scans; scan; scan = scan->next)
+        if (scan->id == message_integer(event, "scan") && message_is(event, "window"))
+            scan->end_row = message_integer(event, "end_row");
+        else if (scan->id == message_integer(event, "scan") && message_is(event, "scan_aborted"))
+            message_to_error(event, &scan->failure);
+}
+
+static void enlist(void *context, const json_t *reply) {
+    tomod_scan *scan = context;
+    const bool opened_here = json_object_get(reply, "evicted");
+    scan->id = message_integer(reply, "scan");
+    scan->shape =
+        (tomod_scan_shape){TOMOD_SCAN_SHAPE_INIT,
+                           .frames = message_integer(reply, "frames"),
+                           .rows = message_integer(reply, "rows"),
+                           .columns = message_integer(reply, "columns"),
+                           .type = (tomod_type)pixel_type_from_name(message_text(reply, "pixel_type")),
+                           .flats = message_integer(reply, "flats"),
+                           .darks = message_integer(reply, "darks")};
+    scan->window_rows = message_integer(reply, "end_row") - message_integer(reply, "first_row");
+    scan->end_row = opened_here ? message_integer(reply, "end_row") : scan->shape.rows;
+    scan->next = scan->client->scans;
+    scan->client->scans = scan;
+}
+
+/* Takes over the request. */
+static bool make_handle(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
+    tomod_scan *scan = calloc(1, sizeof *scan);
+    if (!scan) {
+        json_decref(request);
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    }
+    scan->client = client;
+    if (client_call(client, request, NULL, enlist, scan, error)) {
+        *out = scan;
+        return true;
+    }
+    free(scan);
+    return false;
+}
+
+/* The scan's own options are fields of the request; all other names are taken for settings. */
+static bool add_options(json_t *request, const tomod_options *options, struct error *error) {
+    json_t *settings = json_object(), *value;
+    const char *name;
+    json_object_set_new(request, "settings", settings);
+    json_object_foreach(options ? options->values : NULL, name, value) {
+        if (strcmp(name, "metadata") == 0) {
+            const char *text = json_string_value(value);
+            if (json_object_set_new(request, name, text ? json_loads(text, 0, NULL) : NULL) != 0)
+                return fail(error, STATUS_INVALID, "metadata must be a JSON object");
+        } else {
+            const bool own = fields_find(open_scan_fields, name) && !json_object_get(request, name);
+            json_object_set_new(own ? request : settings, name, json_deep_copy(value));
+        }
+    }
+    return true;
+}
+
+tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
+                             const tomod_options *options, tomod_error *out_error) {
+    struct error error;
+    *out = NULL;
+    if (shape->size < sizeof *shape)
+        return conclude(fail(&error, STATUS_INVALID, "the shape needs TOMOD_SCAN_SHAPE_INIT"), &error,
+                        out_error);
+    if (!pixel_type_check((int)shape->type, &error))
+        return conclude(false, &error, out_error);
+    json_t *request = json_pack("{ss sI sI sI ss sI sI}", "type", "open_scan", "frames",
+                                (json_int_t)shape->frames, "rows", (json_int_t)shape->rows, "columns",
+                                (json_int_t)shape->columns, "pixel_type", pixel_type_names[shape->type],
+                                "flats", (json_int_t)shape->flats, "darks", (json_int_t)shape->darks);
+    bool ok = add_options(request, options, &error);
+    /* The daemon refuses more frames, and names the limit. */
+    if (ok && shape->angles_rad && shape->frames <= MAX_FRAMES)
+        ok = add_numbers(request, "angles_rad", shape->angles_rad, shape->frames, &error);
+    ok = ok && ring_prepare_input(client, &error) && make_handle(out, client, json_incref(request), &error);
+    json_decref(request);
+    return conclude(ok, &error, out_error);
+}
+
+tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id, const char *name,
+                             tomod_error *out_error) {
+    struct error error;
+    *out = NULL;
+    json_t *request = id ? json_pack("{ss sI}", "type", "find_scan", "scan", (json_int_t)id)
+                         : json_pack("{ss ss}", "type", "find_scan", "name", name ? name : "");
+    return conclude(make_handle(out, client, request, &error), &error, out_error);
+}
+
+void tomod_scan_close(tomod_scan *scan) {
+    if (!scan)
+        return;
+    tomod_client *client = scan->client;
+    tomod_scan_flush(scan, -1, NULL);
+    pthread_mutex_lock(&client->mutex);
+    parcels_forget_scan(scan);
+    tomod_scan **at = &client->scans;
+    while (*at != scan)
+        at = &(*at)->next;
+    *at = scan->next;
+    pthread_mutex_unlock(&client->mutex);
+    free(scan);
+}
+
+int64_t tomod_scan_id(const tomod_scan *scan) {
+    return scan->id;
+}
+
+const tomod_scan_shape *tomod_scan_get_shape(const tomod_scan *scan) {
+    return &scan->shape;
+}
+
+int64_t tomod_scan_window_rows(const tomod_scan *scan) {
+    return scan->window_rows;
+}
+
+/* Takes over `members`, which is NULL if they could not be made. */
+static tomod_status ask(tomod_scan *scan, const char *type, json_t *members, tomod_error *out_error) {
+    struct error error;
+    json_object_set_new(members, "type", json_string(type));
+    json_object_set_new(members, "scan", json_integer(scan->id));
+    return conclude(client_call(scan->client, members, NULL, NULL, NULL, &error), &error, out_error);
+}
+
+tomod_status tomod_scan_end(tomod_scan *scan, int timeout_ms, tomod_error *out_error) {
+    const tomod_status flushed = tomod_scan_flush(scan, timeout_ms, out_error);
+    return flushed == TOMOD_OK ? ask(scan, "end_scan", json_object(), out_error) : flushed;
+}
+
+static tomod_status set_for_each_frame(tomod_scan *scan, const char *type, const char *name,
+                                       const double *numbers, tomod_error *out_error) {
+    struct error error;
+    json_t *members = json_object();
+    if (add_numbers(members, name, numbers, scan->shape.frames, &error))
+        return ask(scan, type, members, out_error);
+    json_decref(members);
+    return conclude(false, &error, out_error);
+}
+
+tomod_status tomod_scan_set_angles(tomod_scan *scan, const double *angles_rad, tomod_error *out_error) {
+    return set_for_each_frame(scan, "set_angles", "angles_rad", angles_rad, out_error);
+}
+
+tomod_status tomod_scan_set_shifts(tomod_scan *scan, const double *shifts_columns, tomod_error *out_error) {
+    return set_for_each_frame(scan, "set_shifts", "shifts_columns", shifts_columns, out_error);
+}
+
+tomod_status tomod_scan_abort(tomod_scan *scan, const char *reason, tomod_error *out_error) {
+    return ask(scan, "abort_scan", reason ? json_pack("{ss}", "reason", reason) : json_object(), out_error);
+}
+
+tomod_status tomod_scan_delete(tomod_scan *scan, tomod_error *out_error) {
+    return ask(scan, "delete_scan", json_object(), out_error);
+}

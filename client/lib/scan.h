@@ -1,0 +1,26 @@
+/* A handle on one of the daemon's scans. */
+#ifndef CLIENT_LIB_SCAN_H
+#define CLIENT_LIB_SCAN_H
+
+#include "client/lib/client.h"
+
+struct tomod_scan {
+    struct tomod_scan *next;
+    tomod_client *client;
+    int64_t id;
+    tomod_scan_shape shape;
+    int64_t window_rows;
+    int64_t end_row; /* rows from here on must wait; only the scan's opener hears the window move */
+    int64_t parcels_sent;
+    struct error failure; /* the first refusal of a chunk, or why the scan was aborted */
+};
+
+/* Adds an array to a request. Fails if a number is not finite. */
+bool add_numbers(json_t *request, const char *name, const double *numbers, int64_t count,
+                 struct error *error);
+
+/* These need the client's mutex. */
+bool scan_is_sound(const tomod_scan *scan, struct error *error);
+void scans_take_event(tomod_client *client, const json_t *event);
+
+#endif

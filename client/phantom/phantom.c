@@ -1,0 +1,124 @@
+#include "client/phantom/phantom.h"
+
+#include <math.h>
+
+#include "proto/basics.h"
+
+#define STRETCH 256
+
+/* Lengths are in half the detector's width; along z, in half its height. Densities add up. */
+static const struct ellipsoid {
+    double density, x, y, z, a, b, c, turn_deg;
+} ellipsoids[] = {
+    {1.00, 0.03, -0.02, 0.00, 0.78, 0.88, 1.30, 12},   {-0.60, 0.02, -0.01, 0.00, 0.71, 0.80, 1.20, 12},
+    {0.30, -0.28, 0.27, 0.10, 0.16, 0.34, 0.90, -25},  {-0.25, 0.30, 0.12, -0.10, 0.13, 0.30, 0.80, 20},
+    {0.60, 0.12, 0.55, 0.00, 0.07, 0.07, 0.70, 0},     {0.15, -0.05, -0.25, 0.20, 0.22, 0.12, 0.75, 35},
+    {0.50, -0.25, -0.55, 0.00, 0.05, 0.05, 1.00, 0},   {0.50, -0.08, -0.59, 0.00, 0.035, 0.035, 1.00, 0},
+    {0.50, 0.05, -0.60, 0.00, 0.022, 0.022, 1.00, 0},  {0.50, 0.15, -0.59, 0.00, 0.012, 0.012, 1.00, 0},
+    {-0.40, 0.42, -0.38, -0.30, 0.08, 0.05, 0.60, 50},
+};
+
+/* The ellipse that a row's slice cuts from an ellipsoid, in columns and attenuation per voxel. */
+static bool cut(const struct phantom *phantom, size_t index, int64_t row, struct ellipsoid *ellipse) {
+    const struct ellipsoid *whole = &ellipsoids[index];
+    const double half = (double)phantom->columns / 2;
+    const double along = ((double)(2 * row + 1) / (double)phantom->rows - 1 - whole->z) / whole->c;
+    const double shrink = sqrt(fmax(0, 1 - along * along)) * half;
+    *ellipse = (struct ellipsoid){1.5 * whole->density / half,
+                                  whole->x * half,
+                                  whole->y * half,
+                                  0,
+                                  whole->a * shrink,
+                                  whole->b * shrink,
+                                  0,
+                                  whole->turn_deg};
+    return shrink > 0;
+}
+
+double phantom_value(const struct phantom *phantom, double x, double y, int64_t row) {
+    double value = 0;
+    struct ellipsoid e;
+    for (size_t i = 0; i < COUNT_OF(ellipsoids); i++) {
+        if (!cut(phantom, i, row, &e))
+            continue;
+        const double c = cos(e.turn_deg * M_PI / 180), s = sin(e.turn_deg * M_PI / 180);
+        const double u = ((x - e.x) * c + (y - e.y) * s) / e.a, v = ((y - e.y) * c - (x - e.x) * s) / e.b;
+        value += u * u + v * v <= 1 ? e.density : 0;
+    }
+    return value;
+}
+
+/* Nearly normal, with unit variance: the sum of four bytes of a hash. */
+static float noise_at(uint32_t seed, uint32_t column) {
+    uint32_t bits = (seed + column) * 0x9E3779B1U;
+    bits = (bits ^ bits >> 16) * 0x85EBCA6BU;
+    bits = (bits ^ bits >> 13) * 0xC2B2AE35U;
+    bits ^= bits >> 16;
+    return (float)((int)((bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)) - 510) /
+           147.8F;
+}
+
+/* Turns a stretch of transmissions into counts. */
+static void expose(const struct phantom *phantom, const float *transmission, int first, int count,
+                   int64_t row, uint64_t seed, uint16_t *counts) {
+    const uint32_t line_seed =
+        (uint32_t)((seed * 0x2545F4914F6CDD1DU + (uint64_t)row) * 0x9E3779B97F4A7C15U >> 32);
+    const float noise = (float)phantom->noise, per_column = 2 / (float)phantom->columns;
+    for (int k = 0; k < count; k++) {
+        const float across = (float)(first + k) * per_column - 1;
+        const float photons = PHANTOM_WHITE * (1 - 0.2F * across * across) * transmission[k];
+        const float value =
+            PHANTOM_DARK + photons + noise * sqrtf(photons + 4) * noise_at(line_seed, (uint32_t)(first + k));
+        counts[first + k] = (uint16_t)(int)(value < 0 ? 0 : value > 65535 ? 65535 : value + 0.5F);
+    }
+}
+
+void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t row, uint64_t seed,
+                        uint16_t *counts) {
+    struct {
+        float middle, radius_squared, gain;
+    } shadows[COUNT_OF(ellipsoids)];
+    size_t shadow_count = 0;
+    struct ellipsoid e;
+    for (size_t i = 0; i < COUNT_OF(ellipsoids); i++) {
+        if (!cut(phantom, i, row, &e))
+            continue;
+        const double turn = angle_rad - e.turn_deg * M_PI / 180;
+        const double radius_squared = pow(e.a * cos(turn), 2) + pow(e.b * sin(turn), 2);
+        shadows[shadow_count].middle = (float)(phantom->center + e.x * cos(angle_rad) + e.y * sin(angle_rad));
+        shadows[shadow_count].radius_squared = (float)radius_squared;
+        shadows[shadow_count++].gain = (float)(2 * e.density * e.a * e.b / radius_squared);
+    }
+    for (int first = 0; first < phantom->columns; first += STRETCH) {
+        const int count = (int)min64(STRETCH, phantom->columns - first);
+        float line[STRETCH] = {0};
+        for (size_t i = 0; i < shadow_count; i++) {
+            const float start = (float)first - shadows[i].middle,
+                        nearest = fmaxf(0, fmaxf(start, -start - STRETCH));
+            for (int k = 0; k < STRETCH && nearest * nearest < shadows[i].radius_squared; k++) {
+                const float inside = shadows[i].radius_squared - (start + (float)k) * (start + (float)k);
+                line[k] += shadows[i].gain * sqrtf(inside > 0 ? inside : 0);
+            }
+        }
+        for (int k = 0; k < count; k++)
+            line[k] = expf(-line[k]);
+        expose(phantom, line, first, count, row, seed, counts);
+    }
+}
+
+static void expose_evenly(const struct phantom *phantom, float transmission, int64_t row, uint64_t seed,
+                          uint16_t *counts) {
+    float line[STRETCH];
+    for (int k = 0; k < STRETCH; k++)
+        line[k] = transmission;
+    for (int first = 0; first < phantom->columns; first += STRETCH)
+        expose(phantom, line, first, (int)min64(STRETCH, phantom->columns - first), row, seed, counts);
+}
+
+void phantom_flat(const struct phantom *phantom, int64_t row, uint64_t seed, uint16_t *counts) {
+    expose_evenly(phantom, 1, row, ~seed, counts);
+}
+
+void phantom_dark(const struct phantom *phantom, int64_t row, uint64_t seed, uint16_t *counts) {
+    expose_evenly(phantom, 0, row, ~seed / 2, counts);
+}

@@ -1,0 +1,54 @@
+/* What tomoctl's commands share: their command lines, their connection, and how they end. */
+#ifndef CLIENT_TOMOCTL_COMMAND_H
+#define CLIENT_TOMOCTL_COMMAND_H
+
+#include <limits.h>
+#include <stdlib.h>
+#include <tomod.h>
+
+#include "proto/flags.h"
+
+enum { EXIT_USAGE = 2, KEEP_GOING = -1 };
+
+struct command {
+    const char *name, *synopsis, *summary;
+    int (*run)(const struct command *command, int argc, char **argv);
+};
+extern const struct command recon_command, phantom_command, status_command;
+
+/* Parses the flags and checks the number of operands. Returns KEEP_GOING, or the exit status after printing
+ * the help or the mistake. Call flags_free in either case. */
+int command_parse(const struct command *command, struct command_line *line, int operands, int argc,
+                  char **argv);
+/* Both print the reason, and return the exit status. */
+int command_misused(const struct command *command, const char *reason);
+int command_result(bool ok, const struct error *error);
+
+/* Prints a line on standard error, made printable. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* From now on SIGINT, SIGTERM and SIGHUP only make command_goes_on fail, so that the command can tidy up. */
+void command_catch_signals(void);
+bool command_goes_on(struct error *error);
+
+/* The flags that say how to reach the daemon. */
+struct server_options {
+    char server[512];
+    int64_t connections;
+    double timeout_s;
+};
+extern const struct field server_fields[];
+
+/* `options` may be NULL; it gets the flags' values. */
+bool command_connect(tomod_client **out, const struct server_options *server, tomod_options *options,
+                     struct error *error);
+
+/* Copies flags that were typed, or other JSON of texts and numbers, into the library's options. */
+bool options_add(tomod_options *options, json_t *values, struct error *error);
+
+/* Makes a library call in a function that has an `error`: LIBRARY(tomod_scan_end, scan, 1000). */
+#define LIBRARY(function, ...) library_ok(function(__VA_ARGS__, library_error()), error)
+tomod_error *library_error(void);
+bool library_ok(tomod_status status, struct error *error);
+
+#endif

@@ -1,0 +1,19 @@
+/* Writes a job's slices to a sink on several threads, each straight from where the library lends it. */
+#ifndef CLIENT_TOMOCTL_DOWNLOAD_H
+#define CLIENT_TOMOCTL_DOWNLOAD_H
+
+#include "client/formats/sink.h"
+#include "client/tomoctl/command.h"
+#include "client/tomoctl/crew.h"
+
+/* Joins the crew, which may be at work already, and finishes it. Shows progress, and publishes the output. */
+bool download_job(tomod_job *job, struct sink *sink, struct crew *crew, struct error *error);
+
+/* Waits for the job to start, for as long as the crew goes on. */
+bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_info **info,
+                             struct error *error);
+
+/* Prints the report's warnings and, unless `quiet`, a line on what was written. */
+void download_summarise(const struct sink *sink, double seconds, bool quiet);
+
+#endif

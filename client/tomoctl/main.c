@@ -1,0 +1,36 @@
+/* tomoctl: finds the command and runs it. */
+#include <string.h>
+
+#include "client/tomoctl/command.h"
+
+static const struct command *const commands[] = {
+    &recon_command,
+    &phantom_command,
+    &status_command,
+};
+
+static void print_help(FILE *out) {
+    fputs("Usage: tomoctl COMMAND [OPTION]...\n\nCommands:\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n`tomoctl COMMAND --help` lists a command's options.\n", out);
+}
+
+int main(int argc, char **argv) {
+    const char *word = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(word, commands[i]->name) == 0)
+            return commands[i]->run(commands[i], argc - 1, argv + 1);
+    if (strcmp(word, "--version") == 0) {
+        puts("tomoctl " TOMOD_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (word[0])
+        say("unknown command '%s'", word);
+    print_help(stderr);
+    return EXIT_USAGE;
+}
