@@ -1,0 +1,62 @@
+import os
+
+import pytest
+
+from support.daemon import Daemon
+from support.programs import has_device
+
+os.environ.pop("TOMOD_SERVER", None)
+# Tests share a few cores, where threads that spin while they wait only hold each other up.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_device("cuda"):
+        pytest.skip("no CUDA GPU")
+
+
+@pytest.fixture
+def start_daemon():
+    """Starts daemons of the test's own."""
+    daemons = []
+
+    def start(*flags, **options):
+        daemons.append(Daemon(*flags, **options))
+        return daemons[-1]
+
+    yield start
+    for daemon in daemons:
+        daemon.stop()
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    """A daemon on the host's cores, shared between tests."""
+    shared = Daemon(memory="768MiB")
+    yield shared
+    shared.stop()
+
+
+@pytest.fixture(scope="session")
+def gpu_daemon():
+    shared = Daemon("--gpu-memory", "4GiB", devices="cuda:0", memory="1GiB")
+    yield shared
+    shared.stop()
+
+
+@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def each_daemon(request):
+    """Runs the test on the host's cores, and on a GPU where there is one."""
+    return request.getfixturevalue("daemon" if request.param == "host" else "gpu_daemon")
+
+
+@pytest.fixture
+def client(daemon):
+    with daemon.client() as connected:
+        yield connected
+
+
+@pytest.fixture
+def each_client(each_daemon):
+    with each_daemon.client() as connected:
+        yield connected

@@ -1,0 +1,5 @@
+foreach(kind ${device_kinds})
+  add_c_test(kernels-${kind} test_kernels.c heat device_${kind})
+  add_executable(bench-kernels-${kind} bench_kernels.c)
+  target_link_libraries(bench-kernels-${kind} PRIVATE heat device_${kind})
+endforeach()

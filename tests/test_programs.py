@@ -1,0 +1,23 @@
+"""Runs the tests that are written in C."""
+
+import subprocess
+
+import pytest
+
+from support.programs import BIN
+
+SKIPPED = 77
+
+
+def marks_of(name):
+    return [pytest.mark.gpu] if name.endswith("-cuda") else []
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(path.name, marks=marks_of(path.name)) for path in sorted(BIN.glob("test-*"))]
+)
+def test_program(name):
+    done = subprocess.run([BIN / name], capture_output=True, text=True, errors="replace")
+    if done.returncode == SKIPPED:
+        pytest.skip(done.stdout.strip())
+    assert done.returncode == 0, done.stdout + done.stderr
