@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "proto/pixels.h"
 
@@ -19,6 +20,18 @@ static bool close_range(struct range *range, int64_t count, const char *name, co
 
 static bool check_settings(const struct settings *settings, const struct scan_shape *scan,
                            struct error *error) {
+    const char *pending = settings->center_slope != 0                                 ? "center_slope"
+                          : settings->columns.first > 0 || settings->columns.end >= 0 ? "columns"
+                          : settings->bin > 1                                         ? "bin"
+                          : strcmp(settings->roi, "all") != 0                         ? "roi"
+                          : settings->flats_before >= 0                               ? "flats_before"
+                          : !isnan(settings->zingers)                                 ? "zingers"
+                          : !isnan(settings->delta_beta)                              ? "delta_beta"
+                          : strcmp(settings->beam_hardening, "none") != 0             ? "beam_hardening"
+                          : settings->rings != RINGS_NONE                             ? "rings"
+                                                                                      : NULL;
+    if (pending)
+        return fail(error, STATUS_UNSUPPORTED, "the setting %s is not available yet", pending);
     if (range_count(settings->frames) > MAX_JOB_FRAMES)
         return fail(error, STATUS_LIMIT, "a job takes at most %d frames, not %" PRId64 ": set frames",
                     MAX_JOB_FRAMES, range_count(settings->frames));

@@ -7,6 +7,7 @@
 
 enum { ROTATION_CW, ROTATION_CCW };
 enum { VALUES_COUNTS, VALUES_TRANSMISSION, VALUES_ATTENUATION };
+enum { RINGS_NONE, RINGS_VO, RINGS_SORTING, RINGS_WAVELET };
 enum {
     FILTER_RAMP,
     FILTER_SHEPP_LOGAN,
@@ -25,16 +26,30 @@ enum { PRECISION_MIXED, PRECISION_SINGLE };
 enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 
 #define MAX_KERNEL_NAME 23
+#define MAX_ROI_TEXT 31
+#define MAX_POLYNOMIAL_TEXT 159
+#define MAX_BIN 32
+#define MAX_RING_WINDOW 255
+#define MAX_WAVELET_LEVELS 10
 
 struct settings {
-    double center;
+    double center, center_slope, center_row;
     struct range center_rows;
-    struct range rows, frames;
-    int64_t size;
+    struct range rows, columns, frames;
+    int64_t bin, size;
+    char roi[MAX_ROI_TEXT + 1];
     int rotation;
 
     int values;
     double white;
+    int64_t flats_before;
+
+    double zingers;
+    double delta_beta, energy, distance; /* keV and metres */
+    char beam_hardening[MAX_POLYNOMIAL_TEXT + 1];
+    int rings;
+    int64_t rings_size, rings_large_size, rings_levels;
+    double rings_snr, rings_sigma;
 
     int filter, padding, mask, weighting;
     int interpolation, precision;
