@@ -40,8 +40,8 @@ def grid(size):
     return np.meshgrid(np.arange(size) - (size - 1) / 2, (size - 1) / 2 - np.arange(size))
 
 
-def fbp(sinogram, angles_rad, center, padding="edge", mask=True):
-    """Ramp-filtered back-projection of an even half turn."""
+def fbp(sinogram, angles_rad, center, padding="edge", mask=True, window=np.ones_like):
+    """Filtered back-projection of an even half turn. The window takes shares of Nyquist's frequency."""
     columns = sinogram.shape[1]
     length = max(64, 1 << (2 * columns - 1).bit_length())
     left = (length - columns) // 2
@@ -49,7 +49,9 @@ def fbp(sinogram, angles_rad, center, padding="edge", mask=True):
     padded = np.pad(sinogram.astype(np.float64), ((0, 0), (left, length - columns - left)), mode)
     n = np.minimum(np.arange(length), length - np.arange(length))
     taps = np.where(n % 2, -1 / (np.pi * np.maximum(n, 1)) ** 2, 0.25 * (n == 0))
-    filtered = np.fft.irfft(np.fft.rfft(padded) * np.fft.rfft(taps).real)
+    filtered = np.fft.irfft(
+        np.fft.rfft(padded) * np.fft.rfft(taps).real * window(2 * np.fft.rfftfreq(length))
+    )
     x, y = grid(columns)
     total = sum(
         np.interp(left + center + x * np.cos(angle) + y * np.sin(angle), np.arange(length), row)

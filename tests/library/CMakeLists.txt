@@ -1,0 +1,1 @@
+add_c_test(library test_library.c libtomod m)
