@@ -1,10 +1,14 @@
 pkg_check_modules(libconfig REQUIRED IMPORTED_TARGET libconfig)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 add_library(scheduler STATIC scheduler.c)
 target_link_libraries(scheduler PUBLIC proto)
 
 add_library(
   server STATIC
+  ../proto/keys.c
+  access.c
+  activation.c
   client.c
   config.c
   copier.c
@@ -12,6 +16,7 @@ add_library(
   devices.c
   dispatch.c
   door.c
+  drain.c
   ingest.c
   job.c
   job_events.c
@@ -25,11 +30,12 @@ add_library(
   scan_memory.c
   scan_requests.c
   server.c
+  service.c
   session_requests.c
   stack.c
   status.c
   worker.c)
-target_link_libraries(server PUBLIC recipe scheduler PkgConfig::libconfig PkgConfig::zmq)
+target_link_libraries(server PUBLIC recipe scheduler PkgConfig::libconfig PkgConfig::systemd PkgConfig::zmq)
 
 add_executable(tomod main.c)
 target_link_libraries(tomod PRIVATE server)

@@ -10,7 +10,8 @@
 /* A client that lets this much of replies pile up is not reading them. */
 #define MOST_UNREAD_BYTES (64 * MIB)
 
-struct client *client_create(struct server *server, const char *name, double timeout_s, struct error *error) {
+struct client *client_create(struct server *server, const char *name, const char *key, double timeout_s,
+                             struct error *error) {
     int64_t count = 0;
     for (const struct client *other = server->clients; other; other = other->next)
         count += !other->dropped;
@@ -28,6 +29,8 @@ struct client *client_create(struct server *server, const char *name, double tim
     for (size_t i = 0; i < sizeof secret; i++)
         snprintf(client->token + 2 * i, 3, "%02x", secret[i]);
     snprintf(client->name, sizeof client->name, "%s", name);
+    snprintf(client->key, sizeof client->key, "%s", key);
+    client->rights = access_rights(&server->config, key);
     client->heard_at = server->now;
     client->timeout_s = isnan(timeout_s) ? server->config.client_timeout_s : timeout_s;
     LIST_APPEND(server->clients, client);
@@ -80,6 +83,21 @@ void client_drop(struct server *server, struct client *client, const struct erro
     for (struct scan *scan = server->scans; scan; scan = scan->next)
         if (scan->producer == client)
             scan_lose_producer(server, scan);
+}
+
+void clients_review_rights(struct server *server) {
+    for (struct client *client = server->clients; client; client = client->next) {
+        const enum rights rights = access_rights(&server->config, client->key);
+        if (rights < client->rights && !client->dropped) {
+            struct error reason;
+            error_set(&reason, STATUS_DENIED, "the client's key %s",
+                      rights == RIGHTS_NONE ? "was revoked" : "was made read-only");
+            log_line(LOG_NOTICE, "dropping client %" PRId64 " '%s': %s", client->id, client->name,
+                     reason.text);
+            client_drop(server, client, &reason);
+        }
+        client->rights = rights;
+    }
 }
 
 static bool is_healthy(const struct server *server, const struct client *client, struct error *error) {

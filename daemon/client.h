@@ -3,6 +3,7 @@
 #ifndef DAEMON_CLIENT_H
 #define DAEMON_CLIENT_H
 
+#include "daemon/access.h"
 #include "daemon/server.h"
 
 struct client {
@@ -10,6 +11,8 @@ struct client {
     int64_t id;
     char token[SESSION_TOKEN_LENGTH + 1];
     char name[MAX_NAME_BYTES + 1];
+    char key[KEY_LENGTH + 1]; /* that all its connections must show; empty if they need none */
+    enum rights rights;
     struct link links[MAX_LINKS]; /* the first is for control */
     double heard_at, timeout_s;
     struct account account;
@@ -18,7 +21,8 @@ struct client {
     bool dropped;                /* it is only waiting to be freed */
 };
 
-struct client *client_create(struct server *server, const char *name, double timeout_s, struct error *error);
+struct client *client_create(struct server *server, const char *name, const char *key, double timeout_s,
+                             struct error *error);
 /* NULL if no live client has that connection or token. */
 struct client *client_by_route(struct server *server, const struct route *route, struct link **link);
 struct client *client_by_token(struct server *server, const char *token);
@@ -30,6 +34,8 @@ struct link *client_data_link(struct client *client);
 /* Tells the client why, and lets go of its jobs and rings. */
 void client_drop(struct server *server, struct client *client, const struct error *reason);
 
+/* After a reload: drops the clients whose keys may do less than before. */
+void clients_review_rights(struct server *server);
 void clients_advance(struct server *server);
 void clients_flush(struct server *server);
 bool clients_have_mail(const struct server *server);

@@ -1,17 +1,29 @@
 #include "daemon/config.h"
 
+#include <fcntl.h>
 #include <libconfig.h>
 #include <libgen.h>
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/log.h"
+
+#define MAX_FILE_BYTES MIB
+
 #define AT(member) offsetof(struct config, member)
 const struct field config_fields[] = {
     {"listen", FIELD_ARRAY, AT(listen), "none",
      .help = "An endpoint, ipc://PATH or tcp://ADDRESS:PORT; may be repeated [ipc://" DEFAULT_SOCKET "]"},
+    {"key_file", FIELD_TEXT, AT(key_file), "", .max = MAX_PATH_BYTES,
+     .help = "The daemon's key, from `tomoctl keygen`; with it, TCP takes only the keys listed"},
+    {"client_keys", FIELD_ARRAY, AT(client_keys), "none",
+     .help = "The public key of a client that may do everything; may be repeated"},
+    {"read_only_keys", FIELD_ARRAY, AT(read_only_keys), "none",
+     .help = "The public key of a client that may only look, and run jobs on held scans; may be repeated"},
     {"insecure", FIELD_BOOL, AT(insecure), "false", .help = "Allow TCP beyond loopback without keys"},
     {"devices", FIELD_TEXT, AT(devices), "auto", .max = 2047,
      .help = "auto, cuda, or a list such as cuda:0,cuda:GPU-UUID,host"},
@@ -34,6 +46,10 @@ const struct field config_fields[] = {
      .help = "Seconds without progress after which a worker is replaced"},
     {"scan_idle_s", FIELD_REAL, AT(scan_idle_s), "600", 0.01, 1e7,
      .help = "Seconds without a chunk after which an open scan ends, unless it states its own"},
+    {"stop_timeout_s", FIELD_REAL, AT(stop_timeout_s), "30", 0, 86400,
+     .help = "Seconds that jobs have to finish after SIGTERM"},
+    {"outage_timeout_s", FIELD_REAL, AT(outage_timeout_s), "900", 0.5, 1e7,
+     .help = "Seconds without any working device after which the daemon fails"},
     {"max_clients", FIELD_INTEGER, AT(max_clients), "256", 1, 4096, .help = "Clients at once"},
     {"max_scans", FIELD_INTEGER, AT(max_scans), "1024", 1, 65536, .help = "Scans at once"},
     {"max_jobs", FIELD_INTEGER, AT(max_jobs), "256", 1, 4096, .help = "Open jobs of one client"},
@@ -41,6 +57,25 @@ const struct field config_fields[] = {
      .help = "Where the worker programs are, if not beside tomod"},
     {0},
 };
+
+/* The keys that a reload changes. */
+static const char *const live_keys[] = {
+    "client_keys", "read_only_keys", "ring_limit",       "client_timeout_s", "worker_timeout_s",
+    "scan_idle_s", "stop_timeout_s", "outage_timeout_s", "max_clients",      "max_jobs"};
+
+bool config_lists(const json_t *list, const char *text) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (strcmp(json_string_value(json_array_get(list, i)), text) == 0)
+            return true;
+    return false;
+}
+
+static bool check_keys(const json_t *keys, const char *name, struct error *error) {
+    for (size_t i = 0; i < json_array_size(keys); i++)
+        if (!key_check(json_string_value(json_array_get(keys, i)), name, error))
+            return false;
+    return true;
+}
 
 static bool parse_heat_shapes(struct config *config, struct error *error) {
     struct worker_setup *setup = &config->setup;
@@ -59,6 +94,11 @@ static bool parse_heat_shapes(struct config *config, struct error *error) {
         setup->shapes[i].frames = frames;
     }
     return true;
+}
+
+static bool check_lists(struct config *config, struct error *error) {
+    return parse_heat_shapes(config, error) && check_keys(config->client_keys, "client_keys", error) &&
+           check_keys(config->read_only_keys, "read_only_keys", error);
 }
 
 /* NULL if the setting has a type that no field takes. */
@@ -93,43 +133,99 @@ static json_t *texts_to_json(const config_setting_t *setting) {
     return texts;
 }
 
-static bool take_setting(struct config *config, const config_setting_t *setting, struct error *error) {
+/* libconfig wraps a number beyond 32 bits round without a word, so the text is searched for one. */
+static bool has_wrapped(const config_setting_t *setting, const char *text) {
+    const char *name = config_setting_name(setting), *at = text;
+    for (unsigned line = config_setting_source_line(setting); line > 1 && strchr(at, '\n'); line--)
+        at = strchr(at, '\n') + 1;
+    if (config_setting_type(setting) != CONFIG_TYPE_INT || !(at = strstr(at, name)))
+        return false;
+    at += strlen(name);
+    return fabs(strtod(at + strspn(at, "=: \t\r\n"), NULL)) > INT32_MAX;
+}
+
+static bool take_setting(struct config *config, const config_setting_t *setting, const char *text,
+                         struct error *error) {
     const char *name = config_setting_name(setting);
     const struct field *field = fields_find(config_fields, name);
     if (!field)
         return fail(error, STATUS_INVALID, "unknown key '%s'; `tomod --help` lists the keys", name);
-    /* libconfig wraps large numbers round without a word. */
     if (field->kind == FIELD_BYTES && config_setting_type(setting) != CONFIG_TYPE_STRING)
         return fail(error, STATUS_INVALID, "%s must be a size in quotes, such as \"2GiB\"", name);
+    if (has_wrapped(setting, text))
+        return fail(error, STATUS_INVALID, "%s is too large", name);
     json_t *value = field->kind == FIELD_ARRAY ? texts_to_json(setting) : scalar_to_json(setting);
     if (!value)
         return fail(error, STATUS_INVALID, "%s must be %s", name,
                     field->kind == FIELD_ARRAY ? "a list of texts in quotes" : "a single value");
     json_object_set_new(config->values, name, value);
-    return field_set(field, config, value, error) && parse_heat_shapes(config, error);
+    return field_set(field, config, value, error) && check_lists(config, error);
 }
 
-static bool read_file(struct config *config, const char *path, struct error *error) {
-    struct stat file;
-    if (stat(path, &file) != 0 || access(path, R_OK) != 0)
-        return fail(error, STATUS_INVALID, "%s: %m", path);
-    if (S_ISDIR(file.st_mode))
-        return fail(error, STATUS_INVALID, "%s is a folder, not a configuration file", path);
+/* libconfig would end the process over a folder, and wait for ever on a pipe. */
+static bool check_no_include(const char *path, const char *text, struct error *error) {
+    for (int number = 1; *text; number++) {
+        if (strncmp(text + strspn(text, " \t"), "@include", strlen("@include")) == 0)
+            return fail(error, STATUS_INVALID, "%s:%d: @include is not allowed: keep all keys in this file",
+                        path, number);
+        text += strcspn(text, "\n");
+        text += *text == '\n';
+    }
+    return true;
+}
+
+bool config_parse(struct config *config, const char *path, const char *text, struct error *error) {
+    *config = (struct config){.values = json_object()};
+    fields_set_defaults(config_fields, config);
+    if (!check_no_include(path, text, error))
+        return false;
     config_t parsed;
     config_init(&parsed);
-    bool ok = config_read_file(&parsed, path) ||
-              fail(error, STATUS_INVALID, "%s:%d: %s",
-                   config_error_file(&parsed) ? config_error_file(&parsed) : path, config_error_line(&parsed),
-                   config_error_text(&parsed));
+    bool ok =
+        config_read_string(&parsed, text) || fail(error, STATUS_INVALID, "%s:%d: %s", path,
+                                                  config_error_line(&parsed), config_error_text(&parsed));
     const config_setting_t *root = config_root_setting(&parsed);
     for (int i = 0; ok && i < config_setting_length(root); i++) {
         const config_setting_t *setting = config_setting_get_elem(root, (unsigned)i);
-        ok = take_setting(config, setting, error) ||
-             fail(error, STATUS_INVALID, "%s:%u: %s", config_setting_source_file(setting),
-                  config_setting_source_line(setting), error->text);
+        ok = take_setting(config, setting, text, error) ||
+             fail(error, STATUS_INVALID, "%s:%u: %s", path, config_setting_source_line(setting), error->text);
     }
     config_destroy(&parsed);
     return ok;
+}
+
+/* `text` is zeroed, with room for MAX_FILE_BYTES and one more. */
+static bool read_text(const char *path, char *text, struct error *error) {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return fail(error, STATUS_INVALID, "%s: %m", path);
+    if (!S_ISREG(file.st_mode))
+        return fail(error, STATUS_INVALID, "%s is %s, not a configuration file", path,
+                    S_ISDIR(file.st_mode) ? "a folder" : "a device, pipe or socket");
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const ssize_t size = fd < 0 ? -1 : read(fd, text, MAX_FILE_BYTES);
+    if (size < 0)
+        error_set(error, STATUS_INVALID, "%s: %m", path);
+    if (fd >= 0)
+        close(fd);
+    if (size >= 0 && file.st_size > MAX_FILE_BYTES)
+        return fail(error, STATUS_LIMIT, "%s is larger than the limit of %s", path,
+                    bytes_text(MAX_FILE_BYTES).text);
+    /* libconfig would stop at a zero byte, and take what came before for the whole file. */
+    return size >= 0 && (strlen(text) == (size_t)size || fail(error, STATUS_INVALID, "%s is not text", path));
+}
+
+static bool settle_keys(struct config *config, struct error *error) {
+    for (size_t i = 0; i < json_array_size(config->read_only_keys); i++) {
+        const char *key = json_string_value(json_array_get(config->read_only_keys, i));
+        if (config_lists(config->client_keys, key))
+            return fail(error, STATUS_INVALID, "'%s' is in both client_keys and read_only_keys", key);
+    }
+    if (config->key_file[0])
+        return key_pair_read(&config->keys, config->key_file, error);
+    return json_array_size(config->client_keys) + json_array_size(config->read_only_keys) == 0 ||
+           fail(error, STATUS_INVALID,
+                "clients' keys need the daemon's own: set key_file to a file from `tomoctl keygen`");
 }
 
 static bool settle(struct config *config, struct error *error) {
@@ -146,12 +242,6 @@ static bool settle(struct config *config, struct error *error) {
         config->copy_threads = clamp64(cores / 2, 1, 8);
     if (config->io_threads < 0)
         config->io_threads = clamp64(cores / 2, 1, 8);
-    if (json_array_size(config->listen) == 0) {
-        const char *folder = getenv("RUNTIME_DIRECTORY");
-        config->listen = json_pack("[o]", folder ? json_sprintf("ipc://%s/tomod.sock", folder)
-                                                 : json_string("ipc://" DEFAULT_SOCKET));
-        json_object_set_new(config->values, "listen", config->listen);
-    }
     char program[MAX_PATH_BYTES + 1] = "";
     if (!config->worker_directory[0] && readlink("/proc/self/exe", program, MAX_PATH_BYTES) > 0)
         snprintf(config->worker_directory, sizeof config->worker_directory, "%s", dirname(program));
@@ -162,13 +252,44 @@ static bool settle(struct config *config, struct error *error) {
 }
 
 bool config_load(struct config *config, const char *path, json_t *flags, struct error *error) {
-    *config = (struct config){.values = json_object()};
-    fields_set_defaults(config_fields, config);
-    if (path[0] && !read_file(config, path, error))
+    char *text = allocate(MAX_FILE_BYTES + 1);
+    config->values = NULL;
+    const bool parsed = (!path[0] || read_text(path, text, error)) && config_parse(config, path, text, error);
+    free(text);
+    if (!parsed)
         return false;
     json_object_update(config->values, flags);
-    return fields_update(config_fields, config, flags, "flag", error) && parse_heat_shapes(config, error) &&
-           settle(config, error);
+    return fields_update(config_fields, config, flags, "flag", error) && check_lists(config, error) &&
+           settle_keys(config, error) && settle(config, error);
+}
+
+static bool is_live(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(live_keys); i++)
+        if (strcmp(live_keys[i], name) == 0)
+            return true;
+    return false;
+}
+
+void config_adopt(struct config *config, const struct config *fresh) {
+    json_t *before = fields_to_json(config_fields, config), *after = fields_to_json(config_fields, fresh);
+    /* The file may have kept its name and changed its key. */
+    json_object_set_new(before, "key_file", json_string(config->keys.public));
+    json_object_set_new(after, "key_file", json_string(fresh->keys.public));
+    for (const struct field *field = config_fields; field->name; field++) {
+        json_t *old = json_object_get(before, field->name), *new = json_object_get(after, field->name);
+        struct error ignored; /* the value has been checked */
+        if (old == new || json_equal(old, new))
+            continue;
+        if (is_live(field->name)) {
+            field_set(field, config, new, &ignored);
+            json_object_set(config->values, field->name, new);
+            log_line(LOG_INFO, "%s has changed", field->name);
+        } else {
+            log_line(LOG_WARNING, "the change to %s needs a restart", field->name);
+        }
+    }
+    json_decref(before);
+    json_decref(after);
 }
 
 void config_free(struct config *config) {

@@ -24,6 +24,16 @@ static bool set_option(struct door *door, int option, int value) {
     return zmq_setsockopt(door->socket, option, &value, sizeof value) == 0;
 }
 
+/* Without this socket, ZeroMQ would let in every key. */
+static bool open_zap(struct door *door) {
+    const int linger = 0;
+    size_t size = sizeof door->zap_fd;
+    return (door->zap = zmq_socket(door->context, ZMQ_REP)) &&
+           zmq_setsockopt(door->zap, ZMQ_LINGER, &linger, sizeof linger) == 0 &&
+           zmq_bind(door->zap, "inproc://zeromq.zap.01") == 0 &&
+           zmq_getsockopt(door->zap, ZMQ_FD, &door->zap_fd, &size) == 0;
+}
+
 bool door_open(struct door *door, const struct config *config, struct error *error) {
     const int64_t largest = LARGEST_FRAME;
     size_t size = sizeof door->fd;
@@ -36,23 +46,29 @@ bool door_open(struct door *door, const struct config *config, struct error *err
         set_option(door, ZMQ_LINGER, LINGER_MS) && set_option(door, ZMQ_TCP_KEEPALIVE, 1) &&
         set_option(door, ZMQ_TCP_KEEPALIVE_IDLE, 60) &&
         zmq_setsockopt(door->socket, ZMQ_MAXMSGSIZE, &largest, sizeof largest) == 0 &&
-        zmq_getsockopt(door->socket, ZMQ_FD, &door->fd, &size) == 0;
+        zmq_getsockopt(door->socket, ZMQ_FD, &door->fd, &size) == 0 && open_zap(door);
     return ok || fail(error, STATUS_SYSTEM, "cannot set up ZeroMQ: %s", zmq_strerror(errno));
 }
 
 void door_close(struct door *door) {
     if (door->socket)
         zmq_close(door->socket);
+    if (door->zap)
+        zmq_close(door->zap);
     if (door->context)
         zmq_ctx_term(door->context);
     *door = (struct door){0};
 }
 
-bool door_has_input(struct door *door) {
+static bool has_input(void *socket) {
     int events = 0;
     size_t size = sizeof events;
-    zmq_getsockopt(door->socket, ZMQ_EVENTS, &events, &size);
+    zmq_getsockopt(socket, ZMQ_EVENTS, &events, &size);
     return events & ZMQ_POLLIN;
+}
+
+bool door_has_input(struct door *door) {
+    return has_input(door->socket) || has_input(door->zap);
 }
 
 bool door_receive(struct door *door, struct incoming *incoming) {

@@ -28,13 +28,15 @@ struct link {
 
 struct door {
     void *context, *socket;
-    int fd; /* becomes readable when the socket may have news */
+    void *zap;      /* where ZeroMQ asks whether a key is let in */
+    int fd, zap_fd; /* become readable when the sockets may have news */
 };
 
 /* The socket is not yet bound. Call door_close even after a failure. */
 bool door_open(struct door *door, const struct config *config, struct error *error);
 void door_close(struct door *door);
 
+/* On either socket. */
 bool door_has_input(struct door *door);
 /* False if nothing waits. Otherwise the caller calls incoming_close. */
 bool door_receive(struct door *door, struct incoming *incoming);

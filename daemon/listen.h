@@ -1,4 +1,5 @@
-/* Binds the door to the configured endpoints. */
+/* Binds the door to the sockets that systemd hands over and to the configured endpoints; with neither,
+ * to the default socket. */
 #ifndef DAEMON_LISTEN_H
 #define DAEMON_LISTEN_H
 
@@ -10,7 +11,8 @@
 
 struct unix_endpoint {
     char path[sizeof(((struct sockaddr_un *)0)->sun_path) - sizeof RING_SOCKET_SUFFIX + 1];
-    int lock_fd;
+    int lock_fd; /* -1 if the path is systemd's */
+    bool made_ring_socket;
     int ring_fd; /* listens for shared-memory rings */
 };
 

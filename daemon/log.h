@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <syslog.h>
 
+/* If standard error is the journal, lines will carry their priority. */
+void log_open(void);
 /* Lines less urgent than this syslog priority are left out. */
 void log_set_level(int priority);
 /* The line is made printable, so it may quote clients. */

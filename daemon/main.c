@@ -1,15 +1,13 @@
-/* tomod: the command line, the signals, and the loop. */
+/* tomod: the command line. */
 #include <libgen.h>
 #include <malloc.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "daemon/devices.h"
-#include "daemon/server.h"
+#include "daemon/service.h"
 #include "proto/flags.h"
 
 enum { EXIT_USAGE = 2 };
@@ -24,22 +22,11 @@ static const struct field option_fields[] = {
     {"config", FIELD_TEXT, AT(config), "", .max = MAX_PATH_BYTES, .help = "The configuration file"},
     {"check_config", FIELD_BOOL, AT(check_config), "false", .help = "Check the file and the flags, and exit"},
     {"version", FIELD_BOOL, AT(version), "false", .help = "Print the version, and exit"},
-    /* For libtomod. Standard input is a socket to the parent, which reads "ready" or why not from it.
-     * When that closes, the daemon ends and removes its socket's folder. */
+    /* For libtomod: see service.h. The parent also reads why it did not start, and its socket's folder is
+     * removed at the end. */
     {"private", FIELD_BOOL, AT(private), .fallback = "false"},
     {0},
 };
-
-static int catch_signals(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGCHLD, SIG_DFL);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
-}
 
 static void tune_process(void) {
     /* ZeroMQ allocates each frame afresh. Memory that malloc keeps needs no faulting in. */
@@ -52,39 +39,21 @@ static void tune_process(void) {
     }
 }
 
-static void serve(struct server *server, bool private) {
-    struct pollfd watched[] = {{catch_signals(), POLLIN, 0}, {private ? STDIN_FILENO : -1, POLLIN, 0}};
-    if (!devices_find(&server->config, server->workers, &server->worker_count, &server->failure))
-        return;
-    server->failure.status = STATUS_OK;
-    bool announced = false;
-    for (server_open(server, &server->failure); server->failure.status == STATUS_OK;) {
-        server_turn(server, watched, (int)COUNT_OF(watched));
-        if (watched[0].revents || watched[1].revents)
-            break;
-        if (!announced && workers_are_ready(server)) {
-            announced = true;
-            log_line(LOG_INFO, "ready");
-            if (private)
-                dprintf(STDIN_FILENO, "ready");
-        }
-    }
-    server_close(server);
-}
-
 static int run(const struct options *options, json_t *flags) {
     static struct server server;
     struct error *failure = &server.failure;
     char folder[MAX_PATH_BYTES + 1] = "";
-    if (config_load(&server.config, options->config, flags, failure) &&
-        listen_check(&server.config, failure) && devices_check(&server.config, failure)) {
+    const struct service_options service = {options->config, flags, options->private};
+    if (service_configure(&server.config, &service, failure)) {
         if (options->check_config) {
             puts("the configuration is valid");
         } else {
-            snprintf(folder, sizeof folder, "%s", json_string_value(json_array_get(server.config.listen, 0)));
+            if (json_array_size(server.config.listen) > 0)
+                snprintf(folder, sizeof folder, "%s",
+                         json_string_value(json_array_get(server.config.listen, 0)));
             tune_process();
             log_set_level(options->private ? LOG_NOTICE : LOG_INFO);
-            serve(&server, options->private);
+            service_run(&server, &service);
         }
     }
     config_free(&server.config);
@@ -92,10 +61,12 @@ static int run(const struct options *options, json_t *flags) {
         rmdir(dirname(folder + strlen("ipc://")));
     if (failure->status == STATUS_OK)
         return EXIT_SUCCESS;
-    if (options->private)
+    if (options->private) {
         dprintf(STDIN_FILENO, "%s", failure->text);
-    else
+    } else {
         log_line(LOG_ERR, "%s", failure->text);
+        sd_notifyf(0, "STATUS=%s", failure->text);
+    }
     return EXIT_FAILURE;
 }
 
@@ -110,6 +81,7 @@ int main(int argc, char **argv) {
     struct command_line line = {.groups = groups};
     struct error error;
     int status = EXIT_SUCCESS;
+    log_open();
     if (!flags_parse(&line, argc, argv, &error) ||
         (line.operand_count > 0 &&
          !fail(&error, STATUS_INVALID, "unexpected argument '%s'", line.operands[0]))) {

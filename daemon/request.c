@@ -1,6 +1,9 @@
 #include "daemon/request.h"
 
+#include <inttypes.h>
 #include <string.h>
+
+#include "daemon/scan.h"
 
 struct request_kind {
     const char *type;
@@ -8,25 +11,27 @@ struct request_kind {
     bool has_pixels;
     /* The reply is kept, and repeated for a retry, because doing the request again would not be the same. */
     bool remembered;
+    bool only_reads;  /* a read-only key may ask it */
+    bool begins_work; /* it is refused while the daemon stops */
 };
 
 static const struct request_kind kinds[] = {
     {"chunk", serve_chunk, .has_pixels = true},
-    {"ack", .serve = serve_ack},
-    {"ping", .serve = serve_ping},
-    {"hello", .serve = serve_hello},
-    {"goodbye", .serve = serve_goodbye},
-    {"status", .serve = serve_status},
-    {"open_scan", serve_open_scan, .remembered = true},
-    {"find_scan", .serve = serve_find_scan},
+    {"ack", serve_ack, .only_reads = true},
+    {"ping", serve_ping, .only_reads = true},
+    {"hello", serve_hello, .only_reads = true},
+    {"goodbye", serve_goodbye, .only_reads = true},
+    {"status", serve_status, .only_reads = true},
+    {"open_scan", serve_open_scan, .remembered = true, .begins_work = true},
+    {"find_scan", serve_find_scan, .only_reads = true},
     {"set_angles", .serve = serve_set_angles},
     {"set_shifts", .serve = serve_set_shifts},
     {"end_scan", serve_end_scan, .remembered = true},
     {"abort_scan", serve_abort_scan, .remembered = true},
     {"delete_scan", serve_delete_scan, .remembered = true},
-    {"open_job", serve_open_job, .remembered = true},
-    {"read_job", .serve = serve_read_job},
-    {"close_job", serve_close_job, .remembered = true},
+    {"open_job", serve_open_job, .remembered = true, .only_reads = true, .begins_work = true},
+    {"read_job", serve_read_job, .only_reads = true},
+    {"close_job", serve_close_job, .remembered = true, .only_reads = true},
 };
 
 bool request_parse(struct request *request, const struct field *table, void *target, struct error *error) {
@@ -71,7 +76,39 @@ static bool check_envelope(const struct request *request, const struct request_k
     return true;
 }
 
+/* A job on a streamed scan moves its window, and aborts it by leaving. */
+static bool check_scan_is_held(const struct request *request, struct error *error) {
+    static const struct field id_field = {"scan", FIELD_INTEGER, 0, NULL, .min = 1, .max = MAX_ID};
+    json_t *named = json_object_get(request->body, "scan");
+    int64_t id;
+    if (!named)
+        return true; /* the handler says that it is missing */
+    const struct scan *scan =
+        field_set(&id_field, &id, named, error) ? scan_find(request->server, id, error) : NULL;
+    return scan &&
+           (scan->kind == SCAN_HELD ||
+            fail(error, STATUS_DENIED,
+                 "this client's key is read-only, so it may run jobs only on held scans, and scan %" PRId64
+                 " is %s",
+                 id, scan_kind_names[scan->kind]));
+}
+
+static bool check_allowed(const struct request *request, const struct request_kind *kind,
+                          struct error *error) {
+    const bool read_only = request->client && request->client->rights != RIGHTS_ALL;
+    if (read_only && !kind->only_reads)
+        return fail(error, STATUS_DENIED, "this client's key is read-only, so it may not ask for %s",
+                    kind->type);
+    if (read_only && kind->serve == serve_open_job && !check_scan_is_held(request, error))
+        return false;
+    return !kind->begins_work || !request->server->drain.begun ||
+           fail(error, STATUS_STATE, "the daemon is stopping, and takes no new scans or jobs");
+}
+
 static bool carry_out(struct request *request, struct error *error) {
+    /* A connection outlasts its key's place on the list. */
+    if (!request->client && access_rights(&request->server->config, request->key) == RIGHTS_NONE)
+        return fail(error, STATUS_DENIED, "the client's key was revoked");
     const struct request_kind *kind = find_kind(request->body, error);
     if (!kind || !check_envelope(request, kind, error))
         return false;
@@ -83,7 +120,7 @@ static bool carry_out(struct request *request, struct error *error) {
     const char *const envelope[] = {"type", "id", "version", "retry"};
     for (size_t i = 0; i < COUNT_OF(envelope); i++)
         json_object_del(request->body, envelope[i]);
-    if (!kind->serve(request, error))
+    if (!check_allowed(request, kind, error) || !kind->serve(request, error))
         return false;
     if (kind->remembered && request->client) {
         json_decref(last_reply);
@@ -96,6 +133,12 @@ void request_serve(struct server *server, struct incoming *incoming) {
     struct request request = {.server = server, .incoming = incoming, .reply = json_object()};
     struct error error = {STATUS_SYSTEM, "out of memory"};
     request.client = client_by_route(server, &incoming->route, &request.link);
+    request.key = access_key_of(incoming);
+    /* A peer may choose its route, and so take that of a connection that was cut. */
+    if (request.client && strcmp(request.client->key, request.key) != 0) {
+        link_reset(request.link);
+        request.client = NULL;
+    }
     if (request.client)
         request.client->heard_at = server->now;
     request.body = message_decode(zmq_msg_data(&incoming->header), zmq_msg_size(&incoming->header), &error);

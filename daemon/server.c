@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/access.h"
 #include "daemon/dispatch.h"
 #include "daemon/ingest.h"
 #include "daemon/job.h"
@@ -35,8 +36,10 @@ static void advance(struct server *server) {
 }
 
 void server_close(struct server *server) {
+    const bool failed = server->failure.status != STATUS_OK;
     struct error reason;
-    error_set(&reason, STATUS_DISCONNECTED, "the daemon has stopped");
+    error_set(&reason, STATUS_DISCONNECTED, "the daemon has stopped%s%s", failed ? ": " : "",
+              failed ? server->failure.text : "");
     copier_stop(&server->copier);
     ingest_finish_copies(server);
     for (struct client *client = server->clients; client; client = client->next)
@@ -62,12 +65,13 @@ static int wait_ms(struct server *server) {
 }
 
 void server_turn(struct server *server, struct pollfd *watched, int watched_count) {
-    const int fixed_count = watched_count + 2 + server->worker_count;
+    const int fixed_count = watched_count + 3 + server->worker_count;
     struct pollfd *fds = allocate((size_t)(fixed_count + rings_fd_count(server)) * sizeof *fds);
-    struct pollfd *worker_fds = fds + watched_count + 2, *ring_fds = fds + fixed_count;
+    struct pollfd *worker_fds = fds + watched_count + 3, *ring_fds = fds + fixed_count;
     memcpy(fds, watched, (size_t)watched_count * sizeof *fds);
     fds[watched_count] = (struct pollfd){server->door.fd, POLLIN, 0};
     fds[watched_count + 1] = (struct pollfd){server->copier.finished_fd, POLLIN, 0};
+    fds[watched_count + 2] = (struct pollfd){server->door.zap_fd, POLLIN, 0};
     for (int i = 0; i < server->worker_count; i++)
         worker_fds[i] = (struct pollfd){server->workers[i].channel, POLLIN, 0};
     rings_list_fds(server, ring_fds);
@@ -82,6 +86,7 @@ void server_turn(struct server *server, struct pollfd *watched, int watched_coun
     free(fds);
 
     ingest_finish_copies(server);
+    access_answer(&server->door, &server->config);
     struct incoming incoming;
     for (int i = 0; i < REQUESTS_PER_TURN && door_receive(&server->door, &incoming); i++) {
         request_serve(server, &incoming);

@@ -8,6 +8,7 @@
 #include <poll.h>
 
 #include "daemon/copier.h"
+#include "daemon/drain.h"
 #include "daemon/listen.h"
 #include "daemon/log.h"
 #include "daemon/worker.h"
@@ -16,6 +17,7 @@ struct server {
     struct config config;
     double now, started_at;
     struct error failure; /* why it must stop, if not STATUS_OK */
+    struct drain drain;
 
     struct door door;
     struct listeners listeners;

@@ -1,4 +1,6 @@
 /* The requests that begin, keep and end a session. */
+#include <string.h>
+
 #include "daemon/request.h"
 #include "daemon/scan.h"
 
@@ -28,12 +30,15 @@ bool serve_hello(struct request *request, struct error *error) {
         return fail(error, STATUS_STATE, "this connection has already said hello");
     if (!hello.session[0] && hello.link != 0)
         return fail(error, STATUS_INVALID, "link must be 0 unless session names the session to join");
-    struct client *client = hello.session[0] ? client_by_token(server, hello.session)
-                                             : client_create(server, hello.name, hello.timeout_s, error);
+    struct client *client = hello.session[0]
+                                ? client_by_token(server, hello.session)
+                                : client_create(server, hello.name, request->key, hello.timeout_s, error);
     if (!client && hello.session[0])
         return fail(error, STATUS_DISCONNECTED, "the session is over: it timed out, or the daemon restarted");
     if (!client)
         return false;
+    if (strcmp(client->key, request->key) != 0)
+        return fail(error, STATUS_DENIED, "the session belongs to another key");
 
     client->heard_at = server->now;
     request->client = client;
@@ -50,6 +55,7 @@ bool serve_hello(struct request *request, struct error *error) {
                                      "credit_bytes", (json_int_t)CREDIT_BYTES, "credit_chunks", CREDIT_CHUNKS,
                                      "max_chunk_bytes", (json_int_t)MAX_CHUNK_BYTES, "ring_limit_bytes",
                                      (json_int_t)server->config.ring_limit));
+    json_object_set_new(request->reply, "read_only", json_boolean(client->rights != RIGHTS_ALL));
     return true;
 }
 

@@ -1,5 +1,6 @@
 add_library(
   libtomod_objects OBJECT
+  ../../proto/keys.c
   client.c
   connect.c
   job.c
@@ -25,7 +26,8 @@ add_custom_command(
   DEPENDS libtomod_objects $<TARGET_OBJECTS:libtomod_objects> proto
   COMMAND_EXPAND_LISTS)
 add_library(libtomod_static STATIC tomod.o)
-target_link_libraries(libtomod_static INTERFACE PkgConfig::zmq PkgConfig::jansson Threads::Threads m)
+target_link_libraries(libtomod_static INTERFACE "$<BUILD_INTERFACE:PkgConfig::zmq;PkgConfig::jansson>"
+                                                "$<INSTALL_INTERFACE:zmq;jansson>" -pthread m)
 
 foreach(library libtomod libtomod_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)

@@ -3,6 +3,7 @@
 #ifndef CLIENT_LIB_CLIENT_H
 #define CLIENT_LIB_CLIENT_H
 
+#include <limits.h>
 #include <pthread.h>
 
 #include "client/lib/link.h"
@@ -10,6 +11,7 @@
 #include "client/lib/ring.h"
 #include "client/lib/tomod.h"
 #include "proto/extents.h"
+#include "proto/keys.h"
 
 struct tomod_options {
     json_t *values;
@@ -22,6 +24,7 @@ struct client_options {
     double timeout_s;
     int64_t connections, input_ring_bytes, output_ring_bytes;
     bool shared_memory;
+    char key_file[PATH_MAX], server_key[MAX_NAME_BYTES + 1];
     int private;
     struct private_options daemon;
 };
@@ -40,6 +43,7 @@ struct tomod_client {
     struct client_options options;
     char endpoint[512];
     const char *socket_path; /* within endpoint; NULL for TCP */
+    struct key_pair keys;    /* empty if the connections use none */
     struct private_daemon daemon;
     void *context;
 

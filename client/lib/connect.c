@@ -17,6 +17,8 @@ static const struct field option_fields[] = {
     {"name", FIELD_TEXT, AT(name), "", .max = MAX_NAME_BYTES},
     {"timeout_s", FIELD_REAL, AT(timeout_s), "10", .min = 0.5, .max = 86400},
     {"connections", FIELD_INTEGER, AT(connections), "auto", .max = MAX_LINKS - 1},
+    {"key_file", FIELD_TEXT, AT(key_file), "", .max = PATH_MAX - 1},
+    {"server_key", FIELD_TEXT, AT(server_key), "", .max = MAX_NAME_BYTES},
     {"shared_memory", FIELD_BOOL, AT(shared_memory), .fallback = "true"},
     /* Half the credit, since chunks sent again after a cut may briefly count twice. */
     {"input_ring_bytes", FIELD_BYTES, AT(input_ring_bytes), "128MiB", .min = MIB, .max = CREDIT_BYTES / 2.0},
@@ -68,6 +70,28 @@ static bool find_daemon(tomod_client *client, const char *endpoint, struct error
            set_endpoint(client, client->daemon.endpoint, error);
 }
 
+/* The option, or else the environment's variable. */
+static bool default_to_variable(tomod_client *client, const char *option, const char *variable,
+                                struct error *error) {
+    const struct field *field = fields_find(option_fields, option);
+    const char *given = (const char *)&client->options + field->offset, *value = getenv(variable);
+    return given[0] || !value || field_set_text(field, &client->options, value, error);
+}
+
+static bool find_keys(tomod_client *client, struct error *error) {
+    const struct client_options *options = &client->options;
+    if (client->socket_path)
+        return true;
+    if (!default_to_variable(client, "key_file", "TOMOD_KEY_FILE", error) ||
+        !default_to_variable(client, "server_key", "TOMOD_SERVER_KEY", error))
+        return false;
+    if (!options->key_file[0] != !options->server_key[0])
+        return fail(error, STATUS_INVALID, "key_file and server_key go together, but %s is missing",
+                    options->key_file[0] ? "server_key ($TOMOD_SERVER_KEY)" : "key_file ($TOMOD_KEY_FILE)");
+    return !options->key_file[0] || (key_check(options->server_key, "server_key", error) &&
+                                     key_pair_read(&client->keys, options->key_file, error));
+}
+
 static bool wait_until_joined(tomod_client *client, struct error *error) {
     const struct deadline deadline = deadline_in(client, (int)(2000 * client->options.timeout_s));
     bool ok = true;
@@ -112,7 +136,7 @@ tomod_status tomod_connect(tomod_client **out, const char *endpoint, const tomod
                              .event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     const bool ok =
         fields_parse(option_fields, &client->options, options ? options->values : NULL, "option", &error) &&
-        find_daemon(client, endpoint, &error) && open_links(client, &error);
+        find_daemon(client, endpoint, &error) && find_keys(client, &error) && open_links(client, &error);
     if (!ok) {
         tomod_disconnect(client);
         *out = NULL;

@@ -17,6 +17,9 @@
 #define LONGEST_TICK_S 0.25
 #define QUEUED_MESSAGES 64
 #define MESSAGES_PER_TURN 64
+#define HANDSHAKE_FAILURES                                                                                   \
+    (ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |                            \
+     ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
 
 struct letter {
     struct letter *next;
@@ -88,6 +91,13 @@ static bool set_option(void *socket, int option, int value) {
     return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
 }
 
+static bool set_keys(void *socket, const tomod_client *client) {
+    return !client->keys.secret[0] ||
+           (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, client->options.server_key, KEY_LENGTH + 1) == 0 &&
+            zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, client->keys.public, KEY_LENGTH + 1) == 0 &&
+            zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, client->keys.secret, KEY_LENGTH + 1) == 0);
+}
+
 /* Always a new socket: one that ZeroMQ reconnected would send its old queue ahead of the hello. */
 static void open_socket(struct link *link) {
     tomod_client *client = link->client;
@@ -100,9 +110,10 @@ static void open_socket(struct link *link) {
     link->monitor = zmq_socket(client->context, ZMQ_PAIR);
     if (!socket || !link->monitor || !set_option(socket, ZMQ_LINGER, 0) ||
         !set_option(link->monitor, ZMQ_LINGER, 0) || !set_option(socket, ZMQ_RCVHWM, QUEUED_MESSAGES) ||
-        !set_option(socket, ZMQ_IPV6, strchr(client->endpoint, '[') != NULL) ||
+        !set_option(socket, ZMQ_IPV6, strchr(client->endpoint, '[') != NULL) || !set_keys(socket, client) ||
         zmq_setsockopt(socket, ZMQ_AFFINITY, &io_thread, sizeof io_thread) != 0 ||
-        zmq_socket_monitor(socket, monitor_name, ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED) != 0 ||
+        zmq_socket_monitor(socket, monitor_name,
+                           ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED | HANDSHAKE_FAILURES) != 0 ||
         zmq_connect(link->monitor, monitor_name) != 0 || zmq_connect(socket, client->endpoint) != 0) {
         struct error error;
         error_set(&error, errno == EINVAL ? STATUS_INVALID : STATUS_SYSTEM, "cannot connect to %s: %s",
@@ -166,10 +177,34 @@ static bool receive(struct link *link) {
     return got;
 }
 
+/* A daemon says so if it does not know a key. Over any other mistake with keys it just hangs up, which once
+ * a connection has worked is more likely the network's doing. */
+static bool was_turned_away(const struct link *link, struct error *error) {
+    const tomod_client *client = link->client;
+    uint16_t event = 0;
+    if (client->socket_path || zmq_recv(link->monitor, &event, sizeof event, ZMQ_DONTWAIT) < 0)
+        return false;
+    if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
+        error_set(error, STATUS_DENIED, "the daemon on %s does not list this client's key, %s",
+                  client->endpoint, client->keys.public);
+    else if (link->was_joined || !(event & HANDSHAKE_FAILURES))
+        return false;
+    else
+        error_set(error, STATUS_DENIED, "%s refused the handshake: %s", client->endpoint,
+                  client->keys.secret[0]
+                      ? "server_key is not its key, or it takes no keys"
+                      : "if it is a daemon that asks for keys, set key_file and server_key");
+    return true;
+}
+
 /* A Unix socket is only cut by the daemon's end. A network may come back. */
 static void take_cut(struct link *link) {
     tomod_client *client = link->client;
     struct error error;
+    if (was_turned_away(link, &error)) {
+        client_fail(client, &error);
+        return;
+    }
     if (link->was_joined && !client->socket_path) {
         close_socket(link);
         return;

@@ -10,6 +10,10 @@
 const struct field server_fields[] = {
     {"server", FIELD_TEXT, AT(server), "", .max = 511,
      .help = "The daemon, as ipc://PATH or tcp://HOST:PORT [$TOMOD_SERVER, or the system's]"},
+    {"key_file", FIELD_TEXT, AT(key_file), "", .max = PATH_MAX - 1,
+     .help = "This client's key, from `tomoctl keygen`, for TCP [$TOMOD_KEY_FILE]"},
+    {"server_key", FIELD_TEXT, AT(server_key), "", .max = 255,
+     .help = "The daemon's public key, for TCP [$TOMOD_SERVER_KEY]"},
     {"connections", FIELD_INTEGER, AT(connections), "auto", 0, MAX_LINKS - 1,
      .help = "Data connections; auto is 4 over TCP"},
     {"timeout_s", FIELD_REAL, AT(timeout_s), "10", 0.5, 86400,
@@ -110,7 +114,12 @@ bool command_connect(tomod_client **out, const struct server_options *server, to
     tomod_options_set_number(options, "timeout_s", server->timeout_s);
     if (server->connections >= 0)
         tomod_options_set_number(options, "connections", (double)server->connections);
-    const bool ok = LIBRARY(tomod_connect, out, server->server[0] ? server->server : NULL, options);
+    const bool has_keys = (tomod_options_set(options, "key_file", server->key_file) == TOMOD_OK &&
+                           tomod_options_set(options, "server_key", server->server_key) == TOMOD_OK) ||
+                          fail(error, STATUS_INVALID, "key_file and server_key must be UTF-8 text");
+    *out = NULL;
+    const bool ok =
+        has_keys && LIBRARY(tomod_connect, out, server->server[0] ? server->server : NULL, options);
     tomod_options_free(own);
     return ok;
 }

@@ -33,7 +33,7 @@ bool command_goes_on(struct error *error);
 
 /* The flags that say how to reach the daemon. */
 struct server_options {
-    char server[512];
+    char server[512], key_file[PATH_MAX], server_key[256];
     int64_t connections;
     double timeout_s;
 };
