@@ -1,0 +1,167 @@
+"""Measures this machine, tomod, and the peers that are installed. docs/performance.md has the method."""
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from compare import compare, error_of, truth_of
+from machine import Client, has_gpu, output_of, results_of, running_daemon
+
+# Noise and edges make some error. A slice with more than this is wrong, whatever its time.
+WRONG = 0.15
+
+
+def show(name: str, value: str, error: float | None = None) -> None:
+    print(f"  {name:<62} {value}" + (f"   error {error:.3f}" if error is not None else ""), flush=True)
+    if error is not None and name.startswith("tomod") and not error < WRONG:
+        raise SystemExit("that output is wrong")
+
+
+class Bench:
+    def __init__(self, size: int, rows: int, folder: Path) -> None:
+        self.size, self.rows, self.folder = size, rows, folder
+        self.scan_bytes, self.slice_bytes = 2 * size * size * rows, 4 * size * size
+        self.devices = "cuda:0" if has_gpu() else "host"
+        self.ring = {"output_ring_bytes": str(min(384, rows) * self.slice_bytes)}
+        self.client: Client | None = None
+
+    def measure(self, **request: object) -> dict[str, Any]:
+        self.client = self.client or Client(width=self.size, height=self.rows, projections=self.size)
+        return self.client.measure(**request)
+
+    def release_client(self) -> None:
+        if self.client:
+            self.client.close()
+        self.client = None
+
+    def ceilings(self) -> None:
+        """Ceilings, in GB/s"""
+        for program in ["bench-pcie"] * has_gpu() + ["bench-ceilings"]:
+            for name, rate in results_of(program)[0].items():
+                show(name, f"{rate:.1f}")
+
+    def slices(self) -> None:
+        """One slice, with the data where it is computed, in ms"""
+        for columns in (self.size // 2, self.size, 2 * self.size) if has_gpu() else (self.size,):
+            print(f" {columns} columns and angles")
+            for name, time_ms, error in compare(columns, self.folder):
+                if isinstance(time_ms, str):
+                    show(name, time_ms)
+                else:
+                    show(name, f"{time_ms:.3g}", error)
+
+    def clients(self) -> None:
+        """Client to client"""
+        memory = 2 * self.scan_bytes
+        with running_daemon(
+            devices=self.devices, memory=memory, heat_shapes=f"{self.size}x{self.size}"
+        ) as daemon:
+            result = self.measure(server=daemon.local, options=self.ring, runs=10)
+            times = result["seconds"]
+            show(
+                "tomod, shared memory",
+                f"{statistics.median(times):.3f} s ({min(times)} to {max(times)})",
+                result["error"],
+            )
+            show("the first job after ready, over the tenth", f"{times[0] / times[9]:.3f}")
+            for name, request in {
+                "every voxel read": {"read_all": True, "readers": 4},
+                "float16 slices": {"settings": {"output_type": "float16"}},
+            }.items():
+                result = self.measure(server=daemon.local, options=self.ring, runs=3, **request)
+                show(
+                    f"tomod, shared memory, {name}",
+                    f"{statistics.median(result['seconds']):.3f} s",
+                    result["error"],
+                )
+            result = self.measure(server=daemon.local, options=self.ring, kind="held", retries=11)
+            show(
+                "tomod, one row of a held scan again",
+                f"{1e3 * statistics.median(result['retry_seconds']):.1f} ms",
+                result["error"],
+            )
+            result = self.measure(server=daemon.tcp, options=self.ring, runs=3, senders=3)
+            seconds = statistics.median(result["seconds"])
+            show(
+                "tomod, loopback TCP",
+                f"{seconds:.2f} s, {1e-9 * result['bytes'] / seconds:.1f} GB/s",
+                result["error"],
+            )
+
+    def memory(self) -> None:
+        """A scan ten times the pool, with 4 GiB of GPU memory"""
+        pool = self.scan_bytes // 10
+        with running_daemon(devices=self.devices, memory=pool, gpu_memory="4GiB") as daemon:
+            result = self.measure(
+                server=daemon.local, options={"output_ring_bytes": str(96 * self.slice_bytes)}
+            )
+            show("tomod, shared memory", f"{result['seconds'][0]:.2f} s", result["error"])
+            show("the daemon's peak, and its pool", f"{daemon.peak_bytes() >> 20} MiB, {pool >> 20} MiB")
+            if has_gpu():
+                query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader"]
+                show("in use on the GPU", subprocess.check_output(query, text=True).strip())
+
+    def files(self) -> None:
+        """File to file"""
+        self.release_client()
+        scan, volume = self.folder / "scan.h5", self.folder / "volume.h5"
+        output_of("tomoctl", "phantom", output=scan, width=self.size, height=self.rows, noise=1)
+        with running_daemon(devices=self.devices, memory=self.scan_bytes // 2) as daemon:
+            # Before and after, since a virtual machine may be slow to give out memory for the first time.
+            bare = [
+                results_of(
+                    "bench-ceilings", input=scan, output=volume, output_bytes=self.rows * self.slice_bytes
+                )
+            ]
+            start = time.perf_counter()
+            settings = {"center": (self.size - 1) / 2, "mask": "none"}
+            output_of("tomoctl", "recon", scan, "--quiet", output=volume, server=daemon.local, **settings)
+            seconds = time.perf_counter() - start
+            with h5py.File(volume) as file:
+                error = error_of(
+                    file["exchange/data"][self.rows // 2], truth_of(self.size, self.rows, self.rows // 2)
+                )
+            volume.unlink()
+            bare.append(
+                results_of(
+                    "bench-ceilings", input=scan, output=volume, output_bytes=self.rows * self.slice_bytes
+                )
+            )
+        scan.unlink()
+        bare_s = min(result[0]["seconds"] for result in bare)
+        show("a bare parallel read and write of the same bytes", f"{bare_s:.2f} s")
+        show("tomod, tomoctl recon", f"{seconds:.2f} s, {seconds / bare_s:.2f} times that", error)
+
+
+def main() -> None:
+    parts = ["ceilings", "slices", "clients", "memory", "files"]
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument(
+        "--size", type=int, help="columns and angles: 2048 with a GPU, which needs 90 GiB of memory, else 512"
+    )
+    parser.add_argument("--rows", type=int, help="2048 with a GPU, else 128")
+    parser.add_argument("--folder", type=Path, default=Path("/dev/shm"), help="for the files: %(default)s")
+    arguments = parser.parse_args()
+    size, rows = (
+        arguments.size or (2048 if has_gpu() else 512),
+        arguments.rows or (2048 if has_gpu() else 128),
+    )
+    print(f"{size} columns x {size} angles x {rows} rows, on {'the GPU' if has_gpu() else 'the host'}")
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+        bench = Bench(size, rows, Path(folder))
+        for part in arguments.only:
+            measure = getattr(bench, part)
+            print(f"\n{measure.__doc__}", flush=True)
+            measure()
+        bench.release_client()
+
+
+if __name__ == "__main__":
+    main()
