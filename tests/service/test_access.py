@@ -1,6 +1,9 @@
 """Keys: who is let in, and to do what."""
 
+import contextlib
+import ctypes
 import os
+import socket
 import stat
 from types import SimpleNamespace
 
@@ -9,7 +12,7 @@ import zmq
 import zmq.auth
 
 from support import scans
-from support.programs import run, wait_until
+from support.programs import BIN, PATIENCE_S, run, wait_until
 from support.service import ANGLES, SCAN, SETTINGS, KeyedClient, Service, check_volume, keygen
 from support.wire import Client, Refused
 
@@ -89,6 +92,53 @@ def test_wrong_keys_are_turned_away_without_a_wait(keyed, keys, key, server, rea
         done = run("tomoctl", "status", "--server", keyed.tcp, "--timeout-s", 86400, *flags, status=1)
         assert reason in done.stderr
     assert key != "stranger" or f"whose key is not listed: {keys.stranger.public}" in keyed.log()
+
+
+@pytest.mark.slow  # Python cannot load a library that was built with sanitizers
+def test_the_library_says_denied_also_to_a_live_client(service, keys):
+    class Error(ctypes.Structure):
+        _fields_ = (("code", ctypes.c_int), ("text", ctypes.c_char * 512))
+
+    library, error = ctypes.CDLL(BIN.parent / "lib/libtomod.so"), Error()
+    library.tomod_options_new.restype = ctypes.c_void_p
+    library.tomod_status_name.restype = ctypes.c_char_p
+    client, text = ctypes.c_void_p(), ctypes.c_void_p()
+
+    def call(function, *arguments):
+        return library.tomod_status_name(function(*arguments, ctypes.byref(error))).decode()
+
+    def connect_with(**values):
+        options = ctypes.c_void_p(library.tomod_options_new())
+        for name, value in {"timeout_s": 86400, **values}.items():
+            library.tomod_options_set(options, name.encode(), str(value).encode())
+        return call(library.tomod_connect, ctypes.byref(client), service.tcp.encode(), options)
+
+    start_keyed(service, keys)
+    assert connect_with() == "denied"
+    assert connect_with(key_file=keys.stranger.path, server_key=keys.server.public) == "denied"
+    assert connect_with(key_file=keys.writer.path, server_key=keys.other.public) == "denied"
+    assert connect_with(key_file=keys.writer.path, server_key=keys.server.public) == "ok"
+    assert call(library.tomod_get_status, client, ctypes.byref(text)) == "ok"
+    service.reload(client_keys=[])
+    assert call(library.tomod_get_status, client, ctypes.byref(text)) == "denied"
+    assert b"revoked" in error.text
+    library.tomod_disconnect(client)
+
+
+def test_a_client_of_zeromq_3_which_knows_no_keys_is_turned_away(keyed, daemon):
+    def is_welcomed(endpoint):
+        hello = b'{"type": "hello", "version": 1, "timeout_s": 0.5}'
+        greeting = b"\xff" + bytes(8) + b"\x7f\x01\x05" + b"\0\0"  # ZMTP 2.0, a DEALER with no routing id
+        heard = b""
+        with socket.create_connection(("127.0.0.1", endpoint.rpartition(":")[2]), PATIENCE_S) as connection:
+            connection.sendall(greeting + bytes([0, len(hello)]) + hello)
+            with contextlib.suppress(ConnectionResetError):
+                while b"session" not in heard and (more := connection.recv(1024)):
+                    heard += more
+        return b"session" in heard
+
+    assert is_welcomed(daemon.tcp)
+    assert not is_welcomed(keyed.tcp)
 
 
 def test_mistakes_with_key_files_are_named(keyed, keys, tmp_path):

@@ -12,6 +12,7 @@ import sys
 
 import pytest
 
+from support import scans
 from support.programs import BIN, ROOT, run, wait_until
 from support.service import ANGLES, SCAN, SETTINGS, KeyedClient, check_volume, keygen
 
@@ -101,6 +102,16 @@ def test_the_daemon_fails_when_every_device_stays_down(service, tmp_path):
     assert service.process.wait(60) == 1
     assert "no device has worked for 1 s; host: " in client.event()[0]["message"]
     assert "no device has worked" in service.log() and "WATCHDOG=1" not in service.notices
+
+
+def test_a_private_daemon_does_not_speak_for_its_parent(service, tmp_path):
+    scan = scans.write_exchange(tmp_path / "scan.h5", SCAN, ANGLES)
+    environment = {**os.environ, "NOTIFY_SOCKET": service.inbox.getsockname()}
+    flags = ["--devices", "host", "--values", "attenuation", "--center", 15.5]
+    run("tomoctl", "recon", scan, "-o", tmp_path / "out.h5", *flags, env=environment)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.sendto(b"LAST=1", service.inbox.getsockname())
+    assert wait_until(lambda: service.notices) == ["LAST=1"]
 
 
 def test_lines_carry_priorities_only_in_the_journal(service):

@@ -60,6 +60,7 @@ class Service:
 
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="tomod-test-"))
+        self.program = "tomod"
         self.config = self.folder / "tomod.conf"
         self.socket_path = self.folder / "tomod.sock"
         self.endpoint = f"ipc://{self.socket_path}"
@@ -84,7 +85,7 @@ class Service:
     def launch(self, *flags, prefix=(), environment=None, **keys):
         self.configure(**keys)
         self.process = subprocess.Popen(
-            [*map(str, prefix), *command("tomod", "--config", self.config, *flags)],
+            [*map(str, prefix), *command(self.program, "--config", self.config, *flags)],
             stderr=self.log_file,
             env={**os.environ, "NOTIFY_SOCKET": self.inbox.getsockname(), **(environment or {})},
         )

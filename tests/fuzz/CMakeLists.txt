@@ -1,0 +1,6 @@
+add_fuzzer(config fuzz_config.c server)
+add_fuzzer(flags fuzz_flags.c server)
+add_fuzzer(key_file fuzz_key_file.c server)
+add_fuzzer(message "fuzz_message.c;mutate_json.c" proto)
+add_fuzzer(requests "fuzz_requests.c;mutate_json.c" server)
+add_fuzzer(settings "fuzz_settings.c;mutate_json.c" recipe)
