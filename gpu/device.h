@@ -1,4 +1,4 @@
-/* What a kind of device provides. Each worker program links one implementation: host/ or cuda/.
+/* What a kind of device provides. Each worker program links one implementation: host/, cuda/ or opencl/.
  * A process has one device, and calls it from one thread.
  *
  * An error with STATUS_DEVICE means that the device is lost and the process must end.

@@ -7,15 +7,15 @@
 
 #define SETTLED_SHARE 0.05
 #define MOST_RUNS 8
-/* A job takes the more exact of two kernels when that costs it less than this. */
+#define TIMED_STEPS 4 /* no kernel shares work among more steps of slices */
+/* A job gives up this much time for a kernel that is more exact than the texture unit, and as much for the
+ * one that a whole volume would get, so that a few trial rows come out as they will in the volume. */
 #define NEGLIGIBLE_S 1e-3
 /* A shape's heat-up leaves out a slab that would take longer than this. */
 #define LONGEST_SHAPE_S 1.0
 
-static struct settings settings_for(const struct trial_shape *shape, const struct kernel_info *kernel) {
-    struct settings settings = trial_settings(shape);
-    settings.interpolation = __builtin_ctz(kernel->interpolations);
-    return settings;
+static int first_interpolation(const struct kernel_info *kernel) {
+    return __builtin_ctz(kernel->interpolations);
 }
 
 static bool settle(struct trial *trial, int kernel, int64_t slices, double *seconds, struct error *error) {
@@ -32,32 +32,28 @@ static bool settle(struct trial *trial, int kernel, int64_t slices, double *seco
     return true;
 }
 
-static bool time_kernel(int index, const struct kernel_info *kernel, int64_t columns,
+static bool time_kernel(struct trial *trial, int index, const struct kernel_info *kernel,
                         struct kernel_time *time, struct error *error) {
-    const struct trial_shape shape = {columns, columns, kernel->most, PIXEL_UINT16, .aliased = true};
-    const struct settings settings = settings_for(&shape, kernel);
-    struct trial trial;
-    bool ok = trial_open(&trial, &shape, &settings, error);
-    const int64_t fit = ok ? min64(kernel->most, device_slab_limit(&trial.slab.recipe, index)) : 0;
-    const int64_t many = fit / kernel->step * kernel->step, few = kernel->step;
-    if (ok && many == 0)
-        ok =
-            fail(error, STATUS_NO_MEMORY, "the device has too little memory for the kernel %s", kernel->name);
+    trial->slab.recipe.settings.interpolation = first_interpolation(kernel);
+    const int64_t few = kernel->step, wanted = min64(kernel->most, TIMED_STEPS * few);
+    const int64_t many = min64(wanted, device_slab_limit(&trial->slab.recipe, index)) / few * few;
+    if (many == 0)
+        return fail(error, STATUS_NO_MEMORY, "the device has too little memory for the kernel %s",
+                    kernel->name);
     double many_s, few_s;
-    ok = ok && settle(&trial, index, many, &many_s, error) && settle(&trial, index, few, &few_s, error);
-    if (ok) {
-        const double updates = recipe_updates(&trial.slab.recipe), even = many_s / (double)many;
-        const double slope = many > few ? (many_s - few_s) / (double)(many - few) : even;
-        const double per_slice = fmin(even, fmax(slope, even / 4));
-        *time = (struct kernel_time){(many_s - per_slice * (double)many) / updates, per_slice / updates};
-    }
-    trial_close(&trial);
-    return ok;
+    if (!settle(trial, index, many, &many_s, error) || !settle(trial, index, few, &few_s, error))
+        return false;
+    const double updates = recipe_updates(&trial->slab.recipe), even = many_s / (double)many;
+    const double slope = many > few ? (many_s - few_s) / (double)(many - few) : even;
+    const double per_slice = fmin(even, fmax(slope, even / 4));
+    *time = (struct kernel_time){wanted, (many_s - per_slice * (double)many) / updates, per_slice / updates};
+    return true;
 }
 
 static bool check_kernel(int index, const struct kernel_info *kernel, struct error *error) {
-    const struct trial_shape shape = {75, 37, 3, PIXEL_UINT16, .aliased = false};
-    const struct settings settings = settings_for(&shape, kernel);
+    const struct trial_shape shape = {45, 21, 3, PIXEL_UINT16, .aliased = false};
+    struct settings settings = trial_settings(&shape);
+    settings.interpolation = first_interpolation(kernel);
     struct trial trial;
     bool ok = trial_open(&trial, &shape, &settings, error);
     if (ok)
@@ -73,20 +69,33 @@ static bool check_kernel(int index, const struct kernel_info *kernel, struct err
     return ok;
 }
 
+static double full_slab_per_slice(const struct kernel_time *time) {
+    return time->fixed / (double)time->slices + time->per_slice;
+}
+
 bool heat_up(struct heat *heat, const struct device_info *info, struct error *error) {
     const struct kernel_info *kernels;
     const int count = device_kernels(&kernels);
+    const struct trial_shape shape = {info->trial_columns, info->trial_columns, MAX_SLAB_SLICES, PIXEL_UINT16,
+                                      .aliased = true};
+    const struct settings settings = trial_settings(&shape);
+    struct trial trial;
+    bool ok = trial_open(&trial, &shape, &settings, error);
     memset(heat, 0, sizeof *heat);
-    for (int i = 0; i < count; i++) {
-        struct kernel_time *time = &heat->times[i];
+    for (int i = 0; ok && i < count; i++) {
         if (kernels[i].missing)
             continue;
-        if (!time_kernel(i, &kernels[i], info->trial_columns, time, error) ||
-            !check_kernel(i, &kernels[i], error))
-            return false;
-        heat->rate_gups = fmax(heat->rate_gups, 1e-9 / (time->fixed / kernels[i].most + time->per_slice));
+        ok = time_kernel(&trial, i, &kernels[i], &heat->times[i], error) &&
+             check_kernel(i, &kernels[i], error);
+        const double rate_gups =
+            ok && !kernels[i].outclassed ? 1e-9 / full_slab_per_slice(&heat->times[i]) : 0;
+        if (rate_gups > heat->rate_gups) {
+            heat->fastest = i;
+            heat->rate_gups = rate_gups;
+        }
     }
-    return true;
+    trial_close(&trial);
+    return ok;
 }
 
 static double offer_seconds(const struct offer *offer, int64_t slices) {
@@ -111,9 +120,7 @@ bool heat_shape(const struct heat *heat, int64_t columns, int64_t frames, struct
     return ok;
 }
 
-static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, int index,
-                         const struct kernel_info *kernel, struct offer *offer, struct error *error) {
-    const struct settings *settings = &recipe->settings;
+bool kernel_serves(const struct kernel_info *kernel, const struct settings *settings, struct error *error) {
     if (kernel->missing)
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s %s", kernel->name, kernel->missing);
     if (settings->precision == PRECISION_SINGLE && !kernel->single)
@@ -121,42 +128,65 @@ static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, i
     if (!(kernel->interpolations >> settings->interpolation & 1))
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer interpolation %s", kernel->name,
                     fields_find(settings_table, "interpolation")->choices[settings->interpolation]);
+    return true;
+}
+
+static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, int index,
+                         const struct kernel_info *kernel, struct offer *offer, struct error *error) {
+    if (!kernel_serves(kernel, &recipe->settings, error))
+        return false;
     const int64_t fit = min64(kernel->most, device_slab_limit(recipe, index));
     if (fit == 0)
         return fail(error, STATUS_NO_MEMORY,
                     "one slice does not fit the device's memory with the kernel %s: raise gpu_memory",
                     kernel->name);
+    struct kernel_time time = heat->times[index];
+    if (min64(fit, range_count(recipe->slices)) > time.slices)
+        time = (struct kernel_time){.per_slice = full_slab_per_slice(&time)};
     const double updates = recipe_updates(recipe);
     *offer = (struct offer){index, kernel->step, fit > kernel->step ? fit / kernel->step * kernel->step : fit,
-                            heat->times[index].fixed * updates, heat->times[index].per_slice * updates};
+                            time.fixed * updates, time.per_slice * updates};
     return true;
+}
+
+static bool named_offer(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
+                        struct error *error) {
+    const struct kernel_info *kernels;
+    const int count = device_kernels(&kernels);
+    const char *names[MAX_KERNELS + 2] = {"auto"};
+    for (int i = 0, listed = 1; i < count; i++) {
+        if (strcmp(recipe->settings.kernel, kernels[i].name) == 0)
+            return kernel_offer(heat, recipe, i, &kernels[i], offer, error);
+        if (!kernels[i].missing)
+            names[listed++] = kernels[i].name;
+    }
+    char list[256];
+    choices_describe(names, list, sizeof list);
+    return fail(error, STATUS_UNSUPPORTED, "kernel must be %s, not '%s'", list, recipe->settings.kernel);
 }
 
 bool heat_offer(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
                 struct error *error) {
+    if (strcmp(recipe->settings.kernel, "auto") != 0)
+        return named_offer(heat, recipe, offer, error);
     const struct kernel_info *kernels;
     const int count = device_kernels(&kernels);
-    const char *wanted = recipe->settings.kernel, *names[MAX_KERNELS + 1] = {0};
     double best = INFINITY;
-    error->status = STATUS_OK;
+    error_set(error, STATUS_UNSUPPORTED, "no kernel of the device offers interpolation %s with precision %s",
+              fields_find(settings_table, "interpolation")->choices[recipe->settings.interpolation],
+              fields_find(settings_table, "precision")->choices[recipe->settings.precision]);
     for (int i = 0; i < count; i++) {
         struct offer candidate;
-        names[i] = kernels[i].name;
-        const bool considered =
-            strcmp(wanted, "auto") == 0 ? !kernels[i].outclassed : strcmp(wanted, names[i]) == 0;
-        if (!considered || !kernel_offer(heat, recipe, i, &kernels[i], &candidate, error))
+        struct error unsuited; /* is no news with auto, unlike a want of memory */
+        if (kernels[i].outclassed || !kernel_serves(&kernels[i], &recipe->settings, &unsuited) ||
+            !kernel_offer(heat, recipe, i, &kernels[i], &candidate, error))
             continue;
         const double seconds = offer_seconds(&candidate, range_count(recipe->slices)) +
-                               (kernels[i].tolerance > 1e-3 ? NEGLIGIBLE_S : 0);
+                               NEGLIGIBLE_S * ((kernels[i].tolerance > 1e-3) + (i != heat->fastest));
         if (seconds < best) {
             best = seconds;
             *offer = candidate;
         }
-    }
-    if (best == INFINITY && error->status == STATUS_OK) {
-        char list[256];
-        choices_describe(names, list, sizeof list);
-        error_set(error, STATUS_UNSUPPORTED, "kernel must be auto, %s, not '%s'", list, wanted);
     }
     return best < INFINITY;
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "gpu/host/backproject.h"
+#include "gpu/position.h"
 
 enum { TILE = LANES / 2 }; /* a vector covers two lines of a tile */
 #define VECTORS (TILE / 2) /* in a tile */
@@ -18,6 +19,7 @@ enum { TILE = LANES / 2 }; /* a vector covers two lines of a tile */
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int ints __attribute__((vector_size(4 * LANES)));
+typedef uint64_t longs __attribute__((vector_size(8 * LANES)));
 typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(4)));
 INLINE floats permute(floats values, ints indices);
 
@@ -28,6 +30,10 @@ struct view_group {
     float corner[VIEW_GROUP]; /* the lowest position of the block's first tile */
     float cos[VIEW_GROUP], sin[VIEW_GROUP];
     floats within[VIEW_GROUP][VECTORS]; /* each voxel's position above its tile's lowest */
+    /* Only for rounded interpolations, in fixed point: the block's view, and each voxel's position relative
+     * to its vector's first. */
+    struct fixed_view exact[VIEW_GROUP];
+    longs beside[VIEW_GROUP];
 };
 
 static void prepare_group(struct view_group *group, const struct host_projection *projection, int first,
@@ -53,7 +59,24 @@ static void prepare_group(struct view_group *group, const struct host_projection
         group->sin[i] = (float)s;
         for (int v = 0; v < VECTORS; v++)
             group->within[i][v] = x * (float)c + (y + (float)(2 * v)) * (float)s - (float)((TILE - 1) * dip);
+        if (recipe->settings.interpolation == INTERPOLATION_LINEAR)
+            continue;
+        struct fixed_view *exact = &group->exact[i];
+        *exact = fixed_view_of(&recipe->grid, &recipe->row, view, recipe->settings.interpolation);
+        exact->origin += col * exact->step_x + row * exact->step_y - bin * ONE_BIN;
+        for (int lane = 0; lane < LANES; lane++)
+            group->beside[i][lane] = lane % TILE * exact->step_x + lane / TILE * exact->step_y;
     }
+}
+
+/* The positions of the vector at (x, y) above `bin` of view i's strip, rounded to 1 / steps of a bin. */
+INLINE floats rounded_positions(const struct view_group *group, int i, int bin, int x, int y,
+                                const int steps) {
+    const struct fixed_view *exact = &group->exact[i];
+    const uint64_t first = exact->origin + x * exact->step_x + y * exact->step_y - bin * ONE_BIN;
+    const ints rounded =
+        __builtin_convertvector((group->beside[i] + first) >> (POSITION_BITS - __builtin_ctz(steps)), ints);
+    return __builtin_convertvector(rounded, floats) / (float)steps;
 }
 
 /* `steps` is 0 for linear interpolation; otherwise positions are rounded to 1 / steps of a bin. */
@@ -74,11 +97,8 @@ INLINE void add_views(floats sums[][VECTORS], const struct view_group *group, in
         floats position[VECTORS];
         ints index[VECTORS];
         for (int v = 0; v < VECTORS; v++) {
-            position[v] = group->within[i][v] + fractions[i];
-            if (steps) {
-                const ints rounded = __builtin_convertvector(position[v] * (float)steps + 0.5F, ints);
-                position[v] = __builtin_convertvector(rounded, floats) / (float)steps;
-            }
+            position[v] = steps ? rounded_positions(group, i, bins[i], x, y + 2 * v, steps)
+                                : group->within[i][v] + fractions[i];
             index[v] = __builtin_convertvector(position[v], ints);
         }
 #pragma GCC unroll 4

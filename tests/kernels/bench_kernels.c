@@ -1,5 +1,5 @@
 /* Times each kernel of one kind of device with the data already on it, and checks what it made.
- * Prints a JSON object a line. */
+ * Prints a JSON object a line; "chosen" marks the kernel that auto takes for a job of that many slices. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,11 +36,16 @@ static double median(double *values, int64_t count) {
     return values[count / 2];
 }
 
-static bool time_kernel(struct trial *trial, int index, const struct kernel_info *kernel,
-                        const struct options *options, struct error *error) {
+static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
+                        const struct kernel_info *kernel, const struct options *options,
+                        struct error *error) {
     const int64_t slices = min64(options->slices > 0 ? options->slices : kernel->most,
                                  device_slab_limit(&trial->slab.recipe, index));
     double chain_s[MOST_RUNS], kernel_s[MOST_RUNS];
+    struct offer offer;
+    trial->slab.recipe.slices.end = slices;
+    if (!heat_offer(heat, &trial->slab.recipe, &offer, error))
+        return false;
     trial_poison(trial);
     for (int64_t run = -1; run < options->runs; run++) {
         if (!trial_run(trial, index, slices, error))
@@ -52,18 +57,22 @@ static bool time_kernel(struct trial *trial, int index, const struct kernel_info
         reference_error(&trial->slab, slices - 1, trial->slab.out[slices - 1], options->samples);
     const double updates = recipe_updates(&trial->slab.recipe);
     const double chain = median(chain_s, options->runs), alone = median(kernel_s, options->runs);
-    printf("{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, \"kernel_ms\": "
-           "%.4g, "
-           "\"kernel_gups\": %.5g, \"error\": %.2g}\n",
+    printf("{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, "
+           "\"kernel_ms\": %.4g, \"kernel_gups\": %.5g, \"error\": %.2g, \"chosen\": %s}\n",
            kernel->name, slices, 1e3 * chain, 1e-9 * updates / chain, 1e3 * alone, 1e-9 * updates / alone,
-           wrong);
+           wrong, offer.kernel == index ? "true" : "false");
     return isfinite(wrong) || fail(error, STATUS_DEVICE, "%s left voxels unwritten", kernel->name);
 }
 
 static bool time_kernels(const struct options *options, json_t *changes, struct error *error) {
     struct device_info info;
+    struct heat heat;
     if (!device_open(&(struct device_config){0, (int)options->threads, -1}, &info, error))
         return false;
+    const double start = now_s();
+    if (!heat_up(&heat, &info, error))
+        return false;
+    fprintf(stderr, "%s: heat-up took %.3f s\n", info.model, now_s() - start);
     const struct trial_shape shape = {options->columns, options->frames, MAX_SLAB_SLICES, PIXEL_UINT16, true};
     struct settings settings = trial_settings(&shape);
     if (!fields_update(settings_table, &settings, changes, "setting", error))
@@ -71,11 +80,11 @@ static bool time_kernels(const struct options *options, json_t *changes, struct 
     struct trial trial;
     bool ok = trial_open(&trial, &shape, &settings, error);
     const struct kernel_info *kernels;
+    struct error unsuited;
     for (int i = 0; ok && i < device_kernels(&kernels); i++)
-        if (!kernels[i].missing && kernels[i].interpolations >> settings.interpolation & 1 &&
-            (kernels[i].single || settings.precision != PRECISION_SINGLE) &&
+        if (kernel_serves(&kernels[i], &settings, &unsuited) &&
             (strcmp(settings.kernel, "auto") == 0 || strcmp(settings.kernel, kernels[i].name) == 0))
-            ok = time_kernel(&trial, i, &kernels[i], options, error);
+            ok = time_kernel(&trial, &heat, i, &kernels[i], options, error);
     trial_close(&trial);
     device_close();
     return ok;

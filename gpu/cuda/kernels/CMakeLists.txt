@@ -1,5 +1,5 @@
 add_library(hopper OBJECT wgmma.cu)
 set_target_properties(hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
 
-add_library(cuda_kernels STATIC pack.cu table.cu texture.cu)
+add_library(cuda_kernels STATIC classic.cu mma.cu pack.cu table.cu)
 target_link_libraries(cuda_kernels PUBLIC hopper maths)

@@ -1,10 +1,10 @@
 #include "gpu/cuda/kernels/pack.cuh"
 
+#include "gpu/cuda/kernels/block.cuh"
+
 namespace {
 
 constexpr int THREADS = 256;
-
-template <class T, int LANES> struct alignas(sizeof(T) * LANES) texel { T lane[LANES]; };
 
 /* Interleaves the lanes of one pair of views. */
 template <class T, int LANES> __global__ void pack(const gpu_slab slab, int first_line, const float2 *lines) {
@@ -30,7 +30,8 @@ template <class T, int LANES> __global__ void pack(const gpu_slab slab, int firs
 
 void pack_launch(const gpu_slab &slab, filtered_format format, int first_line, int count,
                  const float2 *d_lines, cudaStream_t stream) {
-    const auto kernel = format.half ? pack<__half, 8> : pack<float, 1>;
+    const auto kernel = format.half ? (format.lanes == 8 ? pack<__half, 8> : pack<__half, 4>)
+                                    : (format.lanes == 2 ? pack<float, 2> : pack<float, 1>);
     kernel<<<dim3(count / format.lanes, divide_up(slab.row.bins, THREADS)), THREADS, 0, stream>>>(
         slab, first_line, d_lines);
 }

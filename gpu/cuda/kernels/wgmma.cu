@@ -5,6 +5,7 @@
  *           float32 sums. One warp has the copy engine fetch the window of bins that the block sees;
  *           the other warpgroups each sum a row of tiles.
  * Needs     compute capability 9.0 exactly. */
+#include "gpu/cuda/kernels/block.cuh"
 #include "gpu/cuda/kernels/hopper.cuh"
 #include "gpu/cuda/kernels/table.cuh"
 
@@ -85,12 +86,6 @@ __device__ void load_views(const gpu_slab &slab, const CUtensorMap *map, pipelin
         if (tile == 0) /* views past the last read as zeros */
             copy_box(window, map, 2 * first, view, blockIdx.y * Shape::SLICES / LANES, &pipe.full[stage]);
     }
-}
-
-/* The weights of two adjacent bins, for a voxel that falls `distance` above the first. */
-__device__ inline uint32_t weight_pair(float distance) {
-    const __half2 pair = __hsub2_sat(__float2half2_rn(1), __habs2(__floats2half2_rn(distance, distance - 1)));
-    return *(const uint32_t *)&pair;
 }
 
 /* A thread has voxels (x, y) and (x, y + 1) of each tile in its row; of the weights, bins k, k + 1, k + 8 and

@@ -1,0 +1,99 @@
+/* The back-projectors that need no tensor cores: through the texture unit, from shared memory, or both. */
+#include <type_traits>
+
+#include "gpu/cuda/kernels/sampled.cuh"
+#include "gpu/cuda/kernels/staged.cuh"
+#include "gpu/cuda/kernels/table.cuh"
+
+namespace {
+
+constexpr int THREADS = SAMPLED_THREADS;
+static_assert(THREADS == STAGED_THREADS, "the hybrid launches both kinds of block");
+
+/* Four lanes are float16, since a wider texel than 8 bytes takes two fetches' time. */
+template <int LANES> using texel_type = std::conditional_t<LANES == 4, __half, float>;
+template <int LANES> constexpr filtered_format FORMAT = {LANES, sizeof(texel_type<LANES>) == 2};
+
+/* In a hybrid launch the two kinds of block form a chequerboard, so each multiprocessor gets some of each. */
+template <int LANES, int SPLIT, bool HYBRID>
+__global__ __launch_bounds__(THREADS) void by_sampling(const gpu_slab slab, cudaTextureObject_t filtered,
+                                                       int first_slice) {
+    if constexpr (HYBRID)
+        if ((blockIdx.x + blockIdx.y) % 2 == 0)
+            return block_by_staging<linear_cells, LANES, texel_type<LANES>, LANES>(slab, first_slice);
+    block_by_sampling<LANES, SPLIT>(slab, filtered, first_slice);
+}
+
+template <class Cells, int SLICES>
+__global__ __launch_bounds__(THREADS) void by_staging(const gpu_slab slab, int first_slice) {
+    block_by_staging<Cells, SLICES, float, 1>(slab, first_slice + blockIdx.z * SLICES);
+}
+
+bool make_texture(const gpu_slab &slab, filtered_format format, int group, cudaTextureObject_t *texture,
+                  struct error *error) {
+    const int bits = format.half ? 16 : 32;
+    const auto channel = [&](int lane) { return lane < format.lanes ? bits : 0; };
+    cudaResourceDesc resource = {};
+    resource.resType = cudaResourceTypePitch2D;
+    resource.res.pitch2D = {slab.filtered + group * slab.group_bytes,
+                            {channel(0), channel(1), channel(2), channel(3), cudaChannelFormatKindFloat},
+                            (size_t)slab.row.bins,
+                            (size_t)slab.view_count,
+                            (size_t)slab.pitch_bins * format.lanes * bits / 8};
+    cudaTextureDesc sampling = {};
+    sampling.addressMode[0] = sampling.addressMode[1] = cudaAddressModeBorder;
+    sampling.filterMode = cudaFilterModeLinear;
+    TRY(cudaCreateTextureObject(texture, &resource, &sampling, nullptr));
+    return true;
+}
+
+/* A launch for each group, with a texture of its own. */
+template <int LANES, int SPLIT, bool HYBRID>
+bool launch_textured(const gpu_slab &slab, cudaStream_t stream, texture_list *textures, struct error *error) {
+    for (int slice = 0; slice < slab.slices; slice += LANES) {
+        if (!make_texture(slab, FORMAT<LANES>, slice / LANES, &textures->objects[textures->count], error))
+            return false;
+        by_sampling<LANES, SPLIT, HYBRID>
+            <<<blocks_over(slab.grid, SAMPLED_SIDE<SPLIT>, 1), THREADS, 0, stream>>>(
+                slab, textures->objects[textures->count++], slice);
+    }
+    TRY(cudaGetLastError());
+    return true;
+}
+
+/* Four slices at a time share the work of finding positions. */
+template <class Cells> void launch_staged_with(const gpu_slab &slab, cudaStream_t stream) {
+    const int fours = slab.slices / 4, ones = slab.slices % 4;
+    if (fours > 0)
+        by_staging<Cells, 4><<<blocks_over(slab.grid, BLOCK, fours), THREADS, 0, stream>>>(slab, 0);
+    if (ones > 0)
+        by_staging<Cells, 1><<<blocks_over(slab.grid, BLOCK, ones), THREADS, 0, stream>>>(slab, 4 * fours);
+}
+
+bool launch_staged(const gpu_slab &slab, cudaStream_t stream, texture_list *, struct error *error) {
+    if (slab.interpolation == INTERPOLATION_LINEAR)
+        launch_staged_with<linear_cells>(slab, stream);
+    else if (slab.interpolation == INTERPOLATION_NEAREST)
+        launch_staged_with<rounded_cells<INTERPOLATION_NEAREST>>(slab, stream);
+    else
+        launch_staged_with<rounded_cells<INTERPOLATION_OVERSAMPLED>>(slab, stream);
+    TRY(cudaGetLastError());
+    return true;
+}
+
+template <int LANES, int SPLIT = 1, bool HYBRID = false> constexpr cuda_kernel textured(const char *name) {
+    return {{name, nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, LANES, 16, false},
+            FORMAT<LANES>,
+            nullptr,
+            launch_textured<LANES, SPLIT, HYBRID>};
+}
+
+} // namespace
+
+extern const cuda_kernel texture_kernel = textured<1>("texture");
+extern const cuda_kernel texture2_kernel = textured<2>("texture2");
+extern const cuda_kernel texture4_kernel = textured<4>("texture4");
+extern const cuda_kernel texture_split_kernel = textured<1, 4>("texture-split");
+extern const cuda_kernel hybrid_kernel = textured<4, 1, true>("hybrid");
+extern const cuda_kernel shared_kernel = {
+    {"shared", nullptr, true, ALL_INTERPOLATIONS, 2e-4, 1, 32, false}, {1, false}, nullptr, launch_staged};

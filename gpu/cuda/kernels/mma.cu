@@ -1,0 +1,186 @@
+/* Back-projection as a matrix product on the tensor cores of any GPU since Turing.
+ * Method    all slices share their geometry, and a tile of 4 x 4 voxels sees at most 7 adjacent bins of a
+ *           view. So each view adds  weights[16 voxels x 8 bins] * filtered[8 bins x 8 slices]  to the tile,
+ *           with the linear-interpolation weights made in registers, float16 operands and float32 sums.
+ *           One instruction takes two views. While the block sums one stage of views from shared memory,
+ *           the next is on its way there through registers.
+ * Needs     compute capability 7.5, and the 64 KiB of shared memory that it has. */
+#include "gpu/cuda/kernels/block.cuh"
+#include "gpu/cuda/kernels/table.cuh"
+
+#ifndef TILES_N
+#define TILES_N 4
+#endif
+namespace {
+
+constexpr int LANES = 8, TILE = 4;
+constexpr int TILES = TILES_N; /* side by side, for each warp */
+constexpr int WARPS_ACROSS = BLOCK / TILE / TILES, THREADS = 32 * WARPS_ACROSS * BLOCK / TILE;
+constexpr int STRIPS = 32; /* in a stage; a strip is one view's window for one group of slices */
+constexpr int LOADS = STRIPS * WINDOW / THREADS;
+constexpr int CHUNK = 256; /* views whose geometry is worked out together */
+static_assert(LOADS * THREADS == STRIPS * WINDOW && CHUNK % STRIPS == 0 && CHUNK <= THREADS, "even shares");
+
+struct shared_memory {
+    uint4 stages[2][STRIPS * WINDOW]; /* [view][group][bin] */
+    block_view views[2 * CHUNK];      /* a ring */
+};
+static_assert(sizeof(shared_memory) <= 64 * KIB, "Turing has no more");
+
+/* Loads COUNT matrices of 8 bins x 8 slices. Lane 8 * m + b gives the address of bin b of matrix m. */
+template <int COUNT> __device__ inline void load_matrices(uint32_t *to, uint32_t address) {
+    if constexpr (COUNT == 2)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                     : "=r"(to[0]), "=r"(to[1])
+                     : "r"(address));
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                     : "r"(address));
+}
+
+/* sums += weights * bins, for each of two views. */
+__device__ inline void add_products(float (&sums)[2][2], const uint32_t (&weights)[2][2],
+                                    const uint32_t *bins) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])
+        : "r"(weights[0][0]), "r"(weights[0][1]), "r"(weights[1][0]), "r"(weights[1][1]), "r"(bins[0]),
+          "r"(bins[1]));
+#else
+    for (int view = 0; view < 2; view++)
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
+            " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])
+            : "r"(weights[view][0]), "r"(weights[view][1]), "r"(bins[view]));
+#endif
+}
+
+/* A thread has voxels (x, y) and (x, y + 2) of each of its warp's tiles; of the weights, bins k and k + 1;
+ * of the sums, slices k and k + 1 of each group. */
+struct thread_place {
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    int x = lane / 4 % TILE, y = lane / 4 / TILE, k = lane % 4 * 2;
+    int left = warp % WARPS_ACROSS * TILES * TILE, top = warp / WARPS_ACROSS * TILE; /* of the first tile */
+};
+
+/* `strips` is the shared-memory address of the first of the two views. */
+template <int GROUPS>
+__device__ inline void add_views(float (&sums)[TILES][GROUPS][2][2], const block_view *views, uint32_t strips,
+                                 const thread_place &at) {
+    constexpr int TOGETHER = GROUPS == 1 ? 1 : 2; /* groups in one load */
+    const int own_view = at.lane / 8 % 2, own_group = at.lane / 16 % TOGETHER;
+    const uint32_t address = strips + 16 * ((own_view * GROUPS + own_group) * WINDOW + at.lane % 8);
+    const block_view pair[] = {views[0], views[1]};
+    float lowest[2], within[2]; /* the first tile's lowest position; this thread's above it, less k */
+    for (int i = 0; i < 2; i++) {
+        const block_view &view = pair[i];
+        const float dips = fminf(view.step_x, 0) + fminf(view.step_y, 0);
+        lowest[i] = fmaf(at.left, view.step_x, fmaf(at.top, view.step_y, fmaf(TILE - 1, dips, view.corner)));
+        within[i] = fmaf(at.x, view.step_x, fmaf(at.y, view.step_y, fmaf(1 - TILE, dips, -at.k)));
+    }
+#pragma unroll
+    for (int tile = 0; tile < TILES; tile++) {
+        uint32_t weights[2][2], bins[2 * GROUPS];
+        int first_bins[2];
+        for (int i = 0; i < 2; i++) {
+            const float low = tile == 0 ? lowest[i] : fmaf(tile * TILE, pair[i].step_x, lowest[i]);
+            const whole_part first(low);
+            const float distance = low - first.as_float() + within[i];
+            weights[i][0] = weight_pair(distance);
+            weights[i][1] = weight_pair(fmaf(2, pair[i].step_y, distance));
+            first_bins[i] = first.as_int();
+        }
+        const uint32_t from = address + 16 * (own_view ? first_bins[1] : first_bins[0]);
+        for (int group = 0; group < GROUPS; group += TOGETHER)
+            load_matrices<2 * TOGETHER>(&bins[2 * group], from + 16 * WINDOW * group);
+        for (int group = 0; group < GROUPS; group++)
+            add_products(sums[tile][group], weights, &bins[2 * group]);
+    }
+}
+
+/* A slice's sums do not depend on GROUPS. */
+template <int GROUPS>
+__global__ __launch_bounds__(THREADS, 1) void backproject(const gpu_slab slab, int groups_before) {
+    constexpr int STEP = STRIPS / GROUPS; /* views in a stage */
+    extern __shared__ uint4 memory[];
+    shared_memory &shared = *(shared_memory *)memory;
+    const thread_place at;
+    const int col = blockIdx.x * BLOCK, row = blockIdx.y * BLOCK;
+    const int first_group = groups_before + blockIdx.z * GROUPS, last_group = (slab.slices - 1) / LANES;
+    const int view_count = grid_block_is_live(&slab.grid, col, row, BLOCK, BLOCK) ? slab.view_count : 0;
+
+    const auto place_views = [&](int first) {
+        const int view = first + threadIdx.x;
+        if (threadIdx.x < CHUNK)
+            shared.views[view % (2 * CHUNK)] = block_view_of(slab, min(view, slab.view_count - 1), col, row);
+    };
+    uint4 arriving[LOADS];
+    const auto fetch = [&](int first) {
+        for (int i = 0; i < LOADS; i++) {
+            const unsigned item = i * THREADS + threadIdx.x, view = first + item / WINDOW / GROUPS;
+            const int group = min(first_group + (int)(item / WINDOW % GROUPS), last_group);
+            const int bin = shared.views[view % (2 * CHUNK)].first_bin + item % WINDOW;
+            arriving[i] = (int)view < view_count ? texel_at<uint4>(slab, group, view, bin) : uint4{};
+        }
+    };
+
+    float sums[TILES][GROUPS][2][2] = {};
+    place_views(0);
+    __syncthreads();
+    fetch(0);
+    for (unsigned first = 0; (int)first < view_count; first += STEP) {
+        uint4 *stage = shared.stages[first / STEP % 2];
+        for (int i = 0; i < LOADS; i++)
+            stage[i * THREADS + threadIdx.x] = arriving[i];
+        __syncthreads();
+        if (first % CHUNK == 0)
+            place_views(first + CHUNK);
+        fetch(first + STEP);
+#pragma unroll 4
+        for (int i = 0; i < STEP; i += 2)
+            add_views(sums, &shared.views[first % (2 * CHUNK) + i],
+                      __cvta_generic_to_shared(stage + i * GROUPS * WINDOW), at);
+    }
+
+#pragma unroll
+    for (int group = 0; group < GROUPS; group++) {
+        const int slice = (first_group + group) * LANES + at.k;
+        float scales[2];
+        load_scales(slab, slice, scales);
+#pragma unroll
+        for (int i = 0; i < 2 * TILES; i++)
+            store_voxel(slab, slice, col + at.left + i / 2 * TILE + at.x, row + at.top + at.y + i % 2 * 2,
+                        sums[i / 2][group][i % 2], scales);
+    }
+}
+
+template <int GROUPS>
+bool launch_layers(const gpu_slab &slab, int groups_before, int layers, cudaStream_t stream,
+                   struct error *error) {
+    if (layers == 0)
+        return true;
+    TRY(cudaFuncSetAttribute(backproject<GROUPS>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             sizeof(shared_memory)));
+    backproject<GROUPS><<<blocks_over(slab.grid, BLOCK, layers), THREADS, sizeof(shared_memory), stream>>>(
+        slab, groups_before);
+    TRY(cudaGetLastError());
+    return true;
+}
+
+/* Groups share the work of making weights, so three are quicker as four than as two and one. */
+bool launch(const gpu_slab &slab, cudaStream_t stream, texture_list *, struct error *error) {
+    const int groups = divide_up(slab.slices, LANES), fours = (groups + 1) / 4, rest = groups - 4 * fours;
+    return launch_layers<4>(slab, 0, fours, stream, error) &&
+           launch_layers<2>(slab, 4 * fours, rest == 2, stream, error) &&
+           launch_layers<1>(slab, 4 * fours, rest == 1, stream, error);
+}
+
+} // namespace
+
+extern const cuda_kernel mma_kernel = {
+    {"mma", nullptr, false, 1U << INTERPOLATION_LINEAR, 1e-3, LANES, 128, false},
+    {LANES, true},
+    nullptr,
+    launch};
