@@ -100,7 +100,9 @@ def test_a_job_goes_only_to_the_device_that_has_its_kernel(start_daemon, tmp_pat
 
     scan = disc_scan(ANGLES, 40, 70, CENTER)
     flags = ["--center", CENTER, "--values", "attenuation", "--precision", "single"]
-    daemon.tomoctl("recon", write_exchange(tmp_path / "in.h5", scan, ANGLES), "-o", tmp_path / "out.h5", *flags)
+    daemon.tomoctl(
+        "recon", write_exchange(tmp_path / "in.h5", scan, ANGLES), "-o", tmp_path / "out.h5", *flags
+    )
     wanted = [fbp(scan[:, row], ANGLES, CENTER) for row in range(40)]
     assert relative_error(read_volume(tmp_path / "out.h5"), wanted) < 2e-5
 

@@ -8,13 +8,10 @@
 #include "gpu/cuda/kernels/block.cuh"
 #include "gpu/cuda/kernels/table.cuh"
 
-#ifndef TILES_N
-#define TILES_N 4
-#endif
 namespace {
 
 constexpr int LANES = 8, TILE = 4;
-constexpr int TILES = TILES_N; /* side by side, for each warp */
+constexpr int TILES = 4; /* side by side, for each warp */
 constexpr int WARPS_ACROSS = BLOCK / TILE / TILES, THREADS = 32 * WARPS_ACROSS * BLOCK / TILE;
 constexpr int STRIPS = 32; /* in a stage; a strip is one view's window for one group of slices */
 constexpr int LOADS = STRIPS * WINDOW / THREADS;
