@@ -2,9 +2,14 @@
 #ifndef CLIENT_FORMATS_ANGLES_H
 #define CLIENT_FORMATS_ANGLES_H
 
-#include "proto/fields.h"
+#include "client/formats/numbers.h"
 
-/* A new array of `count` angles in radians, from START:STOP in degrees. NULL on failure. */
+/* A new array of `count` angles in radians, from START:STOP in degrees or a text file. NULL on failure. */
 double *angles_from_text(const char *text, bool inclusive, int64_t count, struct error *error);
+
+/* Whether the text is START:STOP, rather than the name of a file. */
+bool angles_are_a_span(const char *text);
+/* Converts them from their units; with none they are degrees. `name` is for the error. */
+bool angles_to_radians(struct numbers *angles, const char *name, struct error *error);
 
 #endif

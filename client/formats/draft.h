@@ -6,15 +6,20 @@
 
 #include "proto/error.h"
 
+/* Whether tomoctl wrote what is at `name` inside an output folder. A folder's name ends in a slash. */
+typedef bool draft_owns(const char *folder, const char *name);
+
 /* Starts zeroed. */
 struct draft {
     char path[PATH_MAX], final_path[PATH_MAX];
-    bool is_folder, force;
+    draft_owns *owns; /* NULL if the output is a single file */
+    bool force;
     bool exists; /* under `path` */
 };
 
-/* Makes an empty file or folder at draft->path. Refuses an existing output unless `force` is set. */
-bool draft_begin(struct draft *draft, const char *final_path, bool is_folder, bool force,
+/* Makes an empty file or folder at draft->path. Refuses an existing output unless `force` is set, and even
+ * then a folder with anything in it that `owns` does not know. */
+bool draft_begin(struct draft *draft, const char *final_path, draft_owns *owns, bool force,
                  struct error *error);
 bool draft_publish(struct draft *draft, struct error *error);
 /* Removes it, unless it was published. */

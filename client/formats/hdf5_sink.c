@@ -1,8 +1,47 @@
 /* A volume as /exchange/data, [z, y, x], with the job's report beside it. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "client/formats/hdf5_util.h"
+#include "client/formats/record.h"
 #include "client/formats/sink.h"
+
+static bool write_axis(hid_t file, const char *path, const double *values, int64_t count, const char *units) {
+    return hdf5_write_doubles(file, path, values, count) &&
+           hdf5_write_text_attribute(file, path, "units", units);
+}
+
+/* Makes /exchange a NeXus NXdata group, with the axes that silx draws. Fiji and ilastik read element_size_um.
+ */
+static bool describe(const struct sink *sink, hid_t file) {
+    const struct volume *volume = &sink->volume;
+    const double voxel_um = sink_voxel_um(sink), step = voxel_um > 0 ? voxel_um : 1;
+    const char *units = voxel_um > 0 ? "um" : "voxel";
+    const bool is_sweep = !isnan(sink_center_of(sink, 0));
+    const int64_t widest = max64(volume->width, volume->height);
+    double *z = malloc((size_t)(volume->slices + widest) * sizeof *z);
+    if (!z)
+        return false;
+    double *across = z + volume->slices;
+    for (int64_t i = 0; i < volume->slices; i++)
+        z[i] = is_sweep ? sink_center_of(sink, i) : step * (double)(volume->first_slice + i);
+    for (int64_t i = 0; i < widest; i++)
+        across[i] = step * (double)i;
+    const bool ok =
+        write_axis(file, is_sweep ? "/exchange/center" : "/exchange/z", z, volume->slices,
+                   is_sweep ? "pixel" : units) &&
+        write_axis(file, "/exchange/y", across, volume->height, units) &&
+        write_axis(file, "/exchange/x", across, volume->width, units) &&
+        hdf5_write_texts_attribute(file, "/exchange", "axes",
+                                   (const char *[]){is_sweep ? "center" : "z", "y", "x"}, 3) &&
+        hdf5_write_text_attribute(file, "/exchange", "NX_class", "NXdata") &&
+        hdf5_write_text_attribute(file, "/exchange", "signal", "data") &&
+        hdf5_write_text_attribute(file, "/", "default", "exchange") &&
+        (voxel_um <= 0 || hdf5_write_doubles_attribute(file, "/exchange/data", "element_size_um",
+                                                       (double[]){voxel_um, voxel_um, voxel_um}, 3));
+    free(z);
+    return ok;
+}
 
 static bool lay_out(struct sink *sink, struct error *error) {
     const struct volume *volume = &sink->volume;
@@ -12,7 +51,8 @@ static bool lay_out(struct sink *sink, struct error *error) {
     const bool ok = file >= 0 && hdf5_write_text(file, "/implements", "exchange:process") &&
                     hdf5_lay_out(file, "/exchange/data", volume->pixel_type,
                                  (int64_t[]){volume->slices, volume->height, volume->width}, &offset) &&
-                    hdf5_write_text_attribute(file, "/exchange/data", "axes", "z:y:x");
+                    hdf5_write_text_attribute(file, "/exchange/data", "axes", "z:y:x") &&
+                    describe(sink, file);
     for (int64_t i = 0; i < volume->slices; i++)
         sink->offsets[i] = offset + i * sink_slice_bytes(sink);
     return ((file >= 0 && H5Fclose(file) >= 0) && ok) || hdf5_fail(error, "HDF5");
@@ -21,9 +61,9 @@ static bool lay_out(struct sink *sink, struct error *error) {
 static bool finish(struct sink *sink, struct error *error) {
     char *report = json_dumps(sink->report, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     const hid_t file = H5Fopen(sink->draft.path, H5F_ACC_RDWR, H5P_DEFAULT);
-    const bool ok = file >= 0 && report && hdf5_write_text(file, "/process/tomod/report", report);
+    const bool ok = file >= 0 && report && hdf5_write_text(file, RECORD_DATASET, report);
     free(report);
     return ((file >= 0 && H5Fclose(file) >= 0) && ok) || hdf5_fail(error, "HDF5");
 }
 
-const struct sink_format hdf5_format = {false, lay_out, sink_write_at_offset, finish};
+const struct sink_format hdf5_format = {NULL, lay_out, sink_write_at_offset, finish};

@@ -39,12 +39,14 @@ void hdf5_read_text_attribute(hid_t object, const char *name, char *out, size_t 
     char *text = NULL;
     memset(out, 0, size);
     if (H5Tget_class(type) == H5T_STRING && H5Sget_simple_extent_npoints(space) == 1) {
-        if (H5Tis_variable_str(type) <= 0 && H5Tset_size(type, size) >= 0 &&
-            H5Tset_strpad(type, H5T_STR_NULLTERM) >= 0)
-            H5Aread(attribute, type, out);
-        else if (H5Aread(attribute, type, &text) >= 0 && text)
+        /* A text of fixed length may have no zero at its end, or be padded with spaces. */
+        const bool fixed = H5Tis_variable_str(type) <= 0;
+        text = fixed ? H5allocate_memory(H5Tget_size(type) + 1, true) : NULL;
+        if (H5Aread(attribute, type, fixed ? (void *)text : (void *)&text) >= 0 && text)
             snprintf(out, size, "%s", text);
     }
+    for (size_t length = strlen(out); length > 0 && out[length - 1] == ' ';)
+        out[--length] = 0;
     H5free_memory(text);
     H5Sclose(space);
     H5Tclose(type);
@@ -58,15 +60,31 @@ static hid_t text_type(void) {
     return type;
 }
 
-bool hdf5_write_text_attribute(hid_t file, const char *object, const char *name, const char *text) {
-    const hid_t type = text_type(), space = H5Screate(H5S_SCALAR);
+/* Closes the type. A count of 0 stands for a single value that is not in a list. */
+static bool write_attribute(hid_t file, const char *object, const char *name, hid_t type, const void *values,
+                            int count) {
+    const hid_t space = count ? H5Screate_simple(1, &(hsize_t){(hsize_t)count}, NULL) : H5Screate(H5S_SCALAR);
     const hid_t attribute =
         H5Acreate_by_name(file, object, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    const bool ok = H5Awrite(attribute, type, &text) >= 0;
+    const bool ok = H5Awrite(attribute, type, values) >= 0;
     H5Aclose(attribute);
     H5Sclose(space);
     H5Tclose(type);
     return ok;
+}
+
+bool hdf5_write_text_attribute(hid_t file, const char *object, const char *name, const char *text) {
+    return write_attribute(file, object, name, text_type(), (const void *)&text, 0);
+}
+
+bool hdf5_write_texts_attribute(hid_t file, const char *object, const char *name, const char *const *texts,
+                                int count) {
+    return write_attribute(file, object, name, text_type(), (const void *)texts, count);
+}
+
+bool hdf5_write_doubles_attribute(hid_t file, const char *object, const char *name, const double *values,
+                                  int count) {
+    return write_attribute(file, object, name, H5Tcopy(H5T_NATIVE_DOUBLE), values, count);
 }
 
 /* Closes the type and the space. Either writes `values`, or only finds the `offset`. */

@@ -19,6 +19,10 @@ hid_t hdf5_type_of(int pixel_type);
 void hdf5_read_text_attribute(hid_t object, const char *name, char *out, size_t size);
 
 bool hdf5_write_text_attribute(hid_t file, const char *object, const char *name, const char *text);
+bool hdf5_write_doubles_attribute(hid_t file, const char *object, const char *name, const double *values,
+                                  int count);
+bool hdf5_write_texts_attribute(hid_t file, const char *object, const char *name, const char *const *texts,
+                                int count);
 /* These make the groups on the way to `path`. */
 bool hdf5_write_text(hid_t file, const char *path, const char *text);
 bool hdf5_write_doubles(hid_t file, const char *path, const double *values, int64_t count);

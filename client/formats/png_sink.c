@@ -39,4 +39,4 @@ static bool write_picture(struct sink *sink, int64_t slice, const void *pixels, 
     return ok || fail(error, STATUS_SYSTEM, "%s", image.message);
 }
 
-const struct sink_format png_format = {false, NULL, write_picture, NULL};
+const struct sink_format png_format = {NULL, NULL, write_picture, NULL};

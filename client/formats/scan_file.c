@@ -30,7 +30,7 @@ static bool lay_out(struct scan_file *file, hid_t hdf5, const double *angles_rad
 bool scan_file_create(struct scan_file *file, const char *path, bool force, const struct scan_shape *shape,
                       const double *angles_rad, struct error *error) {
     *file = (struct scan_file){.shape = *shape, .fd = -1};
-    if (!draft_begin(&file->draft, path, false, force, error))
+    if (!draft_begin(&file->draft, path, NULL, force, error))
         return false;
     hdf5_be_quiet();
     const hid_t hdf5 = H5Fcreate(file->draft.path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);

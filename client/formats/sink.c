@@ -1,12 +1,13 @@
 #include "client/formats/sink.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
+#include "client/formats/record.h"
 #include "proto/message.h"
 #include "proto/pixels.h"
 
@@ -14,33 +15,39 @@ static const struct {
     const char *suffix;
     const struct sink_format *format;
 } formats[] = {
-    {".h5", &hdf5_format},  {".hdf5", &hdf5_format}, {".hdf", &hdf5_format}, {".nxs", &hdf5_format},
-    {".tif", &tiff_format}, {".tiff", &tiff_format}, {".png", &png_format},  {"/", &tiff_folder_format},
+    {".h5", &hdf5_format},    {".hdf5", &hdf5_format},    {".hdf", &hdf5_format}, {".nxs", &hdf5_format},
+    {".tif", &tiff_format},   {".tiff", &tiff_format},    {".png", &png_format},  {".zarr", &zarr_format},
+    {".zarr/", &zarr_format}, {"/", &tiff_folder_format},
 };
 
 static const struct sink_format *format_for(const char *path) {
-    struct stat file;
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (has_suffix(path, formats[i].suffix))
             return formats[i].format;
-    const char *slash = strrchr(path, '/');
-    const bool is_folder =
-        !strchr(slash ? slash : path, '.') || (stat(path, &file) == 0 && S_ISDIR(file.st_mode));
-    return is_folder ? &tiff_folder_format : NULL;
+    return !strchr(last_name(path), '.') || is_folder(path) ? &tiff_folder_format : NULL;
 }
 
 bool sink_open(struct sink *sink, const char *path, bool force, struct error *error) {
     *sink = (struct sink){.format = format_for(path), .fd = -1};
     if (!sink->format)
         return fail(error, STATUS_INVALID,
-                    "the output must end in .h5, .tif or .png, or in / for a folder, not '%s'", path);
-    return draft_begin(&sink->draft, path, sink->format->is_folder, force, error);
+                    "the output must end in .h5, .tif, .zarr or .png, or in / for a folder, not '%s'", path);
+    return draft_begin(&sink->draft, path, sink->format->owns, force, error);
 }
 
 static bool take_report(struct sink *sink, const char *report, struct error *error) {
     json_decref(sink->report);
     sink->report = json_loads(report, 0, NULL);
-    return sink->report || fail(error, STATUS_NO_MEMORY, "out of memory");
+    if (!sink->report)
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    json_t *additions = json_deep_copy(sink->additions);
+    json_array_extend(json_object_get(sink->report, "warnings"), json_object_get(additions, "warnings"));
+    if (json_object_get(sink->report, "warnings"))
+        json_object_del(additions, "warnings");
+    json_object_update_recursive(sink->report, additions);
+    json_decref(additions);
+    record_stamp(sink->report);
+    return true;
 }
 
 static bool name_the_output(const struct sink *sink, struct error *error) {
@@ -61,6 +68,15 @@ bool sink_begin(struct sink *sink, const char *report, struct error *error) {
     if (!sink->offsets || sink->fd < 0)
         return fail(error, STATUS_SYSTEM, "cannot write %s: %m", sink->draft.final_path);
     return sink->format->lay_out(sink, error) || name_the_output(sink, error);
+}
+
+double sink_voxel_um(const struct sink *sink) {
+    return 1e6 * json_number_value(json_object_get(sink->report, "voxel_size_m"));
+}
+
+double sink_center_of(const struct sink *sink, int64_t slice) {
+    const json_t *center = json_array_get(json_object_get(sink->report, "sweep_centers"), (size_t)slice);
+    return center ? json_number_value(center) : NAN;
 }
 
 int64_t sink_slice_bytes(const struct sink *sink) {

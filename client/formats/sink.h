@@ -15,6 +15,9 @@ struct sink {
     struct draft draft;
     struct volume volume;
     json_t *report; /* the job's: at first as it started, in the end with its totals */
+    /* The caller may set it after sink_open, and keeps it alive. It is merged into each report, and its
+     * warnings are added to the job's. */
+    json_t *additions;
 
     /* For formats that lay the file out first, and then have each slice written at its offset. */
     int fd;
@@ -23,12 +26,12 @@ struct sink {
 
 /* A format writes under sink->draft.path. lay_out and finish may be NULL. */
 struct sink_format {
-    bool is_folder;
+    draft_owns *owns; /* NULL unless it is a folder */
     bool (*lay_out)(struct sink *sink, struct error *error);
     bool (*write)(struct sink *sink, int64_t slice, const void *pixels, struct error *error);
     bool (*finish)(struct sink *sink, struct error *error);
 };
-extern const struct sink_format hdf5_format, tiff_format, tiff_folder_format, png_format;
+extern const struct sink_format hdf5_format, tiff_format, tiff_folder_format, zarr_format, png_format;
 
 /* Fails early if the output cannot be written. Call sink_close even after a failure. */
 bool sink_open(struct sink *sink, const char *path, bool force, struct error *error);
@@ -41,6 +44,9 @@ bool sink_finish(struct sink *sink, const char *report, struct error *error);
 void sink_close(struct sink *sink);
 
 /* For the formats. */
+double sink_voxel_um(const struct sink *sink); /* 0 if it is not known */
+/* For a sweep, the centre that a slice was made with. Otherwise NaN. */
+double sink_center_of(const struct sink *sink, int64_t slice);
 int64_t sink_slice_bytes(const struct sink *sink);
 bool sink_write_at_offset(struct sink *sink, int64_t slice, const void *pixels, struct error *error);
 

@@ -2,40 +2,60 @@
 #ifndef CLIENT_FORMATS_SOURCE_H
 #define CLIENT_FORMATS_SOURCE_H
 
-#include <limits.h>
+#include "client/formats/reel.h"
 
-#include "proto/message.h"
-
-/* What the user says of the input. */
+/* What the user says of the input. The texts are places, as place_parse reads them. */
 struct source_options {
     char angles[PATH_MAX];
     bool angles_inclusive;
+    char flats[PATH_MAX], darks[PATH_MAX], image_key[PATH_MAX], shifts[PATH_MAX];
+    int input_order; /* 0 for auto, or else one more than the order */
 };
 extern const struct field source_fields[];
+
+/* Frames that follow each other in one reel. */
+struct run {
+    const struct reel *reel;
+    struct range frames;
+};
 
 struct source_stack {
     int64_t frames; /* 0 if there are none */
     int pixel_type, order;
-    /* Whether reading any row of a frame costs as much as reading all of it, as when it is compressed. */
+    /* Whether reading a row of a frame costs as much as reading its neighbours too, as when it is compressed.
+     */
     bool whole_frames;
+    int64_t block_frames; /* how many frames are compressed together */
+
+    struct run *runs;
+    int64_t run_count;
 };
 
 struct source {
     int64_t rows, columns;
     struct source_stack stacks[STACK_COUNT];
-    double *angles_rad; /* one for each projection; NULL, until source_open is done, if the files have none */
-    json_t *settings;   /* what the files say, such as pixel_size; flags override it */
+    double *angles_rad;     /* one for each projection */
+    double *shifts_columns; /* likewise, or NULL */
+    json_t *settings;       /* what the files say, such as pixel_size; flags override it */
+    json_t *metadata;       /* what else they say, such as the sample's name */
+    struct findings findings;
 
     /* Fills `out` with touching lines, in the stack's order. Several threads may call it at once. */
     bool (*read)(struct source *source, int stack, struct range frames, struct range rows, void *out,
                  struct error *error);
-    void (*close)(void *state);
-    void *state;
+    struct reel *reels;
 };
 
 /* Call source_close even after a failure. */
 bool source_open(struct source *source, const char *path, const struct source_options *options,
                  struct error *error);
 void source_close(struct source *source);
+
+/* Fills `out`, [row][column], with the mean of each pixel's finite values, or NaN. Threads may share it. */
+bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows, float *out,
+                      struct error *error);
+
+/* Fails if `output` is one of the files that the source reads, or a folder that holds one. */
+bool source_check_output(const struct source *source, const char *output, struct error *error);
 
 #endif

@@ -1,8 +1,9 @@
 /* tomoctl recon: a scan in files to a volume in files. */
-#include <sys/stat.h>
+#include <math.h>
+#include <string.h>
 
+#include "client/tomoctl/axis.h"
 #include "client/tomoctl/download.h"
-#include "client/tomoctl/upload.h"
 
 struct options {
     char output[PATH_MAX];
@@ -12,64 +13,85 @@ struct options {
 #define AT(member) offsetof(struct options, member)
 static const struct field option_fields[] = {
     {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1,
-     .help = "NAME.h5, NAME.tif, a folder for a TIFF per slice, or NAME.png for a look at the middle slice"},
+     .help = "NAME.h5, NAME.tif, NAME.zarr, a folder for a TIFF per slice, or NAME.png for the middle slice"},
     {"force", FIELD_BOOL, AT(force), "false", .help = "Replace an existing output"},
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
     {0},
 };
 
-static bool check_differ(const char *input, const char *output, struct error *error) {
-    struct stat in, out;
-    return stat(input, &in) != 0 || stat(output, &out) != 0 || in.st_dev != out.st_dev ||
-           in.st_ino != out.st_ino ||
-           fail(error, STATUS_INVALID, "the output, %s, is the input: name another", output);
+/* Makes the centre a setting, and has the stored report say how it was found. */
+static bool settle_center(struct upload *upload, struct error *error) {
+    struct input *input = &upload->input;
+    json_t *report = axis_find(upload, error);
+    if (!report)
+        return false;
+    const json_t *settings = json_object_get(report, "settings"),
+                 *warnings = json_object_get(report, "warnings");
+    json_object_set(input->values, "center", json_object_get(settings, "center"));
+    json_object_set(input->values, "center_rows", json_object_get(settings, "center_rows"));
+    json_object_set(input->additions, "center_confidence", json_object_get(report, "center_confidence"));
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        if (strstr(json_string_value(json_array_get(warnings, i)), "centre")) /* the others come again */
+            json_array_append(json_object_get(input->additions, "warnings"), json_array_get(warnings, i));
+    json_decref(report);
+    return true;
 }
 
-static bool reconstruct(struct upload *upload, const char *input, json_t *settings,
-                        const struct options *options, struct error *error) {
-    const double start = now_s();
+/* The daemon would find the centre in a streamed scan's first window, whose rows may be above the sample.
+ * Files can be read in any order, so then the middle rows go first, by themselves. */
+static bool open_job(struct upload *upload, struct error *error) {
+    struct input *input = &upload->input;
+    /* Each band of rows costs a pass over whole frames, so such a scan gets the widest window that fits. */
+    const bool wide = input->source.stacks[STACK_PROJECTIONS].whole_frames;
+    upload->most_rows = range_count(input_rows(input));
+    if (isnan(input->settings.center)) {
+        const bool stated = axis_rows_are_stated(input);
+        if (!stated && !upload_open_streamed(upload, input->values, wide, error))
+            return false;
+        if (!stated && upload_holds_job(upload))
+            return true;
+        if (!settle_center(upload, error))
+            return false;
+    }
+    return upload_open_streamed(upload, input->values, wide, error);
+}
+
+static bool reconstruct(struct upload *upload, const struct options *options, double start,
+                        struct error *error) {
     struct crew crew = CREW_INIT;
     struct sink sink;
-    if (!check_differ(input, options->output, error))
+    if (!source_check_output(&upload->input.source, options->output, error))
         return false;
     command_catch_signals();
-    bool ok = sink_open(&sink, options->output, options->force, error) &&
-              upload_open(upload, input, settings, error);
+    bool ok = sink_open(&sink, options->output, options->force, error) && open_job(upload, error);
     if (ok) {
-        upload_start(upload, &crew);
+        sink.additions = upload->input.additions;
+        sender_start(&upload->sender, upload->job, &crew);
         ok = download_job(upload->job, &sink, &crew, error);
     }
     if (ok)
         download_summarise(&sink, now_s() - start, options->quiet);
-    upload_close(upload);
     sink_close(&sink);
     return ok;
 }
 
 static int run(const struct command *command, int argc, char **argv) {
+    const double start = now_s();
     struct options options;
     struct upload upload = {0};
-    enum { SETTINGS = 2 };
     struct flag_group groups[] = {
-        {"Output:", option_fields, &options, NULL},
-        {"Input:", source_fields, &upload.source_options, NULL},
-        [SETTINGS] = {"Settings:", settings_table, &upload.settings, NULL},
-        {"The daemon. With none named or running, a private one is started:", server_fields, &upload.server,
-         NULL},
-        {NULL, private_fields, &upload.private, NULL},
-        {0},
-    };
+        {"Output:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};
     struct command_line line = {.groups = groups};
     struct error error;
-    int status = command_parse(command, &line, 1, argc, argv);
+    int status = upload_parse(&upload, command, &line, argc, argv);
     if (status == KEEP_GOING && !options.output[0])
         status = command_misused(command, "the output is missing");
-    if (status == KEEP_GOING && upload.server.server[0] && upload.private.devices[0])
-        status =
-            command_misused(command, "--devices starts a private daemon, so it does not go with --server");
     if (status == KEEP_GOING)
-        status = command_result(
-            reconstruct(&upload, line.operands[0], groups[SETTINGS].given, &options, &error), &error);
+        status = command_result(input_open(&upload.input, line.operands[0], groups[UPLOAD_OPTIONS].given,
+                                           groups[UPLOAD_SETTINGS].given, &error) &&
+                                    reconstruct(&upload, &options, start, &error),
+                                &error);
+    upload_close(&upload);
     flags_free(&line);
     return status;
 }

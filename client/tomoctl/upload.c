@@ -6,13 +6,12 @@
 
 #include "proto/pixels.h"
 
-#define PIECE_BYTES (4 * MIB)
-#define LARGEST_PIECE_BYTES (32 * MIB)
-/* Of a file in projection order, this much is read in one run. */
-#define RUN_BYTES (128 * KIB)
 /* What a private daemon gets for rows, unless the input is best read in whole frames. */
 #define PRIVATE_WINDOW_BYTES (1536 * MIB)
 #define PRIVATE_WINDOW_ROWS 512
+/* Only the daemon knows how many neighbours a row needs for phase retrieval. This is usually enough. */
+#define PHASE_ROWS 512
+#define MOST_GROWTH 4
 
 #define AT(member) offsetof(struct private_flags, member)
 const struct field private_fields[] = {
@@ -23,25 +22,31 @@ const struct field private_fields[] = {
     {0},
 };
 
-static int64_t line_bytes(const struct source *source, int stack) {
-    return source->columns * pixel_bytes(source->stacks[stack].pixel_type);
+int upload_parse(const struct upload *upload, const struct command *command, struct command_line *line,
+                 int argc, char **argv) {
+    const int status = command_parse(command, line, 1, argc, argv);
+    return status == KEEP_GOING && upload->server.server[0] && upload->private.devices[0]
+               ? command_misused(command,
+                                 "--devices starts a private daemon, so it does not go with --server")
+               : status;
 }
 
 static void size_private_daemon(const struct upload *upload, tomod_options *options) {
-    const struct source *source = &upload->source;
+    const struct source *source = &upload->input.source;
+    const struct settings *settings = &upload->input.settings;
     const struct source_stack *projections = &source->stacks[STACK_PROJECTIONS];
     const double machine_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     const double row_bytes =
-        (double)projections->frames * (double)(line_bytes(source, STACK_PROJECTIONS) + 9);
+        (double)projections->frames * (double)(source->columns * pixel_bytes(projections->pixel_type) + 9);
     const double most_rows = projections->whole_frames
                                  ? machine_bytes / 4 / row_bytes
                                  : fmin(PRIVATE_WINDOW_ROWS, PRIVATE_WINDOW_BYTES / row_bytes);
-    const double window_bytes = row_bytes * fmin((double)source->rows, fmax(most_rows, 16));
-    const double flat_bytes =
-        (double)(source->stacks[STACK_FLATS].frames + source->stacks[STACK_DARKS].frames + 2) *
-        (double)source->rows * (double)(4 * source->columns + 16);
+    const double neighbours = 4 * (double)settings->bin + (isnan(settings->delta_beta) ? 0 : PHASE_ROWS);
+    const double rows = fmax(fmin((double)upload->most_rows, most_rows), 32) + neighbours;
+    const double window_bytes = row_bytes * fmin((double)source->rows, ldexp(rows, upload->growth));
+    const double mean_bytes = MOST_MEANS * (double)source->rows * (double)(4 * source->columns + 64);
     /* Slices go to the client's ring. This is for one that turns out too wide for it. */
-    const double width = (double)(upload->settings.size > 0 ? upload->settings.size : 2 * source->columns);
+    const double width = (double)(settings->size > 0 ? settings->size : 2 * source->columns);
     const double slice_bytes = 4 * width * width + MIB;
 
     tomod_options_set(options, "private", upload->private.devices[0] ? "always" : "auto");
@@ -52,140 +57,141 @@ static void size_private_daemon(const struct upload *upload, tomod_options *opti
         return;
     }
     tomod_options_set_number(options, "private_memory",
-                             ceil(flat_bytes + 1.4 * window_bytes + slice_bytes) + MIB);
+                             ceil(mean_bytes + 1.4 * window_bytes + slice_bytes) +
+                                 16 * (double)projections->frames + MIB);
     tomod_options_set_number(options, "private_slice_memory", slice_bytes);
 }
 
-/* Each band of rows costs a pass over whole frames, so such a scan gets the widest window that fits. */
-static bool open_scan(struct upload *upload, tomod_options *options, struct error *error) {
-    const struct source *source = &upload->source;
-    const struct source_stack *stacks = source->stacks;
-    const tomod_scan_shape shape = {TOMOD_SCAN_SHAPE_INIT,
-                                    .frames = stacks[STACK_PROJECTIONS].frames,
-                                    .rows = source->rows,
-                                    .columns = source->columns,
-                                    .type = (tomod_type)stacks[STACK_PROJECTIONS].pixel_type,
-                                    .flats = stacks[STACK_FLATS].frames,
-                                    .darks = stacks[STACK_DARKS].frames,
-                                    .angles_rad = source->angles_rad};
-    tomod_options_set(options, "kind", "streamed");
-    for (int64_t rows = source->rows; stacks[STACK_PROJECTIONS].whole_frames && rows > 1;
-         rows = rows * 3 / 4) {
-        tomod_options_set_number(options, "window_rows", (double)rows);
-        if (LIBRARY(tomod_scan_open, &upload->scan, upload->client, &shape, options) ||
-            error->status != STATUS_NO_MEMORY)
-            return upload->scan;
-    }
-    tomod_options_set(options, "window_rows", NULL);
-    return LIBRARY(tomod_scan_open, &upload->scan, upload->client, &shape, options);
-}
-
-bool upload_open(struct upload *upload, const char *path, json_t *settings, struct error *error) {
-    if (!source_open(&upload->source, path, &upload->source_options, error))
-        return false;
-    tomod_options *client_options = tomod_options_new(), *scan_options = tomod_options_new();
-    tomod_options *job_settings = tomod_options_new();
-    const char *slash = strrchr(path, '/');
-    tomod_options_set(scan_options, "name",
-                      slash ? slash + 1 : path); /* a name that is not UTF-8 is left out */
-    size_private_daemon(upload, client_options);
-    const bool ok = options_add(job_settings, upload->source.settings, error) &&
-                    options_add(job_settings, settings, error) &&
-                    command_connect(&upload->client, &upload->server, client_options, error) &&
-                    open_scan(upload, scan_options, error) &&
-                    LIBRARY(tomod_job_open, &upload->job, upload->scan, job_settings);
-    tomod_options_free(client_options);
-    tomod_options_free(scan_options);
-    tomod_options_free(job_settings);
+static bool connect_once(struct upload *upload, struct error *error) {
+    if (upload->client)
+        return true;
+    tomod_options *options = tomod_options_new();
+    size_private_daemon(upload, options);
+    const bool ok = command_connect(&upload->client, &upload->server, options, error);
+    tomod_options_free(options);
     return ok;
 }
 
-static struct cutting cut_stack(const struct upload *upload, int index) {
-    const struct source_stack *stack = &upload->source.stacks[index];
-    const tomod_job_input *input = tomod_job_get_input(upload->job);
-    const int64_t bytes = line_bytes(&upload->source, index), window = tomod_scan_window_rows(upload->scan);
-    struct cutting cutting = {
-        {0, stack->frames}, {input->first_row, input->first_row + input->rows}, 1, 1, 0};
-    if (stack->frames == 0)
-        return cutting;
-    if (index == STACK_PROJECTIONS)
-        cutting.frames = (struct range){input->first_frame, input->first_frame + input->frames};
-
-    int64_t rows = stack->whole_frames              ? LARGEST_PIECE_BYTES / bytes
-                   : stack->order == ORDER_SINOGRAM ? PIECE_BYTES / bytes / range_count(cutting.frames)
-                                                    : RUN_BYTES / bytes;
-    /* A band must fit the window beside the rows that earlier slices still need. */
-    if (index == STACK_PROJECTIONS && input->rows > window)
-        rows = min64(rows, window / (stack->whole_frames ? 2 : 4));
-    cutting.piece_rows = clamp64(rows, 1, input->rows);
-    cutting.piece_frames = clamp64(PIECE_BYTES / bytes / cutting.piece_rows, 1, range_count(cutting.frames));
-    cutting.pieces = divide_up(input->rows, cutting.piece_rows) *
-                     divide_up(range_count(cutting.frames), cutting.piece_frames);
-    return cutting;
+static void close_scan(struct upload *upload) {
+    if (upload->sender.scan)
+        tomod_scan_delete(upload->sender.scan, NULL);
+    tomod_job_close(upload->job);
+    tomod_scan_close(upload->sender.scan);
+    upload->job = NULL;
+    upload->sender.scan = NULL;
 }
 
-static bool send_piece(struct upload *upload, int stack, int64_t piece, struct error *error) {
-    const struct cutting *cutting = &upload->cuttings[stack];
-    const int64_t in_band = divide_up(range_count(cutting->frames), cutting->piece_frames);
-    const int64_t frame = cutting->frames.first + piece % in_band * cutting->piece_frames;
-    const int64_t row = cutting->rows.first + piece / in_band * cutting->piece_rows;
-    const struct range frames = {frame, min64(frame + cutting->piece_frames, cutting->frames.end)};
-    const struct range rows = {row, min64(row + cutting->piece_rows, cutting->rows.end)};
-    const tomod_chunk chunk = {TOMOD_CHUNK_INIT,
-                               .stack = (tomod_stack)stack,
-                               .order = (tomod_order)upload->source.stacks[stack].order,
-                               .type = (tomod_type)upload->source.stacks[stack].pixel_type,
-                               .first_frame = frame,
-                               .frames = range_count(frames),
-                               .first_row = row,
-                               .rows = range_count(rows)};
-    void *pixels;
-    while (!LIBRARY(tomod_scan_reserve, upload->scan, &chunk, &pixels, CREW_PATIENCE_MS))
-        if (error->status != STATUS_TIMEOUT || !crew_goes_on(upload->crew, error))
-            return false;
-    if (upload->source.read(&upload->source, stack, frames, rows, pixels, error))
-        return LIBRARY(tomod_scan_commit, upload->scan, pixels);
-    tomod_scan_discard(upload->scan, pixels);
-    return false;
+/* The settings are the scan's defaults, from which the daemon sizes its window unless window_rows is stated.
+ */
+static bool open_scan(struct upload *upload, json_t *values, const char *kind, struct range rows,
+                      int64_t window_rows, struct error *error) {
+    struct input *input = &upload->input;
+    struct source *source = &input->source;
+    struct sender *sender = &upload->sender;
+    close_scan(upload);
+    sender_init(sender, source, &input->settings, rows.first);
+    const tomod_scan_shape shape = {TOMOD_SCAN_SHAPE_INIT,
+                                    .frames = source->stacks[STACK_PROJECTIONS].frames,
+                                    .rows = range_count(rows),
+                                    .columns = source->columns,
+                                    .type = (tomod_type)source->stacks[STACK_PROJECTIONS].pixel_type,
+                                    .flats = sender->means[STACK_FLATS],
+                                    .darks = sender->means[STACK_DARKS],
+                                    .angles_rad = source->angles_rad};
+    tomod_options *options = tomod_options_new();
+    char name[MAX_NAME_BYTES + 1], *metadata = json_dumps(source->metadata, JSON_COMPACT);
+    int length = (int)strlen(input->path);
+    while (length > 1 && input->path[length - 1] == '/')
+        length--;
+    const char *slash = memrchr(input->path, '/', (size_t)length), *start = slash ? slash + 1 : input->path;
+    snprintf(name, sizeof name, "%.*s", (int)(input->path + length - start), start);
+    const bool ok = options_add(options, values, error);
+    tomod_options_set(options, "name", name); /* a name that is not UTF-8 is left out */
+    tomod_options_set(options, "metadata", metadata);
+    tomod_options_set(options, "kind", kind);
+    tomod_options_set(options, "flats_before", shape.flats == 2 ? "1" : NULL);
+    if (window_rows > 0)
+        tomod_options_set_number(options, "window_rows", (double)window_rows);
+    const bool opened =
+        ok && connect_once(upload, error) &&
+        LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
+        (!source->shifts_columns || LIBRARY(tomod_scan_set_shifts, sender->scan, source->shifts_columns));
+    tomod_options_free(options);
+    free(metadata);
+    return opened;
 }
 
-static bool end_scan(struct upload *upload, struct error *error) {
-    while (!LIBRARY(tomod_scan_end, upload->scan, CREW_PATIENCE_MS))
-        if (error->status != STATUS_TIMEOUT || !crew_goes_on(upload->crew, error))
+bool upload_open_job(struct upload *upload, json_t *changes, struct error *error) {
+    tomod_options *options = tomod_options_new();
+    tomod_job_close(upload->job);
+    upload->job = NULL;
+    const bool ok = options_add(options, changes, error) &&
+                    LIBRARY(tomod_job_open, &upload->job, upload->sender.scan, options);
+    tomod_options_free(options);
+    return ok;
+}
+
+static bool open_with_window(struct upload *upload, json_t *values, int64_t window_rows,
+                             struct error *error) {
+    return open_scan(upload, values, "streamed", (struct range){0, upload->input.source.rows}, window_rows,
+                     error) &&
+           upload_open_job(upload, NULL, error);
+}
+
+/* Takes the daemon's own window, and widens it for as long as the job is refused for it. */
+static bool open_with_enough(struct upload *upload, json_t *values, struct error *error) {
+    for (int64_t rows = 0; !open_with_window(upload, values, rows, error);) {
+        if (!upload->sender.scan || !strstr(error->text, "window_rows"))
             return false;
+        rows = tomod_scan_window_rows(upload->sender.scan);
+        if (rows == upload->input.source.rows)
+            return false;
+        rows += divide_up(rows, 4);
+    }
     return true;
 }
 
-/* Pieces are taken in order: darks, flats, then the projections band by band. */
-static bool send_pieces(void *context, struct error *error) {
-    struct upload *upload = context;
-    while (crew_goes_on(upload->crew, error)) {
-        int64_t piece = upload->next_piece++;
-        int stack = STACK_COUNT - 1;
-        for (; stack >= 0 && piece >= upload->cuttings[stack].pieces; stack--)
-            piece -= upload->cuttings[stack].pieces;
-        if (stack < 0)
-            return true;
-        if (!send_piece(upload, stack, piece, error))
-            return false;
-        if (--upload->pieces_left == 0)
-            return end_scan(upload, error);
-    }
-    return false;
+static bool widen(struct upload *upload, json_t *values, struct error *error) {
+    const int64_t enough = tomod_scan_window_rows(upload->sender.scan);
+    for (int64_t rows = tomod_job_get_input(upload->job)->rows; rows > enough; rows = rows * 3 / 4)
+        if (open_with_window(upload, values, rows, error) || error->status != STATUS_NO_MEMORY)
+            return upload->job;
+    return upload->job || open_with_window(upload, values, enough, error);
 }
 
-void upload_start(struct upload *upload, struct crew *crew) {
-    upload->crew = crew;
-    for (int i = 0; i < STACK_COUNT; i++) {
-        upload->cuttings[i] = cut_stack(upload, i);
-        upload->pieces_left += upload->cuttings[i].pieces;
+bool upload_open_streamed(struct upload *upload, json_t *values, bool wide, struct error *error) {
+    while (!open_with_enough(upload, values, error)) {
+        const bool may_be_private = !upload->server.server[0] && upload->private.memory < 0;
+        if (error->status != STATUS_NO_MEMORY || !may_be_private || upload->growth++ == MOST_GROWTH)
+            return false;
+        close_scan(upload);
+        tomod_disconnect(upload->client);
+        upload->client = NULL;
     }
-    crew_start(crew, crew_size_for_files(), send_pieces, upload);
+    return !wide || widen(upload, values, error);
+}
+
+bool upload_open_held(struct upload *upload, json_t *values, struct range rows, struct error *error) {
+    return open_scan(upload, values, "held", rows, 0, error);
+}
+
+bool upload_holds_job(const struct upload *upload) {
+    return tomod_job_get_input(upload->job)->rows <= tomod_scan_window_rows(upload->sender.scan);
+}
+
+json_t *upload_get_report(const struct upload *upload, struct error *error) {
+    char *text;
+    if (!LIBRARY(tomod_job_get_report, upload->job, &text))
+        return NULL;
+    json_t *report = json_loads(text, 0, NULL);
+    tomod_free(text);
+    if (!report)
+        error_set(error, STATUS_NO_MEMORY, "out of memory");
+    return report;
 }
 
 void upload_close(struct upload *upload) {
-    if (upload->scan)
-        tomod_scan_delete(upload->scan, NULL);
+    close_scan(upload);
     tomod_disconnect(upload->client);
-    source_close(&upload->source);
+    input_close(&upload->input);
 }

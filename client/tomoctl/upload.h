@@ -1,44 +1,59 @@
-/* Sends a scan from its files, as a streamed scan, reading on several threads straight into the input ring.
- */
+/* Opens a scan and a job in a daemon for an input, with as much of the daemon's pool as that calls for. */
 #ifndef CLIENT_TOMOCTL_UPLOAD_H
 #define CLIENT_TOMOCTL_UPLOAD_H
 
-#include <stdatomic.h>
-
-#include "client/formats/source.h"
 #include "client/tomoctl/command.h"
-#include "client/tomoctl/crew.h"
-#include "proto/settings.h"
+#include "client/tomoctl/input.h"
+#include "client/tomoctl/sender.h"
 
-/* The flags of a command that reconstructs from files, and what it makes of them. */
+/* The flags of a command that reconstructs from files, and what it makes of them. Starts zeroed. */
 struct upload {
-    struct source_options source_options;
+    struct input input;
     struct server_options server;
     struct private_flags {
         char devices[512];
         int64_t memory;
     } private;
-    struct settings settings;
 
-    struct source source;
+    int64_t most_rows; /* that any of the command's jobs reconstructs: set it before the first is opened */
+    int growth;        /* how often a private daemon's pool has been doubled */
     tomod_client *client;
-    tomod_scan *scan;
     tomod_job *job;
-
-    struct crew *crew;
-    struct cutting {
-        struct range frames, rows;
-        int64_t piece_frames, piece_rows, pieces;
-    } cuttings[STACK_COUNT];
-    atomic_int_fast64_t next_piece, pieces_left;
+    struct sender sender; /* has the scan */
 };
 extern const struct field private_fields[];
 
-/* Opens the input, connects, and opens the scan and its job. `settings` are those that were typed.
- * Call upload_close even after a failure. */
-bool upload_open(struct upload *upload, const char *path, json_t *settings, struct error *error);
-/* Has the crew send what the job needs, and then end the scan. */
-void upload_start(struct upload *upload, struct crew *crew);
+/* The flags of an upload, as the groups that follow a command's own. */
+enum { UPLOAD_OPTIONS = 1, UPLOAD_SETTINGS = 3 };
+#define UPLOAD_FLAG_GROUPS(upload)                                                                           \
+    [UPLOAD_OPTIONS] = {"Input:", source_fields, &(upload)->input.options, NULL},                            \
+    {"Settings:", input_fields, &(upload)->input, NULL},                                                     \
+    [UPLOAD_SETTINGS] = {NULL, settings_table, &(upload)->input.settings, NULL},                             \
+    {"The daemon. With none named or running, a private one is started:", server_fields, &(upload)->server,  \
+     NULL},                                                                                                  \
+    {                                                                                                        \
+        NULL, private_fields, &(upload)->private, NULL                                                       \
+    }
+
+/* Like command_parse, for a command with those groups and one operand. */
+int upload_parse(const struct upload *upload, const struct command *command, struct command_line *line,
+                 int argc, char **argv);
+
+/* Each of these closes the scan and the job before it, and connects if need be. `values` are the settings. */
+
+/* A streamed scan with a job. If `wide`, the window holds as many of the job's rows as the pool allows. */
+bool upload_open_streamed(struct upload *upload, json_t *values, bool wide, struct error *error);
+/* A held scan of these rows alone, numbered from 0, and no job. */
+bool upload_open_held(struct upload *upload, json_t *values, struct range rows, struct error *error);
+
+/* Replaces the job by one on the same scan. `changes` are settings, or NULL. */
+bool upload_open_job(struct upload *upload, json_t *changes, struct error *error);
+/* Whether the scan's window holds all the rows that the job reads. */
+bool upload_holds_job(const struct upload *upload);
+/* A new object, or NULL. */
+json_t *upload_get_report(const struct upload *upload, struct error *error);
+
+/* Closes the input too. Call it even after a failure. */
 void upload_close(struct upload *upload);
 
 #endif

@@ -1,0 +1,84 @@
+#include "client/formats/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/formats/file_io.h"
+#include "client/formats/file_series.h"
+#include "client/formats/hdf5_read.h"
+#include "client/formats/tiff_util.h"
+
+void record_stamp(json_t *report) {
+    json_object_set_new(report, "format_version", json_integer(RECORD_VERSION));
+    json_object_set_new(report, "software", json_string(RECORD_SOFTWARE));
+}
+
+static bool check(const json_t *record, struct error *error) {
+    const double version = json_number_value(json_object_get(record, "format_version"));
+    if (version > RECORD_VERSION)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "it has format version %g, but this release reads up to %d: use a newer tomoctl", version,
+                    RECORD_VERSION);
+    return json_is_object(json_object_get(record, "settings")) ||
+           fail(error, STATUS_INVALID, "it has no object named \"settings\"");
+}
+
+json_t *record_parse(const char *text, struct error *error) {
+    json_error_t reason;
+    json_t *whole = json_loads(skip_byte_order_mark(text), JSON_REJECT_DUPLICATES, &reason);
+    if (!whole) {
+        error_set(error, STATUS_INVALID, "it is not JSON in UTF-8: line %d: %s", reason.line, reason.text);
+        return NULL;
+    }
+    json_t *inner = json_object_get(whole, RECORD_ATTRIBUTE), *record = inner ? inner : whole;
+    record = check(record, error) ? json_incref(record) : NULL;
+    json_decref(whole);
+    return record;
+}
+
+static char *none_stored(const char *path, struct error *error) {
+    error_set(error, STATUS_INVALID, "%s has no stored settings: it is not a volume that tomoctl wrote",
+              path);
+    return NULL;
+}
+
+static char *text_in_hdf5(const char *path, struct error *error) {
+    const hid_t file = hdf5_open_file(path, error);
+    if (file < 0)
+        return NULL;
+    char *text = hdf5_read_text(file, RECORD_DATASET);
+    H5Fclose(file);
+    return text ? text : none_stored(path, error);
+}
+
+static char *text_in_tiff(const char *path, struct error *error) {
+    json_t *series = series_list(path, error);
+    TIFF *tiff = series ? tiff_open(json_string_value(json_array_get(series, 0)), error) : NULL;
+    json_decref(series);
+    if (!tiff)
+        return NULL;
+    const char *description = NULL;
+    const char *line =
+        TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) ? strstr(description, RECORD_LINE) : NULL;
+    line = line ? line + strlen(RECORD_LINE) : NULL;
+    char *text = line ? strndup(line, strcspn(line, "\n")) : NULL;
+    TIFFClose(tiff);
+    return text ? text : none_stored(path, error);
+}
+
+json_t *record_read(const char *path, struct error *error) {
+    char attributes[PATH_MAX + 16];
+    size_t size;
+    snprintf(attributes, sizeof attributes, "%s/.zattrs", path);
+    const bool is_tiff = is_folder(path) || has_suffix(path, ".tif") || has_suffix(path, ".tiff");
+    char *text = access(attributes, F_OK) == 0 ? read_text_file(attributes, &size, error)
+                 : is_tiff                     ? text_in_tiff(path, error)
+                 : hdf5_is_file(path)          ? text_in_hdf5(path, error)
+                                               : read_text_file(path, &size, error);
+    json_t *record = text ? record_parse(text, error) : NULL;
+    if (text && !record)
+        error_set(error, error->status, "%s: %s", path, error->text);
+    free(text);
+    return record;
+}

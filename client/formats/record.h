@@ -1,0 +1,24 @@
+/* The record is the job's report as it is stored with a volume. docs/files.md describes it.
+ * Later releases must go on reading every version of it. */
+#ifndef CLIENT_FORMATS_RECORD_H
+#define CLIENT_FORMATS_RECORD_H
+
+#include "proto/fields.h"
+
+/* Of the record, and of the layout of the files that hold it. Additions do not raise it. */
+#define RECORD_VERSION 1
+#define RECORD_SOFTWARE "tomod " TOMOD_VERSION
+
+/* Where it is in HDF5, in a TIFF's description, and among Zarr's attributes. */
+#define RECORD_DATASET "/process/tomod/report"
+#define RECORD_LINE "\ntomod="
+#define RECORD_ATTRIBUTE "tomod"
+
+/* Adds the version, and the software's. */
+void record_stamp(json_t *report);
+
+/* From any output but a picture, or from a JSON file. These return a new object, or NULL. */
+json_t *record_read(const char *path, struct error *error);
+json_t *record_parse(const char *text, struct error *error);
+
+#endif

@@ -1,0 +1,39 @@
+/* How source_open puts a source together. */
+#ifndef CLIENT_FORMATS_SOURCE_PARTS_H
+#define CLIENT_FORMATS_SOURCE_PARTS_H
+
+#include "client/formats/layout.h"
+#include "client/formats/numbers.h"
+#include "client/formats/source.h"
+
+struct opening {
+    struct source *source;
+    const struct source_options *options;
+    struct place input;
+    struct layout layout;
+    struct numbers keys; /* if one stack holds every kind of frame: an enum image_key for each */
+};
+
+/* The first three are the numbers of the stacks. */
+enum image_key { KEY_ALIGNMENT = -1, KEY_PROJECTION, KEY_FLAT, KEY_DARK, KEY_INVALID };
+
+/* ---- source_stack.c */
+
+/* Makes the source the owner of a reel, or passes NULL on. */
+struct reel *source_keep(struct source *source, struct reel *reel);
+/* Adds all of a reel's frames to a stack, or if there are keys those that they assign to it.
+ * The projections come first, with their reel's order stated. */
+bool source_add(struct source *source, int stack, struct reel *reel, const struct numbers *keys,
+                struct error *error);
+bool source_read(struct source *source, int stack, struct range frames, struct range rows, void *out,
+                 struct error *error);
+
+/* ---- source_views.c */
+
+/* From a text file or a dataset. */
+bool source_read_numbers(struct source *source, const struct place *place, struct numbers *numbers,
+                         struct error *error);
+/* Finds each projection's angle and shift, and when the flats were taken. */
+bool source_find_views(struct opening *opening, struct error *error);
+
+#endif

@@ -1,0 +1,204 @@
+/* What a source has for each projection: its angle and its shift. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/formats/angles.h"
+#include "client/formats/hdf5_read.h"
+#include "client/formats/hdf5_storage.h"
+#include "client/formats/source_parts.h"
+
+/* Degrees that span less than this are more likely radians. */
+#define SUSPECT_SPAN_DEG 7
+
+bool source_read_numbers(struct source *source, const struct place *place, struct numbers *numbers,
+                         struct error *error) {
+    *numbers = (struct numbers){0};
+    findings_add_file(&source->findings, place->file);
+    if (!place->object[0])
+        return numbers_read(numbers, place->file, error);
+    struct storage storage;
+    const hid_t dataset = hdf5_open_dataset(place, error);
+    const bool ok = dataset >= 0 &&
+                    hdf5_check_storage(dataset, place->object, &storage, &source->findings, error) &&
+                    hdf5_read_numbers(dataset, numbers, place->object, error);
+    H5Dclose(dataset);
+    return ok;
+}
+
+/* Reads a number for each projection, from a list that may have them for the other frames too. */
+static bool read_for_projections(struct opening *opening, const struct place *place, const char *things,
+                                 struct numbers *numbers, struct error *error) {
+    const int64_t projections = opening->source->stacks[STACK_PROJECTIONS].frames;
+    const struct numbers *keys = &opening->keys;
+    if (!source_read_numbers(opening->source, place, numbers, error))
+        return false;
+    if (keys->values && numbers->count == keys->count) {
+        numbers->count = 0;
+        for (int64_t i = 0; i < keys->count; i++)
+            if (keys->values[i] == KEY_PROJECTION)
+                numbers->values[numbers->count++] = numbers->values[i];
+    }
+    if (numbers->count != projections) {
+        error_set(error, STATUS_INVALID, "%s has %" PRId64 " %s for %" PRId64 " projections",
+                  place_text(place).text, numbers->count, things, projections);
+        return keys->values &&
+               fail(error, STATUS_INVALID, "%s among %" PRId64 " frames", error->text, keys->count);
+    }
+    for (int64_t i = 0; i < projections; i++)
+        if (!isfinite(numbers->values[i]))
+            return fail(error, STATUS_INVALID, "%s has %g for projection %" PRId64, place_text(place).text,
+                        numbers->values[i], i);
+    return true;
+}
+
+static bool read_angles(struct opening *opening, const struct place *place, struct error *error) {
+    struct source *source = opening->source;
+    struct numbers angles;
+    const bool ok = read_for_projections(opening, place, "angles", &angles, error) &&
+                    angles_to_radians(&angles, place_text(place).text, error);
+    source->angles_rad = angles.values;
+    if (!ok)
+        return false;
+    double low = INFINITY, high = -INFINITY;
+    for (int64_t i = 0; i < angles.count; i++) {
+        low = fmin(low, angles.values[i]);
+        high = fmax(high, angles.values[i]);
+    }
+    if (angles.count > 1 && low == high)
+        return fail(error, STATUS_INVALID, "the angles in %s are all the same: give --angles",
+                    place_text(place).text);
+    if (angles.count > 1 && (high - low) * (180 / M_PI) < SUSPECT_SPAN_DEG)
+        findings_warn(&source->findings,
+                      "the angles span only %.2f degrees: are they radians? Then give --angles",
+                      (high - low) * (180 / M_PI));
+    return true;
+}
+
+/* Data Exchange leaves theta out where the steps are even. Its readers take the last view to be at 180. */
+static bool assume_angles(struct opening *opening, struct error *error) {
+    struct source *source = opening->source;
+    const struct layout *layout = &opening->layout;
+    const int64_t count = source->stacks[STACK_PROJECTIONS].frames;
+    const double span_deg = layout->step_deg != 0   ? layout->step_deg * (double)max64(1, count - 1)
+                            : layout->span_deg != 0 ? layout->span_deg
+                                                    : 180;
+    char text[80];
+    snprintf(text, sizeof text, "%.15g:%.15g", layout->start_deg, layout->start_deg + span_deg);
+    findings_warn(&source->findings,
+                  "the file has no theta, so this is assumed: --angles %s --angles-inclusive", text);
+    return (source->angles_rad = angles_from_text(text, true, count, error));
+}
+
+static bool find_angles(struct opening *opening, struct error *error) {
+    struct source *source = opening->source;
+    const struct source_options *options = opening->options;
+    struct place place = opening->layout.angles;
+    if (options->angles[0])
+        place_parse(&place, options->angles, opening->input.file);
+    if (options->angles[0] && (angles_are_a_span(options->angles) || access(place.file, F_OK) != 0))
+        return (source->angles_rad = angles_from_text(options->angles, options->angles_inclusive,
+                                                      source->stacks[STACK_PROJECTIONS].frames, error));
+    if (options->angles_inclusive && !options->angles[0])
+        return fail(error, STATUS_INVALID, "--angles-inclusive needs --angles START:STOP");
+    if (place.file[0])
+        return read_angles(opening, &place, error);
+    if (opening->layout.is_exchange)
+        return assume_angles(opening, error);
+    if (!opening->layout.image_key.file[0] ||
+        !hdf5_guess_angles(&place, opening->input.file, opening->keys.count))
+        return fail(
+            error, STATUS_INVALID,
+            "%s has no angles: give --angles as START:STOP, such as 0:180, or a text file, or ::DATASET",
+            opening->input.file);
+    findings_warn(&source->findings,
+                  "the file does not say where its angles are, so this is assumed: --angles ::%s",
+                  place.object);
+    return read_angles(opening, &place, error);
+}
+
+static bool find_shifts(struct opening *opening, struct error *error) {
+    struct source *source = opening->source;
+    const char *given = opening->options->shifts;
+    struct place place = opening->layout.shifts;
+    if (given[0])
+        place_parse(&place, given, opening->input.file);
+    if (!place.file[0] || strcmp(given, "none") == 0)
+        return true;
+    struct numbers shifts;
+    const bool ok = read_for_projections(opening, &place, "shifts", &shifts, error);
+    source->shifts_columns = shifts.values;
+    return ok && (!shifts.units[0] || strncasecmp(shifts.units, "pix", 3) == 0 ||
+                  strcasecmp(shifts.units, "px") == 0 ||
+                  fail(error, STATUS_INVALID, "%s is in '%s', not pixels: give --shifts as a file, or none",
+                       place_text(&place).text, shifts.units));
+}
+
+static void warn_of_row_shifts(struct opening *opening) {
+    const struct place *place = &opening->layout.row_shifts;
+    struct numbers shifts = {0};
+    struct error ignored;
+    bool any = false;
+    if (place->file[0] && source_read_numbers(opening->source, place, &shifts, &ignored))
+        for (int64_t i = 0; i < shifts.count; i++)
+            any |= shifts.values[i] != 0;
+    if (any)
+        findings_warn(&opening->source->findings, "the vertical shifts in %s are not applied", place->object);
+    free(shifts.values);
+}
+
+/* By theta_white: how many flats were taken nearer to the first projection than to the last. */
+static int64_t flats_before_by_angle(struct opening *opening) {
+    struct source *source = opening->source;
+    const struct layout *layout = &opening->layout;
+    struct numbers flats = {0}, views = {0};
+    struct error ignored;
+    int64_t before = 0;
+    if (layout->flat_angles.file[0] && layout->angles.file[0] &&
+        source_read_numbers(source, &layout->flat_angles, &flats, &ignored) &&
+        source_read_numbers(source, &layout->angles, &views, &ignored) && views.count > 0 &&
+        flats.count == source->stacks[STACK_FLATS].frames)
+        while (before < flats.count && fabs(flats.values[before] - views.values[0]) <
+                                           fabs(flats.values[before] - views.values[views.count - 1]))
+            before++;
+    free(flats.values);
+    free(views.values);
+    return before;
+}
+
+/* By the keys, if there are flats at both ends. A series in between counts with the nearer end. */
+static int64_t flats_before_by_key(const struct source *source) {
+    const struct source_stack *flats = &source->stacks[STACK_FLATS],
+                              *views = &source->stacks[STACK_PROJECTIONS];
+    const struct range scan = {views->runs[0].frames.first, views->runs[views->run_count - 1].frames.end};
+    if (flats->runs[0].frames.first > scan.first || flats->runs[flats->run_count - 1].frames.end < scan.end)
+        return 0;
+    int64_t before = 0;
+    for (int64_t i = 0; i < flats->run_count; i++)
+        if (flats->runs[i].frames.first + flats->runs[i].frames.end <= scan.first + scan.end)
+            before += range_count(flats->runs[i].frames);
+    return before;
+}
+
+static void find_flats_before(struct opening *opening) {
+    struct source *source = opening->source;
+    const struct source_stack *flats = &source->stacks[STACK_FLATS];
+    if (flats->frames == 0 || opening->options->flats[0])
+        return;
+    const int64_t before = flats->runs[0].reel == source->stacks[STACK_PROJECTIONS].runs[0].reel
+                               ? flats_before_by_key(source)
+                           : flats->run_count == 2 ? range_count(flats->runs[0].frames)
+                                                   : flats_before_by_angle(opening);
+    if (before > 0 && before < flats->frames)
+        json_object_set_new(source->settings, "flats_before", json_integer(before));
+}
+
+bool source_find_views(struct opening *opening, struct error *error) {
+    if (!find_angles(opening, error) || !find_shifts(opening, error))
+        return false;
+    warn_of_row_shifts(opening);
+    find_flats_before(opening);
+    return true;
+}

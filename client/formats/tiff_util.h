@@ -1,0 +1,14 @@
+/* What the TIFF readers share. */
+#ifndef CLIENT_FORMATS_TIFF_UTIL_H
+#define CLIENT_FORMATS_TIFF_UTIL_H
+
+#include <tiffio.h>
+
+#include "proto/error.h"
+
+/* For reading. NULL on failure. libtiff prints nothing from then on. */
+TIFF *tiff_open(const char *path, struct error *error);
+/* Sets the error to the path, with libtiff's reason. Returns false. */
+bool tiff_fail(struct error *error, const char *path);
+
+#endif

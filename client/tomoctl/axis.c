@@ -1,0 +1,56 @@
+#include "client/tomoctl/axis.h"
+
+#include <inttypes.h>
+
+#define SLICE_WIDTH 8
+
+bool axis_rows_are_stated(const struct input *input) {
+    return input->settings.center_rows.first > 0 || input->settings.center_rows.end >= 0;
+}
+
+static json_t *make_settings(const struct input *input) {
+    /* These only shape the slices, which nobody looks at. */
+    static const char *const unused[] = {"center", "bin", "roi", "delta_beta", "rings", "weighting"};
+    json_t *values = json_copy(input->values);
+    for (size_t i = 0; i < COUNT_OF(unused); i++)
+        json_object_del(values, unused[i]);
+    json_object_set_new(values, "size", json_integer(SLICE_WIDTH));
+    const struct range rows = input_rows(input), asked = input->settings.rows;
+    const int64_t count = min64(range_count(rows), AXIS_ROWS),
+                  first = rows.first + (range_count(rows) - count) / 2;
+    if (axis_rows_are_stated(input))
+        json_object_set(values, "rows", json_object_get(values, "center_rows"));
+    else if (asked.first < rows.end && asked.end <= rows.end) /* or else the daemon says what is wrong */
+        json_object_set_new(values, "rows", json_sprintf("%" PRId64 ":%" PRId64, first, first + count));
+    return values;
+}
+
+static bool discard_slices(tomod_job *job, struct crew *crew, struct error *error) {
+    while (crew_goes_on(crew, error)) {
+        const tomod_slice *slice;
+        if (LIBRARY(tomod_job_read, job, &slice, CREW_PATIENCE_MS))
+            tomod_job_release(job, slice);
+        else if (error->status != STATUS_TIMEOUT)
+            return error->status == STATUS_END;
+    }
+    return false;
+}
+
+json_t *axis_find(struct upload *upload, struct error *error) {
+    struct crew crew = CREW_INIT;
+    const struct range stated = upload->input.settings.center_rows;
+    if (max64(stated.first + 1, stated.end) > upload->input.source.rows) {
+        error_set(error, STATUS_INVALID, "center_rows reaches beyond the scan's %" PRId64 " rows",
+                  upload->input.source.rows);
+        return NULL;
+    }
+    json_t *values = make_settings(&upload->input);
+    const bool opened = upload_open_streamed(upload, values, true, error);
+    json_decref(values);
+    if (!opened)
+        return NULL;
+    sender_start(&upload->sender, upload->job, &crew);
+    if (!discard_slices(upload->job, &crew, error))
+        crew_fail(&crew, error);
+    return crew_finish(&crew, error) ? upload_get_report(upload, error) : NULL;
+}

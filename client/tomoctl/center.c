@@ -1,0 +1,119 @@
+/* tomoctl center: prints a scan's rotation centre, or tries many on one row. */
+#include <math.h>
+
+#include "client/formats/file_io.h"
+#include "client/tomoctl/axis.h"
+#include "client/tomoctl/download.h"
+#include "client/tomoctl/sweep.h"
+
+struct options {
+    bool json, force;
+    struct interval sweep;
+    double step;
+    char output[PATH_MAX];
+};
+
+#define AT(member) offsetof(struct options, member)
+static const struct field option_fields[] = {
+    {"json", FIELD_BOOL, AT(json), "false", .help = "Print the result as JSON"},
+    {"sweep", FIELD_INTERVAL, AT(sweep), "none", -MAX_COLUMNS, 2 * MAX_COLUMNS,
+     .help = "Reconstruct the middle one of --rows with each centre from LOW up to and with HIGH"},
+    {"step", FIELD_REAL, AT(step), "0.5", 1e-3, MAX_COLUMNS, .help = "Columns between a sweep's centres"},
+    {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1,
+     .help = "For a sweep: NAME.h5, NAME.tif, NAME.zarr, or a folder for a TIFF per centre"},
+    {"force", FIELD_BOOL, AT(force), "false", .help = "Replace an existing output"},
+    {0},
+};
+
+/* Takes over the value. */
+static void print_json(json_t *value) {
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(value);
+}
+
+static bool find_center(struct upload *upload, const struct options *options, struct error *error) {
+    json_t *report = axis_find(upload, error);
+    if (!report)
+        return false;
+    const json_t *settings = json_object_get(report, "settings");
+    json_t *warnings = json_object_get(report, "warnings"), *center = json_object_get(settings, "center");
+    json_t *confidence = json_object_get(report, "center_confidence");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        say("warning: %s", json_string_value(json_array_get(warnings, i)));
+    if (options->json) {
+        json_array_extend(warnings,
+                          json_object_get(json_object_get(upload->input.additions, "input"), "warnings"));
+        print_json(json_pack("{sO sO* sO* sO*}", "center", center, "center_confidence", confidence,
+                             "center_rows", json_object_get(settings, "center_rows"), "warnings", warnings));
+    } else {
+        say("confidence %.2f of 1, from rows %s", json_number_value(confidence),
+            message_text(settings, "center_rows"));
+        printf("%.2f\n", json_number_value(center));
+    }
+    json_decref(report);
+    return true;
+}
+
+static struct sweep sweep_of(const struct options *options) {
+    const double steps = (options->sweep.high - options->sweep.low) / options->step;
+    return (struct sweep){options->sweep.low, options->step, (int64_t)(steps + 1e-6) + 1};
+}
+
+static bool try_centers(struct upload *upload, const struct options *options, struct error *error) {
+    const struct sweep sweep = sweep_of(options);
+    struct sink sink;
+    if (!source_check_output(&upload->input.source, options->output, error))
+        return false;
+    bool ok = sink_open(&sink, options->output, options->force, error);
+    sink.additions = upload->input.additions;
+    if ((ok = ok && sweep_run(upload, &sweep, &sink, error))) {
+        download_summarise(&sink, 0, true);
+        if (options->json)
+            print_json(json_pack("{sO}", "sweep_centers", json_object_get(sink.report, "sweep_centers")));
+        for (int64_t i = 0; !options->json && i < sweep.count; i++)
+            printf("slice %lld: center %.10g\n", (long long)i, sink_center_of(&sink, i));
+    }
+    sink_close(&sink);
+    return ok;
+}
+
+static const char *find_misuse(const struct options *options, const struct flag_group *groups) {
+    const json_t *center = json_object_get(groups[UPLOAD_SETTINGS].given, "center");
+    if (center && !isnan(((const struct settings *)groups[UPLOAD_SETTINGS].target)->center))
+        return "this command finds the centre, so it does not take --center";
+    if (isnan(options->sweep.low))
+        return options->output[0] || json_object_get(groups[0].given, "step")
+                   ? "-o and --step need --sweep LOW:HIGH"
+                   : NULL;
+    return !options->output[0] ? "a sweep needs an output"
+           : has_suffix(options->output, ".png")
+               ? "a picture holds one slice: name another output for a sweep"
+           : sweep_of(options).count > MAX_SWEEP ? "a sweep has at most 10000 centres: raise --step"
+                                                 : NULL;
+}
+
+static int run(const struct command *command, int argc, char **argv) {
+    struct options options;
+    struct upload upload = {.most_rows = AXIS_ROWS};
+    struct flag_group groups[] = {
+        {"Options:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};
+    struct command_line line = {.groups = groups};
+    struct error error;
+    int status = upload_parse(&upload, command, &line, argc, argv);
+    if (status == KEEP_GOING && find_misuse(&options, groups))
+        status = command_misused(command, find_misuse(&options, groups));
+    if (status == KEEP_GOING) {
+        bool ok = input_open(&upload.input, line.operands[0], groups[UPLOAD_OPTIONS].given,
+                             groups[UPLOAD_SETTINGS].given, &error);
+        command_catch_signals();
+        ok = ok && (options.output[0] ? try_centers : find_center)(&upload, &options, &error);
+        status = command_result(ok, &error);
+    }
+    upload_close(&upload);
+    flags_free(&line);
+    return status;
+}
+
+const struct command center_command = {"center", "INPUT [--sweep LOW:HIGH -o OUTPUT] [OPTION]...",
+                                       "Print a scan's rotation centre, or try many on one row", run};

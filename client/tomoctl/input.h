@@ -1,0 +1,29 @@
+/* A scan in files with the settings for it: the files' own, then a stored volume's, then those typed. */
+#ifndef CLIENT_TOMOCTL_INPUT_H
+#define CLIENT_TOMOCTL_INPUT_H
+
+#include "client/formats/source.h"
+#include "proto/settings.h"
+
+struct input {
+    /* The flags' targets. After input_open they have what came from elsewhere too. */
+    struct source_options options;
+    char settings_from[PATH_MAX];
+    struct settings settings;
+
+    const char *path;
+    struct source source;
+    json_t *values;    /* the settings that were stated anywhere, as texts and numbers */
+    json_t *additions; /* what the stored report should say beyond the job's own: for sink->additions */
+};
+extern const struct field input_fields[];
+
+/* Prints the files' warnings. Call input_close even after a failure. */
+bool input_open(struct input *input, const char *path, json_t *typed_options, json_t *typed_settings,
+                struct error *error);
+void input_close(struct input *input);
+
+/* The rows that the settings ask for, as far as the scan has them. */
+struct range input_rows(const struct input *input);
+
+#endif

@@ -1,0 +1,111 @@
+#include "client/tomoctl/sweep.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "client/tomoctl/download.h"
+#include "client/tomoctl/progress.h"
+
+static double center_at(const struct sweep *sweep, int64_t index) {
+    return round(1e6 * (sweep->first + sweep->step * (double)index)) / 1e6;
+}
+
+static void set_rows(json_t *values, int64_t first, int64_t count) {
+    json_object_set_new(values, "rows", json_sprintf("%" PRId64 ":%" PRId64, first, first + count));
+}
+
+/* Opens a held scan of the row and the neighbours that it needs, with a job for the middle centre. */
+static bool open_band(struct upload *upload, const struct sweep *sweep, struct error *error) {
+    const struct input *input = &upload->input;
+    const struct settings *settings = &input->settings;
+    const struct range rows = input_rows(input);
+    if (max64(settings->rows.first + 1, settings->rows.end) > rows.end)
+        return fail(error, STATUS_INVALID, "rows reaches beyond the scan's %" PRId64 " rows",
+                    input->source.rows);
+    const int64_t row =
+        max64(0, rows.first + (range_count(rows) - settings->bin + 1) / 2) / settings->bin * settings->bin;
+    json_t *values = json_copy(input->values);
+    json_object_del(values, "center_rows");
+    json_object_set_new(values, "center", json_real(center_at(sweep, sweep->count / 2)));
+    set_rows(values, row, settings->bin);
+    set_rows(json_object_get(input->additions, "settings"), row, settings->bin);
+    /* Only a job can tell which rows those are. */
+    bool ok = upload_open_streamed(upload, values, false, error);
+    if (ok) {
+        const tomod_job_input *needed = tomod_job_get_input(upload->job);
+        const struct range band = {needed->first_row / settings->bin * settings->bin,
+                                   needed->first_row + needed->rows};
+        const double center_row =
+            isnan(settings->center_row) ? (double)(input->source.rows - 1) / 2 : settings->center_row;
+        set_rows(values, row - band.first, settings->bin);
+        json_object_set_new(values, "center_row", json_real(center_row - (double)band.first));
+        json_object_set_new(json_object_get(input->additions, "settings"), "center_row",
+                            json_real(center_row));
+        ok = upload_open_held(upload, values, band, error) && upload_open_job(upload, NULL, error);
+    }
+    json_decref(values);
+    return ok;
+}
+
+static bool send_band(struct upload *upload, struct error *error) {
+    struct crew crew = CREW_INIT;
+    const tomod_job_info *info;
+    sender_start(&upload->sender, upload->job, &crew);
+    if (!download_wait_for_start(upload->job, &crew, &info, error))
+        crew_fail(&crew, error);
+    return crew_finish(&crew, error);
+}
+
+/* Passes the job's report on, as that of a volume with a slice for each centre. */
+static bool pass_report(struct upload *upload, const struct sweep *sweep, struct sink *sink,
+                        bool (*step)(struct sink *, const char *, struct error *), struct error *error) {
+    json_t *report = upload_get_report(upload, error);
+    if (!report)
+        return false;
+    json_t *centers = json_array();
+    for (int64_t i = 0; i < sweep->count; i++)
+        json_array_append_new(centers, json_real(center_at(sweep, i)));
+    json_object_update_new(report, json_pack("{si sI so}", "first_slice", 0, "slices",
+                                             (json_int_t)sweep->count, "sweep_centers", centers));
+    json_object_del(json_object_get(report, "settings"), "center");
+    char *text = json_dumps(report, 0);
+    const bool ok = text ? step(sink, text, error) : fail(error, STATUS_NO_MEMORY, "out of memory");
+    free(text);
+    json_decref(report);
+    return ok;
+}
+
+static bool write_slice(tomod_job *job, struct sink *sink, int64_t index, struct error *error) {
+    while (command_goes_on(error)) {
+        const tomod_slice *slice;
+        if (LIBRARY(tomod_job_read, job, &slice, CREW_PATIENCE_MS)) {
+            const bool written = sink_write(sink, index, slice->pixels, error);
+            tomod_job_release(job, slice);
+            if (!written)
+                return false;
+        } else if (error->status != STATUS_TIMEOUT) {
+            return error->status == STATUS_END;
+        }
+    }
+    return false;
+}
+
+bool sweep_run(struct upload *upload, const struct sweep *sweep, struct sink *sink, struct error *error) {
+    if (!open_band(upload, sweep, error) || !send_band(upload, error) ||
+        !pass_report(upload, sweep, sink, sink_begin, error))
+        return false;
+    /* Both would otherwise follow the centre. */
+    const json_t *used = json_object_get(sink->report, "settings");
+    json_t *changes = json_pack("{sO sO}", "size", json_object_get(used, "size"), "weighting",
+                                json_object_get(used, "weighting"));
+    const double start = now_s();
+    bool ok = true;
+    for (int64_t i = 0; ok && i < sweep->count; i++) {
+        progress_show(i, sweep->count, "centres", now_s() - start);
+        json_object_set_new(changes, "center", json_real(center_at(sweep, i)));
+        ok = upload_open_job(upload, changes, error) && write_slice(upload->job, sink, i, error);
+    }
+    progress_clear();
+    json_decref(changes);
+    return ok && pass_report(upload, sweep, sink, sink_finish, error);
+}

@@ -1,0 +1,3 @@
+add_fuzzer(numbers fuzz_numbers.c formats)
+add_fuzzer(record fuzz_record.c formats)
+add_fuzzer(tiff fuzz_tiff.c formats)
