@@ -83,7 +83,7 @@ bool door_receive(struct door *door, struct incoming *incoming) {
     for (size_t i = 0; i < COUNT_OF(frames); i++)
         zmq_msg_init(frames[i]);
     for (bool more = true; more; incoming->frames++) {
-        zmq_msg_t *frame = incoming->frames < 2 ? frames[incoming->frames] : &surplus;
+        zmq_msg_t *frame = incoming->frames == 0 ? frames[0] : incoming->frames == 1 ? frames[1] : &surplus;
         more =
             TEMP_FAILURE_RETRY(zmq_msg_recv(frame, door->socket, ZMQ_DONTWAIT)) >= 0 && zmq_msg_more(frame);
     }
