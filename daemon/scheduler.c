@@ -205,11 +205,11 @@ static int64_t wanted_slices(const struct scheduler *scheduler, const struct wor
 
     const double share = fmax(0, fmin(MAX_SLAB_SLICES, fair_share(scheduler, work, outlook, device)));
     int64_t fair = round_up((int64_t)ceil(share - 1e-6), offer->step);
-    if (device == outlook->quickest)
-        fair = max64(fair, offer->step);
-    else if (outlook->slice_s[device] > SLOW_FACTOR * outlook->best_slice_s)
+    if (outlook->slice_s[device] > SLOW_FACTOR * outlook->best_slice_s)
         fair =
             min64((int64_t)share / offer->step * offer->step, spare_slots(scheduler, work, outlook, device));
+    if (device == outlook->quickest)
+        fair = max64(fair, offer->step);
     /* A share of what is ready now is less than the device's due if more is on its way. */
     *cut_short = fair < most && work->waiting > 0;
     return min64(most, fair);

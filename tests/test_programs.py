@@ -10,6 +10,8 @@ SKIPPED = 77
 
 
 def marks_of(name):
+    if name == "test-library":
+        return [pytest.mark.threads]
     return [pytest.mark.gpu] if name.endswith("-cuda") else []
 
 

@@ -1,0 +1,35 @@
+/* Makes a real worker fail on the jobs that ask for it, by their white level. The linker puts this between
+ * the worker and its device; the product has no such switch. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "gpu/device.h"
+
+enum { ALWAYS_CRASH = 1001, CRASH_ONCE, HANG_ONCE, ILLEGAL_ADDRESS_ONCE };
+#define FATAL_SLICE 20
+
+void write_to_an_illegal_address(void) __attribute__((weak));
+
+/* True for the first worker that asks. */
+static bool is_first(void) {
+    const char *marker = getenv("SABOTEUR_MARKER");
+    return marker && open(marker, O_CREAT | O_EXCL | O_WRONLY, 0600) >= 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+bool __real_device_submit(struct slab *slab, struct error *error);
+
+bool __wrap_device_submit(struct slab *slab, struct error *error) {
+    const double order = slab->recipe.settings.white;
+    if (slab->slices.first <= FATAL_SLICE && FATAL_SLICE < slab->slices.end) {
+        if (order == ALWAYS_CRASH || (order == CRASH_ONCE && is_first()))
+            abort();
+        if (order == HANG_ONCE && is_first())
+            pause();
+        if (order == ILLEGAL_ADDRESS_ONCE && write_to_an_illegal_address && is_first())
+            write_to_an_illegal_address();
+    }
+    return __real_device_submit(slab, error);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
