@@ -18,8 +18,9 @@ static int first_interpolation(const struct kernel_info *kernel) {
     return __builtin_ctz(kernel->interpolations);
 }
 
-static bool settle(struct trial *trial, int kernel, int64_t slices, double *seconds, struct error *error) {
-    double previous = INFINITY;
+/* Runs until a time agrees with the previous one, which is at first a guess. */
+static bool settle(struct trial *trial, int kernel, int64_t slices, double previous, double *seconds,
+                   struct error *error) {
     *seconds = INFINITY;
     for (int run = 0; run < MOST_RUNS; run++) {
         if (!trial_run(trial, kernel, slices, error))
@@ -41,7 +42,8 @@ static bool time_kernel(struct trial *trial, int index, const struct kernel_info
         return fail(error, STATUS_NO_MEMORY, "the device has too little memory for the kernel %s",
                     kernel->name);
     double many_s, few_s;
-    if (!settle(trial, index, many, &many_s, error) || !settle(trial, index, few, &few_s, error))
+    if (!settle(trial, index, few, INFINITY, &few_s, error) ||
+        !settle(trial, index, many, few_s * (double)many / (double)few, &many_s, error))
         return false;
     const double updates = recipe_updates(&trial->slab.recipe), even = many_s / (double)many;
     const double slope = many > few ? (many_s - few_s) / (double)(many - few) : even;

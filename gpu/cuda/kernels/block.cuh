@@ -42,9 +42,14 @@ struct whole_part {
     __device__ float as_float() const { return shifted - 0x1p23F; }
 };
 
-/* The float16 weights of two adjacent bins, for a voxel that falls `distance` above the first. */
-__device__ inline uint32_t weight_pair(float distance) {
-    const __half2 pair = __hsub2_sat(__float2half2_rn(1), __habs2(__floats2half2_rn(distance, distance - 1)));
+/* How far a voxel falls above two adjacent bins, given the first. */
+__device__ inline __half2 distance_pair(float distance) {
+    return __floats2half2_rn(distance, distance - 1);
+}
+
+/* The weights of linear interpolation at those distances, as the tensor cores take them. */
+__device__ inline uint32_t weights_at(__half2 distances) {
+    const __half2 pair = __hsub2_sat(__float2half2_rn(1), __habs2(distances));
     return *(const uint32_t *)&pair;
 }
 

@@ -11,16 +11,27 @@
 namespace {
 
 constexpr int LANES = 8, TILE = 4;
-constexpr int TILES = 4; /* side by side, for each warp */
+constexpr int TILES = 8; /* side by side, for each warp */
 constexpr int WARPS_ACROSS = BLOCK / TILE / TILES, THREADS = 32 * WARPS_ACROSS * BLOCK / TILE;
 constexpr int STRIPS = 32; /* in a stage; a strip is one view's window for one group of slices */
 constexpr int LOADS = STRIPS * WINDOW / THREADS;
-constexpr int CHUNK = 256; /* views whose geometry is worked out together */
+constexpr int CHUNK = 128; /* views whose geometry is worked out together */
 static_assert(LOADS * THREADS == STRIPS * WINDOW && CHUNK % STRIPS == 0 && CHUNK <= THREADS, "even shares");
 
+/* A view as a tile sees it, in one word. The high half is the offset in bytes of the first of the tile's 8
+ * bins. The tile's middle falls MIDDLE + nudge above that bin, and the low half is the nudge as a float16,
+ * which holds it well because it is small. */
+using tile_view = uint32_t;
+constexpr float MIDDLE = 2.7F;
+
+struct alignas(16) warp_view {
+    tile_view tiles[TILES];
+};
+
 struct shared_memory {
-    uint4 stages[2][STRIPS * WINDOW]; /* [view][group][bin] */
-    block_view views[2 * CHUNK];      /* a ring */
+    uint4 stages[2][STRIPS * WINDOW];      /* [view][group][bin] */
+    block_view views[2 * CHUNK];           /* a ring */
+    warp_view warps[THREADS / 32][STRIPS]; /* for each view of the stage */
 };
 static_assert(sizeof(shared_memory) <= 64 * KIB, "Turing has no more");
 
@@ -62,34 +73,36 @@ struct thread_place {
     int left = warp % WARPS_ACROSS * TILES * TILE, top = warp / WARPS_ACROSS * TILE; /* of the first tile */
 };
 
-/* `strips` is the shared-memory address of the first of the two views. */
+__device__ inline tile_view tile_view_of(const block_view &view, int left, int top) {
+    const float middle = fmaf(left + 1.5F, view.step_x, fmaf(top + 1.5F, view.step_y, view.corner));
+    const whole_part first(fmaxf(0, middle - MIDDLE + 0.5F));
+    return 16 * first.as_int() << 16 | __half_as_ushort(__float2half(middle - MIDDLE - first.as_float()));
+}
+
+/* Adds two views. `strips` is the shared-memory address of the first. */
 template <int GROUPS>
-__device__ inline void add_views(float (&sums)[TILES][GROUPS][2][2], const block_view *views, uint32_t strips,
-                                 const thread_place &at) {
+__device__ inline void add_views(float (&sums)[TILES][GROUPS][2][2], const block_view *views,
+                                 const warp_view *seen, uint32_t strips, const thread_place &at) {
     constexpr int TOGETHER = GROUPS == 1 ? 1 : 2; /* groups in one load */
     const int own_view = at.lane / 8 % 2, own_group = at.lane / 16 % TOGETHER;
     const uint32_t address = strips + 16 * ((own_view * GROUPS + own_group) * WINDOW + at.lane % 8);
-    const block_view pair[] = {views[0], views[1]};
-    float lowest[2], within[2]; /* the first tile's lowest position; this thread's above it, less k */
+    const warp_view pair[] = {seen[0], seen[1]};
+    __half2 distances[2][2]; /* of the thread's voxels from its bins, but for the nudge */
     for (int i = 0; i < 2; i++) {
-        const block_view &view = pair[i];
-        const float dips = fminf(view.step_x, 0) + fminf(view.step_y, 0);
-        lowest[i] = fmaf(at.left, view.step_x, fmaf(at.top, view.step_y, fmaf(TILE - 1, dips, view.corner)));
-        within[i] = fmaf(at.x, view.step_x, fmaf(at.y, view.step_y, fmaf(1 - TILE, dips, -at.k)));
+        const block_view view = views[i];
+        const float distance = fmaf(at.x - 1.5F, view.step_x, fmaf(at.y - 1.5F, view.step_y, MIDDLE - at.k));
+        distances[i][0] = distance_pair(distance);
+        distances[i][1] = distance_pair(fmaf(2, view.step_y, distance));
     }
 #pragma unroll
     for (int tile = 0; tile < TILES; tile++) {
         uint32_t weights[2][2], bins[2 * GROUPS];
-        int first_bins[2];
         for (int i = 0; i < 2; i++) {
-            const float low = tile == 0 ? lowest[i] : fmaf(tile * TILE, pair[i].step_x, lowest[i]);
-            const whole_part first(low);
-            const float distance = low - first.as_float() + within[i];
-            weights[i][0] = weight_pair(distance);
-            weights[i][1] = weight_pair(fmaf(2, pair[i].step_y, distance));
-            first_bins[i] = first.as_int();
+            const __half2 nudge = __low2half2(*(const __half2 *)&pair[i].tiles[tile]);
+            for (int voxel = 0; voxel < 2; voxel++)
+                weights[i][voxel] = weights_at(distances[i][voxel] + nudge);
         }
-        const uint32_t from = address + 16 * (own_view ? first_bins[1] : first_bins[0]);
+        const uint32_t from = address + ((own_view ? pair[1].tiles[tile] : pair[0].tiles[tile]) >> 16);
         for (int group = 0; group < GROUPS; group += TOGETHER)
             load_matrices<2 * TOGETHER>(&bins[2 * group], from + 16 * WINDOW * group);
         for (int group = 0; group < GROUPS; group++)
@@ -131,14 +144,18 @@ __global__ __launch_bounds__(THREADS, 1) void backproject(const gpu_slab slab, i
         uint4 *stage = shared.stages[first / STEP % 2];
         for (int i = 0; i < LOADS; i++)
             stage[i * THREADS + threadIdx.x] = arriving[i];
+        const block_view *views = &shared.views[first % (2 * CHUNK)];
+        warp_view *seen = shared.warps[at.warp];
+        __syncwarp();
+        for (int i = at.lane / TILES, tile = at.lane % TILES; i < STEP; i += 32 / TILES)
+            seen[i].tiles[tile] = tile_view_of(views[i], at.left + tile * TILE, at.top);
         __syncthreads();
         if (first % CHUNK == 0)
             place_views(first + CHUNK);
         fetch(first + STEP);
 #pragma unroll 4
         for (int i = 0; i < STEP; i += 2)
-            add_views(sums, &shared.views[first % (2 * CHUNK) + i],
-                      __cvta_generic_to_shared(stage + i * GROUPS * WINDOW), at);
+            add_views(sums, &views[i], &seen[i], __cvta_generic_to_shared(stage + i * GROUPS * WINDOW), at);
     }
 
 #pragma unroll

@@ -108,10 +108,10 @@ __device__ void sum_views(const gpu_slab &slab, pipeline<Shape> &pipe, const flo
                 const tile_view tile = pipe.tiles[stage][first + i / Shape::ACROSS]
                                                  [tile_row * Shape::ACROSS + i % Shape::ACROSS];
                 const float distance = fmaf(x, tile.step_x, fmaf(y, tile.step_y, tile.corner - k));
-                weights[i][0] = weight_pair(distance);
-                weights[i][1] = weight_pair(distance + tile.step_y);
-                weights[i][2] = weight_pair(distance - 8);
-                weights[i][3] = weight_pair(distance + tile.step_y - 8);
+                weights[i][0] = weights_at(distance_pair(distance));
+                weights[i][1] = weights_at(distance_pair(distance + tile.step_y));
+                weights[i][2] = weights_at(distance_pair(distance - 8));
+                weights[i][3] = weights_at(distance_pair(distance + tile.step_y - 8));
                 addresses[i] = tile.address;
             }
             products_begin();
