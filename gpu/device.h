@@ -26,6 +26,7 @@ struct device_info {
 };
 
 /* A back-projector. */
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there are only a handful
 struct kernel_info {
     const char *name;
     const char *missing;     /* why this device cannot run it, or NULL */

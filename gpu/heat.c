@@ -112,7 +112,7 @@ bool heat_shape(const struct heat *heat, int64_t columns, int64_t frames, struct
     bool ok = trial_open(&trial, &shape, &settings, error);
     /* Thin and thick jobs may take different kernels. */
     for (int64_t slices = 1; ok && slices <= MAX_SLAB_SLICES; slices *= MAX_SLAB_SLICES) {
-        struct offer offer = {0};
+        struct offer offer = {.step = 1, .most = 1};
         trial.slab.recipe.slices.end = slices;
         ok = heat_offer(heat, &trial.slab.recipe, &offer, error);
         if (ok && offer_seconds(&offer, min64(slices, offer.most)) <= LONGEST_SHAPE_S)

@@ -17,6 +17,18 @@
 
 void report_progress(void) {}
 
+#ifdef __SANITIZE_ADDRESS__
+/* PoCL's compiler, which is C++ unlike our code, leaks. And the leak checker can crash on the thread-local
+ * storage of a library that is loaded late, as an OpenCL driver is. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:operator new\nleak:libLLVM\n";
+}
+
+__attribute__((visibility("default"))) const char *__asan_default_options(void) {
+    return "intercept_tls_get_addr=0";
+}
+#endif
+
 static void open_trial(struct trial *trial, struct trial_shape shape, struct settings settings) {
     struct error error;
     if (!trial_open(trial, &shape, &settings, &error))
