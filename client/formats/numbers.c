@@ -20,16 +20,25 @@ static double word_value(const char *word, size_t length) {
     return end == word + length && strspn(word, "0123456789+-.eE") == length && isfinite(value) ? value : NAN;
 }
 
-/* A header such as "theta (rad)" states the unit. */
+/* A header such as "theta (rad)" states the unit. One that speaks of both units leaves it degrees. */
 static void look_for_units(struct numbers *numbers, const char *line, const char *end) {
     while (line < end) {
         size_t length = 0;
         while (isalpha((unsigned char)line[length]))
             length++;
-        if ((length == 3 || length == 6 || length == 7) && strncasecmp(line, "radians", length) == 0)
-            snprintf(numbers->units, sizeof numbers->units, "rad");
+        if (length == 3 || length == 6 || length == 7) {
+            if (strncasecmp(line, "degrees", length) == 0)
+                snprintf(numbers->units, sizeof numbers->units, "deg");
+            else if (strncasecmp(line, "radians", length) == 0 && !numbers->units[0])
+                snprintf(numbers->units, sizeof numbers->units, "rad");
+        }
         line += length + 1;
     }
+}
+
+/* Rather than a number that is spelled wrongly, which must not be passed over. */
+static bool begins_a_header(const char *word, size_t length) {
+    return isalpha((unsigned char)*word) || strcspn(word, "0123456789") >= length;
 }
 
 static bool parse_line(struct numbers *numbers, const char *line, const char *end, int number,
@@ -39,7 +48,7 @@ static bool parse_line(struct numbers *numbers, const char *line, const char *en
          word += strspn(word, BLANKS)) {
         const size_t length = strcspn(word, BLANKS LINE_ENDS "#");
         const double value = word_value(word, length);
-        if (isnan(value) && numbers->count == 0 && !strchr("0123456789+.", *word))
+        if (isnan(value) && numbers->count == 0 && begins_a_header(word, length))
             break;
         if (isnan(value))
             return fail(error, STATUS_INVALID, "line %d has '%.*s', which is not a number", number,

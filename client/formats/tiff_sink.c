@@ -16,13 +16,15 @@
 #include "proto/pixels.h"
 
 #define PAGE_OVERHEAD 512
+#define FIRST_PIXEL 4096
 
-/* libtiff writes pages only in order. So it is given `hole` for their pixels, which this file skips over,
- * noting where they belong. */
+/* Readers of ImageJ's form take the pages' pixels to touch, and slices come in any order. So room for all the
+ * pixels is left before the directories. libtiff appends each page's pixels at the file's end: it is told
+ * that the end is their place in that room, and is given `hole`, which this file skips over. */
 struct tiff_file {
     int fd, failure;
     int64_t position, size;
-    int64_t *next_offset;
+    int64_t pixels_at; /* while a page's pixels are being placed, and otherwise 0 */
 };
 static char hole;
 
@@ -34,9 +36,7 @@ static tmsize_t file_read(thandle_t handle, void *bytes, tmsize_t count) {
 
 static tmsize_t file_write(thandle_t handle, void *bytes, tmsize_t count) {
     struct tiff_file *file = handle;
-    if (bytes == &hole)
-        *file->next_offset++ = file->position;
-    else if (!write_at(file->fd, bytes, count, file->position))
+    if (bytes != &hole && !write_at(file->fd, bytes, count, file->position))
         file->failure = errno;
     file->position += count;
     file->size = max64(file->size, file->position);
@@ -45,9 +45,8 @@ static tmsize_t file_write(thandle_t handle, void *bytes, tmsize_t count) {
 
 static toff_t file_seek(thandle_t handle, toff_t offset, int whence) {
     struct tiff_file *file = handle;
-    file->position = (int64_t)offset + (whence == SEEK_END   ? file->size
-                                        : whence == SEEK_CUR ? file->position
-                                                             : 0);
+    const int64_t end = file->pixels_at ? file->pixels_at : file->size;
+    file->position = (int64_t)offset + (whence == SEEK_END ? end : whence == SEEK_CUR ? file->position : 0);
     return (toff_t)file->position;
 }
 
@@ -60,14 +59,13 @@ static int file_close(thandle_t handle) {
     return 0;
 }
 
-/* ImageJ's form, a name=value to a line, with the report as one more. The caller frees it. It has no
- * `images`, which would promise that the pages' pixels touch. */
+/* ImageJ's form, a name=value to a line, with the report as one more. The caller frees it. */
 static char *describe(const struct sink *sink, int64_t pages) {
     char *report = json_dumps(sink->report, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)), *text = NULL;
     size_t size;
     FILE *out = report ? open_memstream(&text, &size) : NULL;
     if (out) {
-        fprintf(out, "ImageJ=1.11a\nslices=%" PRId64 "\n", pages);
+        fprintf(out, "ImageJ=1.11a\nimages=%" PRId64 "\nslices=%" PRId64 "\n", pages, pages);
         if (sink_voxel_um(sink) > 0)
             fprintf(out, "unit=micron\nspacing=%.9g\n", sink_voxel_um(sink));
         fputs("loop=false" RECORD_LINE, out);
@@ -92,7 +90,15 @@ static bool label_page(TIFF *tiff, const struct sink *sink, int64_t slice) {
                               TIFFSetField(tiff, TIFFTAG_YRESOLUTION, 1 / voxel_um)));
 }
 
-static bool lay_out_page(TIFF *tiff, const struct sink *sink, const char *description) {
+static bool place_pixels(TIFF *tiff, int64_t offset, int64_t bytes) {
+    struct tiff_file *file = TIFFClientdata(tiff);
+    file->pixels_at = offset;
+    const bool placed = TIFFWriteRawStrip(tiff, 0, &hole, bytes) >= 0 && file->position == offset + bytes;
+    file->pixels_at = 0;
+    return placed;
+}
+
+static bool lay_out_page(TIFF *tiff, const struct sink *sink, const char *description, int64_t offset) {
     const struct volume *volume = &sink->volume;
     const bool floats = volume->pixel_type == PIXEL_FLOAT32 || volume->pixel_type == PIXEL_FLOAT16;
     return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)volume->width) &&
@@ -103,22 +109,24 @@ static bool lay_out_page(TIFF *tiff, const struct sink *sink, const char *descri
            TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) &&
            TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
            (!description || TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description)) &&
-           TIFFWriteRawStrip(tiff, 0, &hole, sink_slice_bytes(sink)) >= 0 && TIFFWriteDirectory(tiff);
+           place_pixels(tiff, offset, sink_slice_bytes(sink)) && TIFFWriteDirectory(tiff);
 }
 
 static bool lay_out_pages(const struct sink *sink, int fd, struct range slices, int64_t *offsets,
                           struct error *error) {
     struct tiff_file file = {.fd = fd};
-    file.next_offset = offsets;
     const int64_t pages = range_count(slices);
     char *description = describe(sink, pages);
     const bool big = pages * (sink_slice_bytes(sink) + PAGE_OVERHEAD) + 4 * MIB > UINT32_MAX;
     TIFF *tiff = TIFFClientOpen(sink->draft.final_path, big ? "wl8" : "wl", &file, file_read, file_write,
                                 file_seek, file_close, file_size, NULL, NULL);
     bool ok = tiff && description;
-    for (int64_t page = 0; ok && page < pages; page++)
+    file.size = FIRST_PIXEL + pages * sink_slice_bytes(sink);
+    for (int64_t page = 0; ok && page < pages; page++) {
+        offsets[page] = FIRST_PIXEL + page * sink_slice_bytes(sink);
         ok = label_page(tiff, sink, slices.first + page) &&
-             lay_out_page(tiff, sink, page == 0 ? description : NULL);
+             lay_out_page(tiff, sink, page == 0 ? description : NULL, offsets[page]);
+    }
     if (tiff)
         TIFFClose(tiff);
     free(description);

@@ -19,8 +19,13 @@ static void drop_displaced(json_t *stored, const json_t *typed_options, const js
     static const struct {
         const char *typed, *displaced;
     } rules[] = {
-        {"angles", "angles_inclusive"},  {"flats", "white"}, {"flats", "flats_before"},
-        {"center", "center_rows"},       {"bin", "size"},    {"columns", "size"},
+        {"angles", "angles_inclusive"},
+        {"flats", "white"},
+        {"flats", "flats_before"},
+        {"center", "center_rows"},
+        {"bin", "size"},
+        {"columns", "size"},
+        {"columns", "weighting"},
         {"output_type", "output_range"},
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)

@@ -53,6 +53,17 @@ def test_voxel_size_is_where_viewers_look(tomoctl, tmp_path):
     )
 
 
+@pytest.mark.parametrize("size", [33, 200])
+def test_tiff_reads_alike_by_pages_and_as_one_block(tomoctl, tmp_path, size):
+    flags = ["--size", size, "--output-type", "uint8", "--output-range", "0:0.05"]
+    volume = tomoctl.volume("scan.h5", *flags)
+    recon(tomoctl, "out.tif", *flags)
+    with tifffile.TiffFile(tmp_path / "out.tif") as file:
+        block = np.fromfile(tmp_path / "out.tif", np.uint8, volume.size, offset=file.pages[0].dataoffsets[0])
+        for found in (block, file.asarray(), np.array([page.asarray() for page in file.pages])):
+            assert np.array_equal(found.ravel(), volume.ravel())
+
+
 @pytest.mark.parametrize("kind", ["float16", "uint16", "uint8"])
 def test_zarr_types(tomoctl, tmp_path, kind):
     flags = ["--output-type", kind, *(["--output-range", "0:0.05"] if "int" in kind else [])]

@@ -90,7 +90,7 @@ WORDS = [str(angle) for angle in DEGREES - 90]
     "text",
     [
         "\ufeff" + "\r\n".join(WORDS) + "\r\n",
-        "Scan 12\nangle (deg)\n\n" + "\n\n".join(WORDS) + "\n# the end",
+        "Scan 12\nangle (deg, from rad)\n\n" + "\n\n".join(WORDS) + "\n# the end",
         "theta," + "\n" + ", ".join(WORDS),
         "\r".join(f' "{word}";' for word in WORDS),
         "theta [rad]\n" + "\t".join(f"{angle:.17e}" for angle in np.radians(DEGREES - 90)),
@@ -109,9 +109,10 @@ def test_angle_lists(tomoctl, tmp_path, text):
         ("\n".join([*WORDS[:5], "4.5x", *WORDS[6:]]).encode(), "line 6 has '4.5x'"),
         ("\n".join(WORDS).encode("utf-16"), "UTF-8"),
         ("\n".join(WORDS[1:]).encode(), "39 angles for 40 projections"),
+        ("\n".join(WORDS).replace("-", "\u2212").encode(), "line 1 has"),
         (b"", "no line"),
     ],
-    ids=["decimal commas", "typo", "utf-16", "short", "empty"],
+    ids=["decimal commas", "typo", "utf-16", "short", "long minus", "empty"],
 )
 def test_bad_angle_lists(tomoctl, tmp_path, text, cause):
     (tmp_path / "angles.txt").write_bytes(text)
