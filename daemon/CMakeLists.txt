@@ -34,6 +34,7 @@ add_library(
   session_requests.c
   stack.c
   status.c
+  watch.c
   worker.c)
 target_link_libraries(server PUBLIC recipe scheduler PkgConfig::libconfig PkgConfig::systemd PkgConfig::zmq)
 

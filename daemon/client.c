@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "daemon/job.h"
+#include "daemon/watch.h"
 
 /* A client that lets this much of replies pile up is not reading them. */
 #define MOST_UNREAD_BYTES (64 * MIB)
@@ -77,6 +78,7 @@ void client_drop(struct server *server, struct client *client, const struct erro
     for (struct job *job = server->jobs; job; job = job->next)
         if (job->reader == client)
             job_close(job);
+    watcher_release_all(client);
     for (struct ring *ring = server->rings; ring; ring = ring->next)
         if (ring->client == client)
             ring_close(ring);

@@ -18,7 +18,9 @@ struct client {
     struct account account;
     int64_t chunks, chunk_bytes; /* being stored */
     json_t *last_reply;          /* to repeat if the request is retried */
-    bool dropped;                /* it is only waiting to be freed */
+    bool watches;
+    struct claim *claims; /* a watcher's, oldest first */
+    bool dropped;         /* it is only waiting to be freed */
 };
 
 struct client *client_create(struct server *server, const char *name, const char *key, double timeout_s,

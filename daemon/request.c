@@ -32,6 +32,9 @@ static const struct request_kind kinds[] = {
     {"open_job", serve_open_job, .remembered = true, .only_reads = true, .begins_work = true},
     {"read_job", serve_read_job, .only_reads = true},
     {"close_job", serve_close_job, .remembered = true, .only_reads = true},
+    {"watch", serve_watch, .only_reads = true},
+    {"next_scan", serve_next_scan, .remembered = true, .only_reads = true},
+    {"release_scan", serve_release_scan, .remembered = true, .only_reads = true},
 };
 
 bool request_parse(struct request *request, const struct field *table, void *target, struct error *error) {

@@ -5,6 +5,7 @@
 
 #include "daemon/job.h"
 #include "daemon/scan_memory.h"
+#include "daemon/watch.h"
 
 static const char *const state_names[] = {"open", "ended", "aborted"};
 
@@ -60,6 +61,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
         scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
             angle_rad_at(request->angles_rad, request->angles_deg, i);
     LIST_APPEND(server->scans, scan);
+    watchers_claim(server, scan);
     return scan;
 }
 
@@ -155,6 +157,10 @@ static void advance(struct server *server, struct scan *scan) {
     if (scan->state == SCAN_ENDED && scan->copies == 0 && !scan->settled) {
         scan->settled = true;
         jobs_notice_rows(server, scan, (struct range){0, scan->shape.rows});
+    }
+    if (!scan->is_over && (scan->settled || scan->state == SCAN_ABORTED)) {
+        scan->is_over = true;
+        watchers_tell(server, scan);
     }
     scan_follow_jobs(server, scan);
     /* Nothing more can be made of it. */

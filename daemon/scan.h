@@ -21,6 +21,7 @@ struct scan {
     struct error abort_reason;
     bool deleted;            /* it is only waiting to be freed */
     bool settled;            /* it has ended, and its last chunk is stored */
+    bool is_over;            /* it is settled or aborted, and its watchers were told */
     struct client *producer; /* who opened it; NULL once that client is gone */
     struct range told_window;
     double idle_s, fed_at;

@@ -150,6 +150,7 @@ void client_resume(tomod_client *client, struct link *link) {
         json_object_set_new(client->call->request, "retry", json_true());
         link_post(link, client->call->request, NULL, 0);
     }
+    client->watch_news++;
     parcels_resend(client, link);
     jobs_resume(client);
     client_notify(client);

@@ -67,6 +67,7 @@ struct tomod_client {
     struct parcel *parcels; /* chunks that are reserved, or sent and not yet stored */
     int64_t parcel_count;
     struct tomod_scan *scans;
+    int64_t watch_news; /* counts the signs that a watched scan may be over */
     struct tomod_job *jobs;
     struct held_slice *spare_slices;
 };

@@ -10,7 +10,7 @@
 #include "client/lib/job.h"
 #include "client/lib/parcel.h"
 
-#define TCP_DATA_CONNECTIONS 4
+#define TCP_DATA_CONNECTIONS 8
 
 #define AT(member) offsetof(struct client_options, member)
 static const struct field option_fields[] = {

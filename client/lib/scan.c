@@ -27,6 +27,7 @@ bool scan_is_sound(const tomod_scan *scan, struct error *error) {
 }
 
 void scans_take_event(tomod_client *client, const json_t *event) {
+    client->watch_news += message_is(event, "scan_over");
     for (tomod_scan *scan = client->scans; scan; scan = scan->next)
         if (scan->id == message_integer(event, "scan") && message_is(event, "window"))
             scan->end_row = message_integer(event, "end_row");
@@ -38,6 +39,9 @@ static void enlist(void *context, const json_t *reply) {
     tomod_scan *scan = context;
     const bool opened_here = json_object_get(reply, "evicted");
     scan->id = message_integer(reply, "scan");
+    if (!scan->id)
+        return;
+    snprintf(scan->name, sizeof scan->name, "%s", message_text(reply, "name"));
     scan->shape =
         (tomod_scan_shape){TOMOD_SCAN_SHAPE_INIT,
                            .frames = message_integer(reply, "frames"),
@@ -52,7 +56,7 @@ static void enlist(void *context, const json_t *reply) {
     scan->client->scans = scan;
 }
 
-/* Takes over the request. */
+/* Takes over the request. Leaves *out as it is if the reply names no scan. */
 static bool make_handle(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
     tomod_scan *scan = calloc(1, sizeof *scan);
     if (!scan) {
@@ -60,12 +64,12 @@ static bool make_handle(tomod_scan **out, tomod_client *client, json_t *request,
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     }
     scan->client = client;
-    if (client_call(client, request, NULL, enlist, scan, error)) {
+    const bool ok = client_call(client, request, NULL, enlist, scan, error);
+    if (scan->id)
         *out = scan;
-        return true;
-    }
-    free(scan);
-    return false;
+    else
+        free(scan);
+    return ok;
 }
 
 /* The scan's own options are fields of the request; all other names are taken for settings. */
@@ -117,11 +121,46 @@ tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id,
     return conclude(make_handle(out, client, request, &error), &error, out_error);
 }
 
+tomod_status tomod_watch(tomod_client *client, int existing, tomod_error *out_error) {
+    struct error error;
+    json_t *request = json_pack("{ss sb}", "type", "watch", "existing", existing);
+    return conclude(client_call(client, request, NULL, NULL, NULL, &error), &error, out_error);
+}
+
+tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, int timeout_ms,
+                              tomod_error *out_error) {
+    const struct deadline deadline = deadline_in(client, timeout_ms);
+    struct error error;
+    bool ok = true;
+    *out = NULL;
+    for (int64_t news = -1; ok && !*out;) {
+        pthread_mutex_lock(&client->mutex);
+        while (ok && client->watch_news == news)
+            ok = client_wait(client, deadline, "a scan to end", &error);
+        news = client->watch_news;
+        pthread_mutex_unlock(&client->mutex);
+        ok = ok && make_handle(out, client, json_pack("{ss}", "type", "next_scan"), &error);
+    }
+    if (ok)
+        (*out)->watched = true;
+    return conclude(ok, &error, out_error);
+}
+
+/* Takes over `members`, which is NULL if they could not be made. */
+static tomod_status ask(tomod_scan *scan, const char *type, json_t *members, tomod_error *out_error) {
+    struct error error;
+    json_object_set_new(members, "type", json_string(type));
+    json_object_set_new(members, "scan", json_integer(scan->id));
+    return conclude(client_call(scan->client, members, NULL, NULL, NULL, &error), &error, out_error);
+}
+
 void tomod_scan_close(tomod_scan *scan) {
     if (!scan)
         return;
     tomod_client *client = scan->client;
     tomod_scan_flush(scan, -1, NULL);
+    if (scan->watched)
+        ask(scan, "release_scan", json_object(), NULL);
     pthread_mutex_lock(&client->mutex);
     parcels_forget_scan(scan);
     tomod_scan **at = &client->scans;
@@ -136,20 +175,16 @@ int64_t tomod_scan_id(const tomod_scan *scan) {
     return scan->id;
 }
 
+const char *tomod_scan_name(const tomod_scan *scan) {
+    return scan->name;
+}
+
 const tomod_scan_shape *tomod_scan_get_shape(const tomod_scan *scan) {
     return &scan->shape;
 }
 
 int64_t tomod_scan_window_rows(const tomod_scan *scan) {
     return scan->window_rows;
-}
-
-/* Takes over `members`, which is NULL if they could not be made. */
-static tomod_status ask(tomod_scan *scan, const char *type, json_t *members, tomod_error *out_error) {
-    struct error error;
-    json_object_set_new(members, "type", json_string(type));
-    json_object_set_new(members, "scan", json_integer(scan->id));
-    return conclude(client_call(scan->client, members, NULL, NULL, NULL, &error), &error, out_error);
 }
 
 tomod_status tomod_scan_end(tomod_scan *scan, int timeout_ms, tomod_error *out_error) {

@@ -8,6 +8,8 @@ struct tomod_scan {
     struct tomod_scan *next;
     tomod_client *client;
     int64_t id;
+    char name[MAX_NAME_BYTES + 1];
+    bool watched; /* the daemon keeps it until the handle is closed */
     tomod_scan_shape shape;
     int64_t window_rows;
     int64_t end_row; /* rows from here on must wait; only the scan's opener hears the window move */

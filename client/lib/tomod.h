@@ -110,7 +110,8 @@ TOMOD_API tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, i
 TOMOD_API void tomod_scan_close(tomod_scan *scan);
 
 TOMOD_API int64_t tomod_scan_id(const tomod_scan *scan);
-/* Lives as long as the handle. Its angles_rad is NULL. */
+TOMOD_API const char *tomod_scan_name(const tomod_scan *scan);
+/* Lives as long as the handle, like the name. Its angles_rad is NULL. */
 TOMOD_API const tomod_scan_shape *tomod_scan_get_shape(const tomod_scan *scan);
 /* How many rows the daemon keeps at once: all of them, unless the scan is streamed. */
 TOMOD_API int64_t tomod_scan_window_rows(const tomod_scan *scan);
@@ -159,6 +160,15 @@ TOMOD_API tomod_status tomod_scan_set_shifts(tomod_scan *scan, const double *shi
 /* Both fail the scan's unfinished jobs, and free its memory. `reason` may be NULL. */
 TOMOD_API tomod_status tomod_scan_abort(tomod_scan *scan, const char *reason, tomod_error *error);
 TOMOD_API tomod_status tomod_scan_delete(tomod_scan *scan, tomod_error *error);
+
+/* ---- Watching for scans */
+
+/* From now on the daemon keeps every held scan for this client, however far it lags: those that are open,
+ * those to come and, with `existing`, those that have ended. If they fill the pool, new scans are refused. */
+TOMOD_API tomod_status tomod_watch(tomod_client *client, int existing, tomod_error *error);
+/* The oldest of them that has ended or was aborted, once each. Closing the handle lets the scan give way. */
+TOMOD_API tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, int timeout_ms,
+                                        tomod_error *error);
 
 /* ---- Jobs */
 

@@ -15,7 +15,7 @@ const struct field server_fields[] = {
     {"server_key", FIELD_TEXT, AT(server_key), "", .max = 255,
      .help = "The daemon's public key, for TCP [$TOMOD_SERVER_KEY]"},
     {"connections", FIELD_INTEGER, AT(connections), "auto", 0, MAX_LINKS - 1,
-     .help = "Data connections; auto is 4 over TCP"},
+     .help = "Data connections; auto is 8 over TCP"},
     {"timeout_s", FIELD_REAL, AT(timeout_s), "10", 0.5, 86400,
      .help = "Seconds that the daemon may be silent"},
     {0},
