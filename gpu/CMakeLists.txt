@@ -1,8 +1,8 @@
 # What the daemon shares with the workers.
-add_library(recipe STATIC recipe.c views.c)
+add_library(recipe STATIC corrections.c recipe.c views.c)
 target_link_libraries(recipe PUBLIC proto)
 
-add_library(maths STATIC center.c filter.c reference.c slab.c)
+add_library(maths STATIC center.c fft.c filter.c mirror.c reference.c slab.c)
 target_link_libraries(maths PUBLIC recipe)
 
 # These call a device, which the program that links them provides.

@@ -18,6 +18,7 @@
 #define LARGEST_LOGARITHM 104.0F
 /* Attenuation beyond this is taken for a bad pixel. It leaves room for every sum to stay finite. */
 #define LARGEST_ATTENUATION 1e24F
+#define LARGEST_TRANSMISSION 1e12F
 /* Where no light came through, and no neighbour helps: a transmission of 1e-5. */
 #define OPAQUE_ATTENUATION 11.512925F
 /* How many columns away a repair looks for a good pixel: not far behind a dense object, but across
@@ -31,19 +32,31 @@ struct raw_line {
     const float *dark, *gain; /* transmission = (pixel - dark) * gain; NULL if pixels are attenuation */
     int type, columns;
     float no_data;
+    /* Between two series of flats, the open beam is 1 + drift * time of what `gain` undoes; else NULL. */
+    const float *drift;
+    float time;
 };
+
+EVERYWHERE float line_pixel(const struct raw_line *line, int column) {
+    return line->type == PIXEL_UINT16    ? (float)((const uint16_t *)line->pixels)[column]
+           : line->type == PIXEL_FLOAT32 ? ((const float *)line->pixels)[column]
+           : line->type == PIXEL_UINT8   ? (float)((const uint8_t *)line->pixels)[column]
+                                         : (float)((const uint32_t *)line->pixels)[column];
+}
+
+EVERYWHERE float line_normalise(const struct raw_line *line, int column, float raw) {
+    const float transmission = (raw - line->dark[column]) * line->gain[column];
+    return line->drift ? transmission / (1 + line->drift[column] * line->time) : transmission;
+}
 
 /* Infinite where the transmission is zero or less; NaN where nothing was measured. */
 EVERYWHERE float line_measure(const struct raw_line *line, int column) {
-    const float raw = line->type == PIXEL_UINT16    ? (float)((const uint16_t *)line->pixels)[column]
-                      : line->type == PIXEL_FLOAT32 ? ((const float *)line->pixels)[column]
-                      : line->type == PIXEL_UINT8   ? (float)((const uint8_t *)line->pixels)[column]
-                                                    : (float)((const uint32_t *)line->pixels)[column];
+    const float raw = line_pixel(line, column);
     if (raw == line->no_data)
         return NAN;
     if (!line->gain)
         return fabsf(raw) <= LARGEST_ATTENUATION ? raw : NAN;
-    const float transmission = (raw - line->dark[column]) * line->gain[column];
+    const float transmission = line_normalise(line, column, raw);
     return transmission <= 0 ? INFINITY : transmission < INFINITY ? -logf(transmission) : NAN;
 }
 
@@ -71,6 +84,15 @@ EVERYWHERE float line_attenuation(const struct raw_line *line, int column, unsig
         return value;
     ++*repaired;
     return line_repair(line, column, value == INFINITY);
+}
+
+/* The same as a transmission, which spares a good pixel the logarithm. */
+EVERYWHERE float line_transmission(const struct raw_line *line, int column, unsigned *repaired) {
+    const float raw = line_pixel(line, column);
+    const float value = line->gain && raw != line->no_data ? line_normalise(line, column, raw) : 0;
+    return value > 0 && value < LARGEST_TRANSMISSION
+               ? value
+               : fminf(LARGEST_TRANSMISSION, expf(-line_attenuation(line, column, repaired)));
 }
 
 /* An offset axis: the share of a ray that this column carries. The opposed view carries the rest. */

@@ -8,6 +8,8 @@
 
 /* A full turn is taken for an offset-axis scan when the axis is this share of the width off the middle. */
 #define OFFSET_AXIS_SHARE 0.1
+/* That ring grows with the width, and shrinks with the cube of the overlap. */
+#define NARROW_OVERLAP 100
 
 static bool close_range(struct range *range, int64_t count, const char *name, const char *things,
                         struct error *error) {
@@ -20,18 +22,6 @@ static bool close_range(struct range *range, int64_t count, const char *name, co
 
 static bool check_settings(const struct settings *settings, const struct scan_shape *scan,
                            struct error *error) {
-    const char *pending = settings->center_slope != 0                                 ? "center_slope"
-                          : settings->columns.first > 0 || settings->columns.end >= 0 ? "columns"
-                          : settings->bin > 1                                         ? "bin"
-                          : strcmp(settings->roi, "all") != 0                         ? "roi"
-                          : settings->flats_before >= 0                               ? "flats_before"
-                          : !isnan(settings->zingers)                                 ? "zingers"
-                          : !isnan(settings->delta_beta)                              ? "delta_beta"
-                          : strcmp(settings->beam_hardening, "none") != 0             ? "beam_hardening"
-                          : settings->rings != RINGS_NONE                             ? "rings"
-                                                                                      : NULL;
-    if (pending)
-        return fail(error, STATUS_UNSUPPORTED, "the setting %s is not available yet", pending);
     if (range_count(settings->frames) > MAX_JOB_FRAMES)
         return fail(error, STATUS_LIMIT, "a job takes at most %d frames, not %" PRId64 ": set frames",
                     MAX_JOB_FRAMES, range_count(settings->frames));
@@ -39,10 +29,12 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
         return fail(error, STATUS_INVALID,
                     "the scan has no flats: give --flats, or the open beam's counts as --white, or "
                     "--values transmission or --values attenuation if it is already corrected");
-    if (settings->center < (double)-scan->columns || settings->center > 2.0 * (double)scan->columns)
+    const struct range columns = settings->columns;
+    if (settings->center < (double)(columns.first - range_count(columns)) ||
+        settings->center > (double)(columns.end + range_count(columns)))
         return fail(error, STATUS_INVALID,
-                    "center is %g, more than a detector's width from columns 0:%" PRId64, settings->center,
-                    scan->columns);
+                    "center is %g, more than a detector's width from columns %" PRId64 ":%" PRId64,
+                    settings->center, columns.first, columns.end);
     if (settings->unit != UNIT_PER_VOXEL && isnan(settings->pixel_size))
         return fail(error, STATUS_INVALID, "unit 1/mm or 1/cm needs pixel_size");
     const bool integers = settings->output_type == PIXEL_UINT16 || settings->output_type == PIXEL_UINT8;
@@ -54,10 +46,33 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
     return true;
 }
 
-static struct slice_grid make_grid(int64_t size, int mask) {
+/* Leaves an end that was not given open. */
+static bool parse_roi(const char *text, struct range *rows, struct range *cols, struct error *error) {
+    static const struct field part = {"roi", FIELD_RANGE, 0, "all", .max = MAX_SLICE_WIDTH};
+    char first[MAX_ROI_TEXT + 1];
+    const int length = (int)strcspn(text, ",");
+    snprintf(first, sizeof first, "%.*s", length, text);
+    const char *second = text[length] ? text + length + 1 : strcmp(text, "all") == 0 ? text : "";
+    return (field_set_text(&part, rows, first, error) && field_set_text(&part, cols, second, error)) ||
+           fail(error, STATUS_INVALID,
+                "roi must be all or TOP:BOTTOM,LEFT:RIGHT, such as 100:300,250:500, not '%s'", text);
+}
+
+/* `widest` is what `size` may yet grow to. */
+static bool make_grid(struct recipe *recipe, int64_t size, int64_t widest, struct error *error) {
+    struct range rows, cols;
+    if (!parse_roi(recipe->settings.roi, &rows, &cols, error))
+        return false;
+    rows.end = rows.end < 0 ? max64(size, rows.first + 1) : rows.end;
+    cols.end = cols.end < 0 ? max64(size, cols.first + 1) : cols.end;
+    if (max64(rows.end, cols.end) > widest)
+        return fail(error, STATUS_INVALID, "roi is %s, but the slice is %" PRId64 " voxels wide",
+                    recipe->settings.roi, size);
     const double middle = (double)(size - 1) / 2;
-    return (struct slice_grid){(int)size, (int)size, -middle, middle,
-                               mask == MASK_CIRCLE ? (double)size / 2 : INFINITY};
+    recipe->grid = (struct slice_grid){(int)range_count(cols), (int)range_count(rows),
+                                       (double)cols.first - middle, middle - (double)rows.first,
+                                       recipe->settings.mask == MASK_CIRCLE ? (double)size / 2 : INFINITY};
+    return true;
 }
 
 bool recipe_begin(struct recipe *recipe, const struct settings *given, const struct scan_shape *scan,
@@ -65,19 +80,25 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
     *recipe = (struct recipe){.scan = *scan, .settings = *given};
     struct settings *settings = &recipe->settings;
     const bool states_center_rows = settings->center_rows.first > 0 || settings->center_rows.end >= 0;
+    if (isnan(settings->center_row))
+        settings->center_row = (double)(scan->rows - 1) / 2;
     if (!close_range(&settings->rows, scan->rows, "rows", "rows", error) ||
+        !close_range(&settings->columns, scan->columns, "columns", "columns", error) ||
         !close_range(&settings->frames, scan->frames, "frames", "frames", error) ||
         (states_center_rows &&
          !close_range(&settings->center_rows, scan->rows, "center_rows", "rows", error)) ||
-        !check_settings(settings, scan, error))
+        !check_settings(settings, scan, error) ||
+        !corrections_plan(&recipe->corrections, settings, scan, error))
         return false;
-    recipe->slices = settings->rows;
-    recipe->voxel_size_m = settings->pixel_size;
-    recipe->grid = make_grid(settings->size > 0 ? settings->size : scan->columns, settings->mask);
-    recipe->unit_scale = settings->unit == UNIT_PER_MM   ? 1e-3 / settings->pixel_size
-                         : settings->unit == UNIT_PER_CM ? 1e-2 / settings->pixel_size
+    recipe->slices =
+        (struct range){settings->rows.first / settings->bin, divide_up(settings->rows.end, settings->bin)};
+    recipe->voxel_size_m = settings->pixel_size * (double)settings->bin;
+    recipe->unit_scale = settings->unit == UNIT_PER_MM   ? 1e-3 / recipe->voxel_size_m
+                         : settings->unit == UNIT_PER_CM ? 1e-2 / recipe->voxel_size_m
                                                          : 1;
-    return true;
+    const int64_t columns = recipe->corrections.columns;
+    return settings->size > 0 ? make_grid(recipe, settings->size, settings->size, error)
+                              : make_grid(recipe, columns, 2 * columns, error);
 }
 
 /* How far from the axis the furthest voxel lies. */
@@ -101,12 +122,14 @@ static struct row_layout make_row(int columns, struct range field, double center
     return row;
 }
 
-bool recipe_finish(struct recipe *recipe, double center, bool full_turn, struct error *error) {
+bool recipe_finish(struct recipe *recipe, double detector_center, bool full_turn, struct error *error) {
     struct settings *settings = &recipe->settings;
-    const int columns = (int)recipe->scan.columns;
+    const int columns = recipe->corrections.columns;
+    const double center =
+        (detector_center - (double)settings->columns.first + 0.5) / (double)settings->bin - 0.5;
     const double off_middle = center - (columns - 1) / 2.0;
     const double overlap = (columns - 1) / 2.0 - fabs(off_middle);
-    settings->center = center;
+    settings->center = detector_center;
     if (settings->weighting == WEIGHTING_AUTO)
         settings->weighting = full_turn && overlap >= 1 && fabs(off_middle) > OFFSET_AXIS_SHARE * columns
                                   ? WEIGHTING_OFFSET
@@ -116,8 +139,8 @@ bool recipe_finish(struct recipe *recipe, double center, bool full_turn, struct 
     if (offset && !full_turn)
         return fail(error, STATUS_INVALID, "weighting offset needs angles over a full turn");
     if (offset && overlap < 1)
-        return fail(error, STATUS_INVALID, "weighting offset needs the center, %g, inside the detector",
-                    center);
+        return fail(error, STATUS_INVALID, "weighting offset needs the center, %g, inside the columns in use",
+                    detector_center);
     struct range field = {0, columns};
     if (offset && off_middle > 0)
         field.end += (int64_t)ceil(2 * off_middle);
@@ -126,23 +149,34 @@ bool recipe_finish(struct recipe *recipe, double center, bool full_turn, struct 
 
     if (settings->size < 0)
         settings->size = range_count(field);
-    recipe->grid = make_grid(settings->size, settings->mask);
-    recipe->row = make_row(columns, field, center, grid_reach(&recipe->grid));
+    if (!make_grid(recipe, settings->size, settings->size, error))
+        return false;
+    /* Steep weights leave a large odd part in the filtered rows. It cancels between opposed views only if
+     * their columns fall on each other, or else it makes a ring. */
+    const double axis = offset && pow(overlap, 3) < NARROW_OVERLAP * columns ? round(2 * center) / 2 : center;
+    recipe->corrections.axis_shift = (float)(center - axis);
+    recipe->corrections.any |= axis != center;
+    recipe->row = make_row(columns, field, axis, grid_reach(&recipe->grid));
     /* Unfiltered, padding would itself be back-projected. */
     recipe->row.zero_padding = settings->padding == PADDING_ZERO || settings->filter == FILTER_NONE;
-    recipe->row.axis_column = (float)center;
-    recipe->row.overlap_slope = offset ? (float)((off_middle > 0 ? -1 : 1) / overlap) : 0;
+    recipe->row.axis_column = (float)axis;
+    recipe->row.overlap_slope = offset ? (float)(1 / (off_middle > 0 ? axis - (columns - 1) : axis)) : 0;
     return true;
 }
 
 struct range recipe_rows_for(const struct recipe *recipe, struct range slices) {
-    (void)recipe;
-    return slices;
+    return corrections_rows(&recipe->corrections, slices);
+}
+
+struct range recipe_widest_slab(const struct recipe *recipe, int64_t slices) {
+    const struct corrections *plan = &recipe->corrections;
+    const int64_t first = clamp64(divide_up(plan->scan_rows, plan->bin) - slices, 0, plan->halo);
+    return (struct range){first, first + slices};
 }
 
 int64_t recipe_rows_per_slice(const struct recipe *recipe) {
-    (void)recipe;
-    return 1;
+    const struct corrections *plan = &recipe->corrections;
+    return min64(plan->scan_rows, (2 * (int64_t)plan->halo + 1) * plan->bin);
 }
 
 bool recipe_uses_stack(const struct recipe *recipe, int stack) {

@@ -4,18 +4,18 @@
 #ifndef GPU_RECIPE_H
 #define GPU_RECIPE_H
 
-#include "proto/message.h"
-#include "proto/settings.h"
+#include "gpu/corrections.h"
 
-/* Voxel (row, col) lies at x = x0 + col, y = y0 - row, in columns from the axis. */
+/* Voxel (row, col) lies at x = x0 + col, y = y0 - row, in binned columns from the axis. */
 struct slice_grid {
     int width, height;
     double x0, y0;
     double mask_radius; /* voxels further out are zero; infinite without a mask */
 };
 
-/* A detector row as the filter sees it. Position p of the padded row is column p - pad_left.
- * Of the filtered row, the `bins` positions from first_bin on are kept: all that the slice projects to. */
+/* A detector row as the filter sees it, cropped and binned. Position p of the padded row is column p -
+ * pad_left. Of the filtered row, the `bins` positions from first_bin on are kept: all that the slice projects
+ * to. */
 struct row_layout {
     int columns, padded, pad_left, first_bin, bins;
     bool zero_padding;
@@ -27,7 +27,8 @@ struct row_layout {
 struct recipe {
     struct scan_shape scan;
     struct settings settings; /* with no open ranges; after recipe_finish, with nothing left on auto */
-    struct range slices;
+    struct corrections corrections;
+    struct range slices; /* slice z is made from the rows from z * bin on */
     struct slice_grid grid;
     struct row_layout row;
     double voxel_size_m; /* NaN if the pixel size is not known */
@@ -42,6 +43,8 @@ bool recipe_finish(struct recipe *recipe, double center, bool full_turn, struct 
 
 /* The detector rows that these slices are made from. Both ends rise with the slices. */
 struct range recipe_rows_for(const struct recipe *recipe, struct range slices);
+/* A run of this many slices that is made from as many rows as any. */
+struct range recipe_widest_slab(const struct recipe *recipe, int64_t slices);
 /* How many rows one slice is made from. */
 int64_t recipe_rows_per_slice(const struct recipe *recipe);
 bool recipe_uses_stack(const struct recipe *recipe, int stack);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gpu/filter.h"
+#include "gpu/shift.h"
 
 /* The filter's response to one pixel, for a circular convolution of `length`. */
 static void make_taps(int filter, int length, double *taps, double *gains, double *cosines) {
@@ -22,16 +23,16 @@ static void make_taps(int filter, int length, double *taps, double *gains, doubl
     }
 }
 
-static void pad_line(const struct slab *slab, int64_t slice, int view, double *padded) {
-    const struct row_layout *row = &slab->recipe.row;
+static void pad_line(const struct slab *slab, int64_t slice, int view, float *measured, double *padded) {
+    const struct corrections *plan = &slab->recipe.corrections;
+    const struct row_layout row = row_for_slice(&slab->recipe.row, plan, (int)slice);
+    const struct shift shift = shift_for(plan, (int)slice, slab->view_shifts[view]);
     const struct raw_line line = slab_line(slab, slice, view);
     unsigned repaired = 0;
-    for (int p = 0; p < row->padded; p++) {
-        const int column = p - row->pad_left, nearest = (int)clamp64(column, 0, row->columns - 1);
-        padded[p] = column != nearest && row->zero_padding
-                        ? 0
-                        : (double)line_attenuation(&line, nearest, &repaired) * column_weight(row, column);
-    }
+    for (int k = 0; k < row.columns; k++)
+        measured[k] = line_attenuation(&line, k, &repaired);
+    for (int p = 0; p < row.padded; p++)
+        padded[p] = padded_value(&row, measured, &shift, p);
 }
 
 /* The filtered row at one position, worked out when it is first asked for. */
@@ -84,12 +85,16 @@ double reference_error(const struct slab *slab, int64_t slice, const float *voxe
     samples = min64(samples, count);
     const int length = slab->recipe.row.padded;
     double *taps = calloc(3 * (size_t)length + (size_t)samples, sizeof *taps);
-    if (!taps)
+    float *measured = calloc((size_t)length, sizeof *measured);
+    if (!taps || !measured) {
+        free(taps);
+        free(measured);
         return NAN;
+    }
     double *padded = taps + length, *known = padded + length, *sums = known + length;
     make_taps(slab->recipe.settings.filter, length, taps, padded, known);
     for (int view = 0; view < slab->views.count; view++) {
-        pad_line(slab, slice, view, padded);
+        pad_line(slab, slice, view, measured, padded);
         add_view(slab, view, padded, taps, known, sums, samples);
     }
     double difference = 0, norm = 0;
@@ -99,5 +104,6 @@ double reference_error(const struct slab *slab, int64_t slice, const float *voxe
         norm += wanted * wanted;
     }
     free(taps);
+    free(measured);
     return difference == 0 ? 0 : sqrt(difference / norm);
 }

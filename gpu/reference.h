@@ -1,5 +1,6 @@
 /* Filtered back-projection in float64, written to be plainly right, not fast. It convolves directly, and
- * shares no arithmetic with the devices beyond the correction of a pixel and the views' weights. */
+ * shares no arithmetic with the devices beyond the correction of a pixel, a line's shift and the weights.
+ * It leaves out the corrections of gpu/steps/. */
 #ifndef GPU_REFERENCE_H
 #define GPU_REFERENCE_H
 

@@ -6,11 +6,14 @@
 
 bool slab_init(struct slab *slab, struct error *error) {
     memset(slab, 0, sizeof *slab);
-    return views_init(&slab->views) || fail(error, STATUS_NO_MEMORY, "no memory for a slab's views");
+    slab->view_shifts = calloc(MAX_JOB_FRAMES, sizeof *slab->view_shifts);
+    return (views_init(&slab->views) && slab->view_shifts) ||
+           fail(error, STATUS_NO_MEMORY, "no memory for a slab's views");
 }
 
 void slab_destroy(struct slab *slab) {
     views_destroy(&slab->views);
+    free(slab->view_shifts);
     free(slab->calibration);
 }
 
@@ -28,63 +31,109 @@ static void find_views(struct slab *slab) {
                 views_add(&slab->views, (int)(frame - settings->frames.first),
                           sense * slab->angles_rad[frame]);
     }
+    /* These compare a view with its neighbours. */
+    if (slab->recipe.corrections.zinger_ratio > 0 || settings->rings != RINGS_NONE)
+        views_put_in_order(&slab->views);
     views_weigh(&slab->views, settings->weighting == WEIGHTING_OFFSET ? 2 * M_PI : M_PI);
 }
 
-/* The mean of each column's good pixels, or NaN. False if none of the row's frames arrived. */
-static bool average_row(const struct stack_data *stack, int64_t row, const struct scan_shape *scan,
-                        float *restrict mean) {
+static void find_shifts(struct slab *slab) {
+    slab->corrects = slab->recipe.corrections.any;
+    for (int i = 0; i < slab->views.count; i++) {
+        const int64_t frame = slab->recipe.settings.frames.first + slab->views.list[i].frame;
+        slab->view_shifts[i] = slab->shifts ? (float)slab->shifts[frame] : 0;
+        slab->corrects |= slab->view_shifts[i] != 0;
+    }
+}
+
+/* The mean of each column's good pixels, or NaN. The brightest is left out if it is more than zinger_ratio
+ * times the mean of the others, unless that ratio is zero. False if none of the frames arrived. */
+static bool average_row(const struct stack_data *stack, int64_t row, struct range frames,
+                        const struct scan_shape *scan, float zinger_ratio, float *restrict mean) {
     enum { STRETCH = 512 };
     const float no_data = (float)scan->no_data;
     bool any = false;
     for (int64_t first = 0; first < scan->columns; first += STRETCH) {
         const int64_t width = min64(STRETCH, scan->columns - first);
         double sum[STRETCH] = {0};
-        float count[STRETCH] = {0};
-        for (int64_t frame = 0; frame < stack->frames; frame++) {
+        float count[STRETCH] = {0}, top[STRETCH] = {0};
+        for (int64_t frame = frames.first; frame < frames.end; frame++) {
             if (!bit_is_set(stack_row_bits(stack, row), frame))
                 continue;
             any = true;
             const float *line = (const float *)stack_line(stack, row, frame) + first;
             for (int64_t k = 0; k < width; k++) {
                 const bool good = (fabsf(line[k]) < INFINITY) & (line[k] != no_data);
-                sum[k] += good ? line[k] : 0;
+                const float value = good ? line[k] : 0;
+                sum[k] += value;
                 count[k] += good ? 1 : 0;
+                top[k] = value > top[k] ? value : top[k];
             }
         }
         for (int64_t k = 0; k < width; k++)
             mean[first + k] = (float)(sum[k] / count[k]);
+        for (int64_t k = 0; zinger_ratio > 0 && k < width; k++) {
+            const float others = (float)((sum[k] - top[k]) / (count[k] - 1));
+            if (count[k] > 1 && top[k] > zinger_ratio * others)
+                mean[first + k] = others;
+        }
     }
     return any;
 }
 
-static bool calibrate_row(const struct slab *slab, int64_t row, float *dark, float *gain,
-                          struct error *error) {
+/* Leaves the mean of the flats before the scan in `early` and of those after it in `late`, which is NULL if
+ * there is one series. A series that never arrived is replaced by the other. */
+static bool average_flats(const struct slab *slab, int64_t row, float *early, float *late) {
     const struct recipe *recipe = &slab->recipe;
+    const struct stack_data *flats = &slab->stacks[STACK_FLATS];
+    const float ratio = recipe->corrections.zinger_ratio;
+    const int64_t split = late ? recipe->settings.flats_before : flats->frames;
+    const bool before = average_row(flats, row, (struct range){0, split}, &recipe->scan, ratio, early);
+    const bool after =
+        late && average_row(flats, row, (struct range){split, flats->frames}, &recipe->scan, ratio, late);
+    if (late && before != after)
+        memcpy(before ? late : early, before ? early : late, (size_t)recipe->scan.columns * sizeof *late);
+    return before || after;
+}
+
+static bool calibrate_row(const struct slab *slab, int64_t row, struct error *error) {
+    const struct recipe *recipe = &slab->recipe;
+    const int64_t columns = recipe->scan.columns, at = (row - slab->rows.first) * columns;
+    float *dark = slab->dark + at, *gain = slab->gain + at, *drift = slab->drift ? slab->drift + at : NULL;
     const float white = recipe->settings.values == VALUES_COUNTS ? (float)recipe->settings.white : 1;
-    for (int64_t k = 0; k < recipe->scan.columns; k++) {
+    for (int64_t k = 0; k < columns; k++) {
         dark[k] = 0;
         gain[k] = white;
     }
-    for (int stack = STACK_FLATS; stack <= STACK_DARKS && slab->views.count > 0; stack++)
-        if (recipe_uses_stack(recipe, stack) &&
-            !average_row(&slab->stacks[stack], row, &recipe->scan, stack == STACK_FLATS ? gain : dark))
-            return fail(error, STATUS_STATE, "the scan ended with none of its %s for row %" PRId64,
-                        stack_names[stack], row);
-    for (int64_t k = 0; k < recipe->scan.columns; k++)
+    const struct stack_data *darks = &slab->stacks[STACK_DARKS];
+    const bool has_flats = !recipe_uses_stack(recipe, STACK_FLATS) || average_flats(slab, row, gain, drift);
+    if (!has_flats || (recipe_uses_stack(recipe, STACK_DARKS) &&
+                       !average_row(darks, row, (struct range){0, darks->frames}, &recipe->scan, 0, dark)))
+        return fail(error, STATUS_STATE, "the scan ended with none of its %s for row %" PRId64,
+                    stack_names[has_flats ? STACK_DARKS : STACK_FLATS], row);
+    for (int64_t k = 0; k < columns; k++)
         gain[k] = gain[k] > dark[k] ? 1 / (gain[k] - dark[k]) : NAN;
+    for (int64_t k = 0; drift && k < columns; k++)
+        drift[k] = drift[k] > dark[k] ? (drift[k] - dark[k]) * gain[k] - 1 : NAN;
     return true;
 }
 
+int64_t slab_row_calibration(const struct recipe *recipe) {
+    return recipe->scan.columns * (recipe->corrections.flats_drift ? 3 : 2);
+}
+
 bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
+    static int64_t prepared;
+    slab->serial = ++prepared;
     slab->rows = rows;
     memset(slab->repaired, 0, sizeof slab->repaired);
     find_views(slab);
-    slab->dark = slab->gain = NULL;
+    find_shifts(slab);
+    slab->dark = slab->gain = slab->drift = NULL;
     if (slab->recipe.settings.values == VALUES_ATTENUATION)
         return true;
 
-    const int64_t columns = slab->recipe.scan.columns, floats = 2 * range_count(rows) * columns;
+    const int64_t floats = range_count(rows) * slab_row_calibration(&slab->recipe);
     if (floats > slab->calibration_floats) {
         free(slab->calibration);
         slab->calibration = malloc((size_t)floats * sizeof(float));
@@ -92,24 +141,41 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
         if (!slab->calibration)
             return fail(error, STATUS_NO_MEMORY, "no memory for the mean flat and dark");
     }
+    const int64_t each = range_count(rows) * slab->recipe.scan.columns;
     slab->dark = slab->calibration;
-    slab->gain = slab->calibration + floats / 2;
-    for (int64_t i = 0; i < range_count(rows); i++)
-        if (!calibrate_row(slab, rows.first + i, slab->dark + i * columns, slab->gain + i * columns, error))
+    slab->gain = slab->dark + each;
+    slab->drift = slab->recipe.corrections.flats_drift ? slab->gain + each : NULL;
+    for (int64_t row = rows.first; row < rows.end && slab->views.count > 0; row++)
+        if (!calibrate_row(slab, row, error))
             return false;
     return true;
 }
 
-struct raw_line slab_line(const struct slab *slab, int64_t row, int view) {
+struct raw_rows slab_raw_rows(const struct slab *slab) {
     const struct scan_shape *scan = &slab->recipe.scan;
-    const int64_t frame = slab->recipe.settings.frames.first + slab->views.list[view].frame;
-    const int64_t at = (row - slab->rows.first) * scan->columns;
-    return (struct raw_line){.pixels = stack_line(&slab->stacks[STACK_PROJECTIONS], row, frame),
-                             .dark = slab->dark ? slab->dark + at : NULL,
-                             .gain = slab->gain ? slab->gain + at : NULL,
+    const struct settings *settings = &slab->recipe.settings;
+    const struct stack_data *stack = &slab->stacks[STACK_PROJECTIONS];
+    const float frame_time = 1 / (float)max64(scan->frames - 1, 1);
+    return (struct raw_rows){.pixels = stack_line(stack, 0, settings->frames.first),
+                             .places = (int)stack->window_rows,
+                             .row_bytes = stack->frames * stack->line_bytes,
+                             .dark = slab->dark,
+                             .gain = slab->gain,
+                             .drift = slab->drift,
+                             .first_row = (int)slab->rows.first,
                              .type = scan->pixel_type,
-                             .columns = (int)scan->columns,
-                             .no_data = (float)scan->no_data};
+                             .pixel_bytes = (int)pixel_bytes(scan->pixel_type),
+                             .scan_columns = (int)scan->columns,
+                             .first_column = (int)settings->columns.first,
+                             .columns = (int)range_count(settings->columns),
+                             .no_data = (float)scan->no_data,
+                             .first_time = (float)settings->frames.first * frame_time,
+                             .frame_time = frame_time};
+}
+
+struct raw_line slab_line(const struct slab *slab, int64_t row, int view) {
+    const struct raw_rows raw = slab_raw_rows(slab);
+    return raw_line_at(&raw, (int)row, slab->views.list[view].frame);
 }
 
 double slab_output_scale(const struct slab *slab) {

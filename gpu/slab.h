@@ -23,6 +23,33 @@ static inline const uint64_t *stack_row_bits(const struct stack_data *stack, int
     return stack->stored + row % stack->window_rows * divide_up(stack->frames, 64);
 }
 
+/* The pixels and the calibration of a slab's rows, in the host's memory or a device's. */
+struct raw_rows {
+    const char *pixels; /* at the job's first frame */
+    int origin, places; /* row r is in place (r - origin) % places */
+    int64_t row_bytes;
+    const float *dark, *gain, *drift;
+    int first_row; /* of those three */
+    int type, pixel_bytes, scan_columns, first_column, columns;
+    float no_data, first_time, frame_time;
+};
+
+/* `frame` is counted from the job's first. */
+EVERYWHERE struct raw_line raw_line_at(const struct raw_rows *raw, int row, int frame) {
+    const int64_t at = (int64_t)(row - raw->first_row) * raw->scan_columns + raw->first_column;
+    const struct raw_line line = {raw->pixels + (row - raw->origin) % raw->places * raw->row_bytes +
+                                      ((int64_t)frame * raw->scan_columns + raw->first_column) *
+                                          raw->pixel_bytes,
+                                  raw->dark ? raw->dark + at : NULL,
+                                  raw->gain ? raw->gain + at : NULL,
+                                  raw->type,
+                                  raw->columns,
+                                  raw->no_data,
+                                  raw->drift ? raw->drift + at : NULL,
+                                  raw->first_time + (float)frame * raw->frame_time};
+    return line;
+}
+
 struct slab {
     struct recipe recipe;
     int kernel; /* an index into device_kernels() */
@@ -37,12 +64,16 @@ struct slab {
     struct range rows;
     struct views views;
     float *dark, *gain; /* [row][column] over `rows`, as in struct raw_line; NULL for attenuation */
+    float *drift;       /* likewise; NULL unless flats are interpolated */
+    float *view_shifts; /* by view, in detector columns */
+    bool corrects;      /* whether the views need more than the flat, the dark and the logarithm */
+    int64_t serial;     /* differs after every slab_prepare */
 
     /* Filled by the device. */
     int64_t repaired[MAX_SLAB_SLICES];
     double chain_s, kernel_s; /* the device's time without transfers, and the back-projector's part of it */
 
-    float *calibration; /* holds dark and gain */
+    float *calibration; /* holds dark, gain and drift */
     int64_t calibration_floats;
 };
 
@@ -53,7 +84,12 @@ void slab_destroy(struct slab *slab);
  * averages those rows' flats and darks. */
 bool slab_prepare(struct slab *slab, struct range rows, struct error *error);
 
-/* The line of `row` in one of the slab's views. */
+/* How many floats dark, gain and drift take together, for each row. */
+int64_t slab_row_calibration(const struct recipe *recipe);
+
+/* Where the slab's pixels lie in the host's memory. */
+struct raw_rows slab_raw_rows(const struct slab *slab);
+/* The columns in use of `row`, unbinned, in one of the slab's views. */
 struct raw_line slab_line(const struct slab *slab, int64_t row, int view);
 
 /* What a kernel's sums are multiplied by to give voxels. */

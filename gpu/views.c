@@ -39,6 +39,28 @@ static int compare_doubles(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static int compare_views(const void *a, const void *b) {
+    const struct view *left = a, *right = b;
+    const int order = compare_doubles(&left->angle_rad, &right->angle_rad);
+    return order != 0 ? order : left->frame - right->frame;
+}
+
+void views_put_in_order(struct views *views) {
+    struct view *list = views->list;
+    bool rises = true, falls = true;
+    double least = INFINITY;
+    for (int i = 0; i < views->count; i++) {
+        rises &= i == 0 || list[i].angle_rad >= list[i - 1].angle_rad;
+        falls &= i == 0 || list[i].angle_rad <= list[i - 1].angle_rad;
+        least = fmin(least, list[i].angle_rad);
+    }
+    if (rises || falls)
+        return;
+    for (int i = 0; i < views->count; i++)
+        list[i].angle_rad = least + fmod(list[i].angle_rad - least, 2 * M_PI);
+    qsort(list, (size_t)views->count, sizeof *list, compare_views);
+}
+
 /* The sorted angles, continued beyond either end by the period. */
 static double angle_at(const struct views *views, int index, double period) {
     const int turns = (index + views->count) / views->count - 1;

@@ -32,6 +32,8 @@ void views_destroy(struct views *views);
 
 void views_clear(struct views *views);
 void views_add(struct views *views, int frame, double angle_rad);
+/* Sorts views that were taken out of order, as in an interlaced scan, by their angle within a turn. */
+void views_put_in_order(struct views *views);
 /* Shares out `period`: pi where opposed views measure the same rays, else 2 pi. */
 void views_weigh(struct views *views, double period);
 bool views_cover_full_turn(struct views *views);

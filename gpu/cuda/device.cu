@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "gpu/cuda/convert.cuh"
+#include "gpu/cuda/correct.cuh"
 #include "gpu/cuda/filter.cuh"
 #include "gpu/cuda/kernels/table.cuh"
 
@@ -12,14 +13,16 @@ constexpr int DEPTH = 3;
 constexpr int64_t MOST_DEFAULT_BYTES = 32 * GIB;
 /* Of the memory allowed, this is left for the context, cuFFT and the small buffers. */
 constexpr int64_t RESERVED_BYTES = 1 * GIB;
-constexpr int64_t ALIGNMENT = 512; /* of a texture's base */
+constexpr int64_t MOST_ROWS = 65535; /* the depth of a grid of blocks */
+constexpr int64_t ALIGNMENT = 512;   /* of a texture's base */
 
 /* Everything small that a slab needs. Only the used part of each member is uploaded. */
 struct parameters {
     slice_tally tallies[MAX_SLAB_SLICES];
     view views[MAX_JOB_FRAMES];
     float filter_gains[8 * MAX_COLUMNS];
-    float calibration[2 * MAX_SLAB_SLICES * 8192];
+    float view_shifts[MAX_JOB_FRAMES];
+    float calibration[6 * MAX_SLAB_SLICES * 8192];
 };
 
 enum { UPLOADED, STARTED, FILTERED, PROJECTED, COMPUTED, DOWNLOADED, EVENT_COUNT };
@@ -98,12 +101,14 @@ bool upload(const slab &slab, task &task, char *d_input, struct error *error) {
         return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
     slice_tally tallies[MAX_SLAB_SLICES];
     for (slice_tally &tally : tallies)
-        tally = {slab.gain ? LARGEST_LOGARITHM : 0, 0};
+        tally = {slab.gain && !slab.corrects ? LARGEST_LOGARITHM : 0, 0};
     if (!upload_part(d->tallies, pinned->tallies, tallies, MAX_SLAB_SLICES, error) ||
         !upload_part(d->views, pinned->views, slab.views.list, slab.views.count, error) ||
         !upload_part(d->filter_gains, pinned->filter_gains, gpu.spectrum.gains, recipe.row.padded, error) ||
+        (slab.corrects &&
+         !upload_part(d->view_shifts, pinned->view_shifts, slab.view_shifts, slab.views.count, error)) ||
         (slab.gain && !upload_part(d->calibration, pinned->calibration, slab.calibration,
-                                   2 * range_count(slab.rows) * recipe.scan.columns, error)))
+                                   range_count(slab.rows) * slab_row_calibration(&recipe), error)))
         return false;
     for (int64_t i = 0; i < range_count(slab.rows); i++)
         TRY(cudaMemcpyAsync(
@@ -145,7 +150,17 @@ bool compute(const slab &slab, task &task, const char *d_input, char *d_output, 
     const cuda_kernel &kernel = *cuda_kernels[slab.kernel];
     const gpu_slab on_gpu = describe(slab, task, d_input, d_output);
     TRY(cudaEventRecord(task.events[STARTED], gpu.compute));
-    if (!filter_launch(on_gpu, kernel.format, error))
+    corrected_lines corrected = {};
+    if (slab.corrects) {
+        /* The sinograms are over before any voxel is made, so they can share the room after the filtered
+         * views. */
+        const int64_t used = divide_up(on_gpu.slices, kernel.format.lanes) * on_gpu.group_bytes;
+        corrected = {(float *)(gpu.d_work + used), task.d_parameters->view_shifts, slab.recipe.corrections,
+                     (int)slab.slices.first};
+        if (!correct_launch(slab, on_gpu, gpu.d_work + used, gpu.work_bytes - used, gpu.compute, error))
+            return false;
+    }
+    if (!filter_launch(on_gpu, corrected, kernel.format, error))
         return false;
     TRY(cudaEventRecord(task.events[FILTERED], gpu.compute));
     if (!kernel.launch(on_gpu, gpu.compute, &task.textures, error))
@@ -244,12 +259,12 @@ int64_t device_slab_limit(const recipe *recipe, int kernel) {
     const int64_t float_bytes = converts(*recipe) ? (int64_t)recipe->grid.width * recipe->grid.height * 4 : 0;
     int64_t slices = min64(MAX_SLAB_SLICES, gpu.output_bytes / recipe_slice_bytes(recipe));
     for (; slices > 0; slices--) {
-        const int64_t rows =
-            range_count(recipe_rows_for(recipe, {recipe->slices.first, recipe->slices.first + slices}));
-        if (rows * row_bytes(*recipe) <= gpu.input_bytes &&
-            2 * rows * recipe->scan.columns <= (int64_t)COUNT_OF(parameters::calibration) &&
-            divide_up(slices, format.lanes) * group_bytes(*recipe, format) + slices * float_bytes <=
-                gpu.work_bytes)
+        const int64_t rows = range_count(recipe_rows_for(recipe, recipe_widest_slab(recipe, slices)));
+        /* Even a job without corrections may be given shifts. */
+        const int64_t shared_bytes = max64(slices * float_bytes, correct_least_bytes(*recipe, slices));
+        if (rows * row_bytes(*recipe) <= gpu.input_bytes && rows <= MOST_ROWS &&
+            rows * slab_row_calibration(recipe) <= (int64_t)COUNT_OF(parameters::calibration) &&
+            divide_up(slices, format.lanes) * group_bytes(*recipe, format) + shared_bytes <= gpu.work_bytes)
             break;
     }
     return slices;

@@ -6,10 +6,10 @@
 #include <cufft.h>
 
 #include "gpu/cuda/kernels/pack.cuh"
+#include "gpu/shift.h"
 
 namespace {
 
-constexpr int64_t BATCH_BYTES = 32 * MIB; /* much of a batch stays in the L2 cache */
 constexpr int THREADS = 256;
 
 struct {
@@ -27,7 +27,23 @@ __device__ inline raw_line line_of(const gpu_slab &slab, int type, int slice, in
             slab.gain ? slab.gain + slice * columns : nullptr,
             type,
             columns,
-            slab.no_data};
+            slab.no_data,
+            nullptr,
+            0};
+}
+
+__device__ inline const float *line_of(const gpu_slab &slab, const corrected_lines &corrected, int slice,
+                                       int view) {
+    return corrected.values + ((int64_t)slice * slab.view_count + view) * corrected.plan.pitch;
+}
+
+/* Called by whole warps. */
+__device__ inline void note_largest(slice_tally &tally, float largest) {
+    for (int distance = 16; distance > 0; distance /= 2)
+        largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, distance));
+    if (threadIdx.x % 32 == 0 && largest > tally.largest)
+        atomicMax((int *)&tally.largest,
+                  __float_as_int(largest)); /* positive floats order as their bits do */
 }
 
 /* Only for frames that hold attenuation: a logarithm has a known bound. */
@@ -36,11 +52,15 @@ __global__ void find_largest(const gpu_slab slab) {
     float largest = 0;
     for (int column = threadIdx.x; column < line.columns; column += THREADS)
         largest = fmaxf(largest, fabsf(line_measure(&line, column)));
-    for (int distance = 16; distance > 0; distance /= 2)
-        largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, distance));
-    float *known = &slab.tallies[blockIdx.y].largest;
-    if (threadIdx.x % 32 == 0 && largest > *known)
-        atomicMax((int *)known, __float_as_int(largest)); /* positive floats order as their bits do */
+    note_largest(slab.tallies[blockIdx.y], largest);
+}
+
+__global__ void find_largest_corrected(const gpu_slab slab, const corrected_lines corrected) {
+    const float *line = line_of(slab, corrected, blockIdx.y, blockIdx.x);
+    float largest = 0;
+    for (int column = threadIdx.x; column < slab.row.columns; column += THREADS)
+        largest = fmaxf(largest, fabsf(line[column]));
+    note_largest(slab.tallies[blockIdx.y], 2 * largest); /* a shift overshoots, but by less */
 }
 
 /* Corrects, weighs and pads one line. */
@@ -80,6 +100,27 @@ __global__ void load_lines(const gpu_slab slab, int lanes, int first_line, float
         atomicAdd(&slab.tallies[slice].repaired, repaired[0] + (both ? repaired[1] : 0));
 }
 
+/* Shifts, weighs and pads one line. */
+__global__ void load_corrected(const gpu_slab slab, const corrected_lines corrected, int lanes,
+                               int first_line, float2 *lines) {
+    const int line = first_line + blockIdx.x, pairs = (slab.view_count + 1) / 2;
+    const int slice = line / lanes / pairs * lanes + line % lanes, view = line / lanes % pairs * 2;
+    if (slice >= slab.slices)
+        return;
+    const bool both = view + 1 < slab.view_count;
+    const int in_scan = corrected.first_slice + slice;
+    const row_layout row = row_for_slice(&slab.row, &corrected.plan, in_scan);
+    const float *even = line_of(slab, corrected, slice, view),
+                *odd = line_of(slab, corrected, slice, view + both);
+    const shift even_shift = shift_for(&corrected.plan, in_scan, corrected.view_shifts[view]);
+    const shift odd_shift = shift_for(&corrected.plan, in_scan, corrected.view_shifts[view + both]);
+    const float scale = half_scale(slab.tallies[slice]);
+    const float2 weight = {scale * slab.views[view].weight, both ? scale * slab.views[view + 1].weight : 0};
+    for (int p = threadIdx.x; p < row.padded; p += THREADS)
+        lines[(int64_t)blockIdx.x * row.padded + p] = {weight.x * padded_value(&row, even, &even_shift, p),
+                                                       weight.y * padded_value(&row, odd, &odd_shift, p)};
+}
+
 __global__ void multiply(float4 *lines, const float2 *gains, int half_length) {
     const int i = blockIdx.x * THREADS + threadIdx.x;
     const float2 gain = gains[i & (half_length - 1)];
@@ -100,10 +141,10 @@ bool plan_for(int length, cufftHandle *plan, struct error *error) {
         if (!cufft_ok(cufftCreate(plan), error))
             return false;
         if (!cufft_ok(cufftSetAutoAllocation(*plan, 0), error) ||
-            !cufft_ok(cufftMakePlan1d(*plan, length, CUFFT_C2C, BATCH_BYTES / 8 / length, &work_bytes),
+            !cufft_ok(cufftMakePlan1d(*plan, length, CUFFT_C2C, FFT_BATCH_BYTES / 8 / length, &work_bytes),
                       error) ||
-            !cufft_ok(work_bytes <= (size_t)BATCH_BYTES ? cufftSetWorkArea(*plan, fft.work_area)
-                                                        : CUFFT_ALLOC_FAILED,
+            !cufft_ok(work_bytes <= (size_t)FFT_BATCH_BYTES ? cufftSetWorkArea(*plan, fft.work_area)
+                                                            : CUFFT_ALLOC_FAILED,
                       error) ||
             !cufft_ok(cufftSetStream(*plan, fft.stream), error)) {
             cufftDestroy(*plan);
@@ -119,9 +160,9 @@ bool plan_for(int length, cufftHandle *plan, struct error *error) {
 
 bool filter_open(cudaStream_t stream, struct error *error) {
     fft.stream = stream;
-    TRY(cudaMalloc(&fft.lines, BATCH_BYTES));
-    TRY(cudaMalloc(&fft.work_area, BATCH_BYTES));
-    TRY(cudaMemsetAsync(fft.lines, 0, BATCH_BYTES, stream));
+    TRY(cudaMalloc(&fft.lines, FFT_BATCH_BYTES));
+    TRY(cudaMalloc(&fft.work_area, FFT_BATCH_BYTES));
+    TRY(cudaMemsetAsync(fft.lines, 0, FFT_BATCH_BYTES, stream));
     return true;
 }
 
@@ -134,28 +175,43 @@ void filter_close() {
     fft = {};
 }
 
-bool filter_launch(const gpu_slab &slab, filtered_format format, struct error *error) {
+bool fft_launch(float2 *d_lines, int length, int64_t count, bool forward, struct error *error) {
     cufftHandle plan;
-    if (!plan_for(slab.row.padded, &plan, error))
+    if (!plan_for(length, &plan, error))
         return false;
-    if (!slab.gain)
-        find_largest<<<dim3(slab.view_count, slab.slices), THREADS, 0, fft.stream>>>(slab);
+    for (float2 *batch = d_lines; batch < d_lines + count * length; batch += FFT_BATCH_BYTES / 8)
+        if (!cufft_ok(cufftExecC2C(plan, batch, batch, forward ? CUFFT_FORWARD : CUFFT_INVERSE), error))
+            return false;
+    return true;
+}
+
+bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filtered_format format,
+                   struct error *error) {
+    const dim3 each_line(slab.view_count, slab.slices);
+    if (corrected.values)
+        find_largest_corrected<<<each_line, THREADS, 0, fft.stream>>>(slab, corrected);
+    else if (!slab.gain)
+        find_largest<<<each_line, THREADS, 0, fft.stream>>>(slab);
 
     const auto load = slab.pixel_type == PIXEL_UINT16    ? load_lines<PIXEL_UINT16>
                       : slab.pixel_type == PIXEL_FLOAT32 ? load_lines<PIXEL_FLOAT32>
                       : slab.pixel_type == PIXEL_UINT8   ? load_lines<PIXEL_UINT8>
                                                          : load_lines<PIXEL_UINT32>;
-    const int batch = BATCH_BYTES / 8 / slab.row.padded;
+    const int batch = FFT_BATCH_BYTES / 8 / slab.row.padded;
     const int lines = round_up(slab.slices, format.lanes) * divide_up(slab.view_count, 2);
     /* A plan has one batch size, so the last batch also transforms stale lines, which nothing reads. */
     for (int first = 0; first < lines; first += batch) {
         const int count = min(batch, lines - first);
-        load<<<count, THREADS, 0, fft.stream>>>(slab, format.lanes, first, fft.lines);
-        if (!cufft_ok(cufftExecC2C(plan, fft.lines, fft.lines, CUFFT_FORWARD), error))
+        if (corrected.values)
+            load_corrected<<<count, THREADS, 0, fft.stream>>>(slab, corrected, format.lanes, first,
+                                                              fft.lines);
+        else
+            load<<<count, THREADS, 0, fft.stream>>>(slab, format.lanes, first, fft.lines);
+        if (!fft_launch(fft.lines, slab.row.padded, count, true, error))
             return false;
         multiply<<<divide_up((int64_t)count * slab.row.padded / 2, THREADS), THREADS, 0, fft.stream>>>(
             (float4 *)fft.lines, (const float2 *)slab.filter_gains, slab.row.padded / 2);
-        if (!cufft_ok(cufftExecC2C(plan, fft.lines, fft.lines, CUFFT_INVERSE), error))
+        if (!fft_launch(fft.lines, slab.row.padded, count, false, error))
             return false;
         pack_launch(slab, format, first, count, fft.lines, fft.stream);
     }

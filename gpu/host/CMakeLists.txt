@@ -1,4 +1,4 @@
-add_library(host_stages STATIC convolve.c stages.c)
+add_library(host_stages STATIC convolve.c correct.c stages.c)
 target_link_libraries(host_stages PUBLIC maths OpenMP::OpenMP_C)
 
 add_library(device_host STATIC backproject_plain.c device.c)

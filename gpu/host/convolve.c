@@ -1,18 +1,11 @@
 #include "gpu/host/convolve.h"
 
-#include <math.h>
 #include <stdlib.h>
-
-/* The filter is real, so four of the rows can be the real parts, and four the imaginary. */
-typedef float floats __attribute__((vector_size(2 * CONVOLVE_ROWS), may_alias));
-struct points {
-    floats re, im;
-};
 
 void convolution_free(struct convolution *convolution) {
     free(convolution->spectrum.gains);
     free(convolution->gains);
-    free(convolution->twiddles);
+    fft_free(&convolution->fft);
     *convolution = (struct convolution){0};
 }
 
@@ -21,24 +14,18 @@ bool convolution_update(struct convolution *convolution, int filter, int length)
         return true;
     convolution_free(convolution);
     convolution->gains = calloc((size_t)length, sizeof *convolution->gains);
-    convolution->twiddles = calloc((size_t)length, sizeof *convolution->twiddles);
-    if (!convolution->gains || !convolution->twiddles ||
+    if (!convolution->gains || !fft_update(&convolution->fft, length) ||
         !spectrum_update(&convolution->spectrum, filter, length))
         return false;
     for (int k = 0; k < length; k++)
         convolution->gains[reverse_bits(k, length)] = convolution->spectrum.gains[k];
-    for (int half = 1; half < length; half *= 2)
-        for (int k = 0; k < half; k++) {
-            convolution->twiddles[half + k][0] = (float)cos(M_PI * k / half);
-            convolution->twiddles[half + k][1] = (float)-sin(M_PI * k / half);
-        }
     return true;
 }
 
 /* Splits into even and odd frequencies, filters each half likewise, and joins them again. Nothing is ever
  * reordered, and the halves soon fit the cache. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the length's logarithm
-static void filter_part(struct points *low, int half, const float *gains, const float (*twiddles)[2]) {
+static void filter_part(struct points *low, int half, const float *gains, const struct twiddle *twiddles) {
     struct points *high = low + half;
     if (half == 1) {
         const float same = gains[0] + gains[1], other = gains[0] - gains[1];
@@ -47,23 +34,14 @@ static void filter_part(struct points *low, int half, const float *gains, const 
         *high = (struct points){b.re * same + a.re * other, b.im * same + a.im * other};
         return;
     }
-    for (int k = 0; k < half; k++) {
-        const float c = twiddles[half + k][0], s = twiddles[half + k][1];
-        const floats re = low[k].re - high[k].re, im = low[k].im - high[k].im;
-        low[k] = (struct points){low[k].re + high[k].re, low[k].im + high[k].im};
-        high[k] = (struct points){re * c - im * s, re * s + im * c};
-    }
+    fft_split(low, half, twiddles);
     filter_part(low, half / 2, gains, twiddles);
     filter_part(high, half / 2, gains + half, twiddles);
-    for (int k = 0; k < half; k++) {
-        const float c = twiddles[half + k][0], s = twiddles[half + k][1];
-        const floats re = high[k].re * c + high[k].im * s, im = high[k].im * c - high[k].re * s;
-        high[k] = (struct points){low[k].re - re, low[k].im - im};
-        low[k] = (struct points){low[k].re + re, low[k].im + im};
-    }
+    fft_join(low, half, twiddles);
 }
 
+/* The filter is real, so four of the rows can be the real parts, and four the imaginary. */
 void convolve(const struct convolution *convolution, float (*rows)[CONVOLVE_ROWS]) {
     filter_part((struct points *)rows, convolution->spectrum.length / 2, convolution->gains,
-                (const float(*)[2])convolution->twiddles);
+                convolution->fft.twiddles);
 }

@@ -3,15 +3,16 @@
 #ifndef GPU_HOST_CONVOLVE_H
 #define GPU_HOST_CONVOLVE_H
 
+#include "gpu/fft.h"
 #include "gpu/filter.h"
 
-#define CONVOLVE_ROWS 8
+#define CONVOLVE_ROWS (2 * FFT_LANES)
 
 /* Starts zeroed. */
 struct convolution {
     struct spectrum spectrum;
-    float *gains;         /* in bit-reversed order */
-    float (*twiddles)[2]; /* those of a transform of length n begin at n / 2 */
+    float *gains; /* in bit-reversed order */
+    struct fft fft;
 };
 
 /* False if memory ran out. */

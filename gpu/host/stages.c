@@ -6,6 +6,8 @@
 
 #include "gpu/device.h"
 #include "gpu/host/convolve.h"
+#include "gpu/host/correct.h"
+#include "gpu/shift.h"
 
 static struct {
     struct convolution convolution;
@@ -30,6 +32,7 @@ void scratch_free(struct scratch *scratch) {
 void host_filter_free(void) {
     convolution_free(&filter.convolution);
     scratch_free(&filter.rows);
+    host_correct_free();
 }
 
 /* Fills one of the rows that lie side by side. */
@@ -58,6 +61,17 @@ static void pad_ends(const struct row_layout *row, float (*padded)[CONVOLVE_ROWS
     }
 }
 
+/* As load_view and pad_ends together, from a corrected line. */
+static void load_corrected(const struct slab *slab, int64_t slice, int view, const float *line,
+                           float (*padded)[CONVOLVE_ROWS], int lane) {
+    const struct corrections *plan = &slab->recipe.corrections;
+    const struct row_layout row = row_for_slice(&slab->recipe.row, plan, (int)slice);
+    const struct shift shift = shift_for(plan, (int)slice, slab->view_shifts[view]);
+    const float weight = slab->views.list[view].weight;
+    for (int p = 0; p < row.padded; p++)
+        padded[p][lane] = weight * padded_value(&row, line, &shift, p);
+}
+
 bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error) {
     const struct row_layout row = slab->recipe.row;
     const int64_t thread_bytes = (int64_t)sizeof(float) * CONVOLVE_ROWS * row.padded;
@@ -65,6 +79,10 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
         return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
     if (!scratch_reserve(&filter.rows, omp_get_max_threads() * thread_bytes, error))
         return false;
+    const float *sinogram = NULL;
+    if (slab->corrects && !host_correct(slab, slice, &sinogram, error))
+        return false;
+    const int64_t line_pitch = slab->recipe.corrections.pitch;
     int64_t repaired = 0;
 #pragma omp parallel for schedule(dynamic) reduction(+ : repaired)
     for (int first = 0; first < slab->views.count; first += CONVOLVE_ROWS) {
@@ -74,15 +92,21 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
         if (count < CONVOLVE_ROWS)
             memset(padded, 0, (size_t)thread_bytes);
         for (int lane = 0; lane < count; lane++)
-            repaired += load_view(slab, slice, first + lane, padded, lane);
-        pad_ends(&row, padded);
+            if (sinogram)
+                load_corrected(slab, slice, first + lane, sinogram + (first + lane) * line_pitch, padded,
+                               lane);
+            else
+                repaired += load_view(slab, slice, first + lane, padded, lane);
+        if (!sinogram)
+            pad_ends(&row, padded);
         convolve(&filter.convolution, padded);
         for (int lane = 0; lane < count; lane++)
             for (int bin = 0; bin < row.bins; bin++)
                 out[(first + lane) * pitch + bin] = padded[row.first_bin + bin][lane];
         report_progress();
     }
-    slab->repaired[slice - slab->slices.first] = repaired;
+    if (!sinogram)
+        slab->repaired[slice - slab->slices.first] = repaired;
     return true;
 }
 

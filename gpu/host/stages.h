@@ -13,7 +13,8 @@ bool scratch_reserve(struct scratch *scratch, int64_t bytes, struct error *error
 void scratch_free(struct scratch *scratch);
 
 /* Corrects, weighs, pads and filters every view of one slice. View v's bins go to out + v * pitch.
- * Counts the slice's repaired pixels in the slab. */
+ * Counts the slice's repaired pixels in the slab. Ask for a slab's slices in rising order: phase retrieval
+ * does several at once. */
 bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error);
 void host_filter_free(void);
 

@@ -1,0 +1,12 @@
+/* The corrections of gpu/steps/, on the host's cores. */
+#ifndef GPU_HOST_CORRECT_H
+#define GPU_HOST_CORRECT_H
+
+#include "gpu/slab.h"
+
+/* Gives a slice's corrected lines, corrections.pitch apart, which last until the next call. Counts its
+ * repaired pixels in the slab. */
+bool host_correct(struct slab *slab, int64_t slice, const float **sinogram, struct error *error);
+void host_correct_free(void);
+
+#endif

@@ -1,0 +1,79 @@
+/* Moves a line so that its axis is where the job's is: for a sloping axis, and for per-view shifts. */
+#ifndef GPU_SHIFT_H
+#define GPU_SHIFT_H
+
+#include "gpu/pixel.h"
+
+/* A polynomial through this many columns blurs far less than a straight line between two. */
+#define SHIFT_TAPS 6
+
+struct shift {
+    int whole;
+    bool between; /* whether there is a fraction, and so the weights */
+    float weights[SHIFT_TAPS];
+};
+
+/* For a line whose axis lies this many columns too far. */
+EVERYWHERE struct shift shift_by(float columns) {
+    const float within = fmaxf(-1e6F, fminf(1e6F, columns)), whole = floorf(within), part = within - whole;
+    struct shift shift = {(int)whole, part != 0, {0}};
+    for (int i = 0; i < SHIFT_TAPS; i++) {
+        float above = 1, below = 1;
+        for (int j = 0; j < SHIFT_TAPS; j++) {
+            const int node = j - (SHIFT_TAPS / 2 - 1);
+            above *= j == i ? 1 : part - (float)node;
+            below *= j == i ? 1 : (float)(i - j);
+        }
+        shift.weights[i] = above * (1 / below);
+    }
+    return shift;
+}
+
+EVERYWHERE float value_or_padding(const float *line, int columns, bool zero_padding, int column) {
+    const int nearest = column < 0 ? 0 : column < columns ? column : columns - 1;
+    return zero_padding && nearest != column ? 0 : line[nearest];
+}
+
+EVERYWHERE float shifted_value(const float *line, int columns, bool zero_padding, const struct shift *shift,
+                               int column) {
+    const int at = column + shift->whole;
+    if (!shift->between || at < -SHIFT_TAPS || at > columns + SHIFT_TAPS)
+        return value_or_padding(line, columns, zero_padding, at);
+    float sum = 0;
+    for (int i = 0; i < SHIFT_TAPS; i++)
+        sum +=
+            shift->weights[i] * value_or_padding(line, columns, zero_padding, at + i - (SHIFT_TAPS / 2 - 1));
+    return sum;
+}
+
+/* By how many binned columns a slice's axis lies beyond the centre. */
+EVERYWHERE float slice_shift(const struct corrections *plan, int slice) {
+    const int first = slice * plan->bin;
+    const int end = first + plan->bin < plan->scan_rows ? first + plan->bin : plan->scan_rows;
+    return plan->axis_shift +
+           plan->center_slope * ((float)(first + end - 1) / 2 - plan->center_row) / (float)plan->bin;
+}
+
+EVERYWHERE struct shift shift_for(const struct corrections *plan, int slice, float view_shift) {
+    return shift_by(slice_shift(plan, slice) + view_shift / (float)plan->bin);
+}
+
+/* The overlap of an offset axis is what the line had before it was shifted. */
+EVERYWHERE struct row_layout row_for_slice(const struct row_layout *row, const struct corrections *plan,
+                                           int slice) {
+    struct row_layout own = *row;
+    if (row->overlap_slope != 0) {
+        const float side = row->overlap_slope > 0 ? 1 : -1;
+        own.overlap_slope = side / fmaxf(1, side * (1 / row->overlap_slope + slice_shift(plan, slice)));
+    }
+    return own;
+}
+
+/* A position of the row that the filter takes, but for its view's weight. */
+EVERYWHERE float padded_value(const struct row_layout *row, const float *line, const struct shift *shift,
+                              int position) {
+    const int column = position - row->pad_left;
+    return shifted_value(line, row->columns, row->zero_padding, shift, column) * column_weight(row, column);
+}
+
+#endif

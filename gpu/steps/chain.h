@@ -1,0 +1,78 @@
+/* All the corrections in their order. The work is cut into pieces that fit the scratch memory: batches of
+ * views up to the logarithm, and then groups of slices for the rings. */
+#ifndef GPU_STEPS_CHAIN_H
+#define GPU_STEPS_CHAIN_H
+
+#include "gpu/steps/phase.h"
+#include "gpu/steps/rings_vo.h"
+#include "gpu/steps/rings_wavelet.h"
+
+static inline int64_t batch_bytes(const struct sinograms *of, int views) {
+    struct arena arena = {NULL, 0};
+    retrieval_lay_out(of, views, &arena);
+    return arena.used;
+}
+
+static inline int64_t rings_bytes(struct sinograms of, int slices) {
+    struct arena arena = {NULL, 0};
+    of.slices = slices;
+    if (of.plan.rings == RINGS_WAVELET)
+        waves_lay_out(&of, &arena);
+    else if (of.plan.rings != RINGS_NONE)
+        stripes_lay_out(&of, &arena);
+    return arena.used;
+}
+
+/* Looks at no pointer. */
+static inline int64_t least_scratch_bytes(const struct sinograms *of) {
+    return max64(batch_bytes(of, VIEW_LANES), rings_bytes(*of, 1));
+}
+
+static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t bytes, struct error *error) {
+    int most = VIEW_LANES;
+    while (most < of->view_count && batch_bytes(of, 2 * most) <= bytes)
+        most *= 2;
+    struct arena arena = {scratch, 0};
+    struct retrieval job = retrieval_lay_out(of, most, &arena);
+    struct batch *batch = &job.batch;
+    for (; batch->first_view < of->view_count; batch->first_view += most) {
+        batch->views = (int)min64(most, of->view_count - batch->first_view);
+        measure(batch, of->raw.columns, batch->views + 2 * batch->margin, batch->rows);
+        if (!of->plan.phase)
+            store_binned(batch, of->plan.columns, batch->views, of->slices);
+        else if (!retrieve_phase(&job, error))
+            return false;
+    }
+    return true;
+}
+
+static inline bool remove_rings(const struct sinograms *of, char *scratch, int64_t bytes,
+                                struct error *error) {
+    int most = 1;
+    while (most < of->slices && rings_bytes(*of, 2 * most) <= bytes)
+        most *= 2;
+    for (int first = 0; first < of->slices; first += most) {
+        struct arena arena = {scratch, 0};
+        struct sinograms group = *of;
+        group.slices = (int)min64(most, of->slices - first);
+        group.values = sinogram_line(of, first, 0);
+        if (of->plan.rings == RINGS_WAVELET) {
+            struct waves job = waves_lay_out(&group, &arena);
+            remove_stripes_by_wavelets(&job);
+        } else {
+            const struct stripes job = stripes_lay_out(&group, &arena);
+            if (!remove_stripes_by_sorting(&job, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Fills the sinograms, using scratch memory of at least least_scratch_bytes. */
+static inline bool run_corrections(const struct sinograms *of, char *scratch, int64_t bytes,
+                                   struct error *error) {
+    return make_lines(of, scratch, bytes, error) &&
+           (of->plan.rings == RINGS_NONE || remove_rings(of, scratch, bytes, error));
+}
+
+#endif

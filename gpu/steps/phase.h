@@ -1,0 +1,134 @@
+/* Paganin's phase retrieval: each projection's transmission is divided by 1 - area * Laplacian, with the
+ * five-point Laplacian of the pixel grid.
+ *
+ * Along a row that takes an FFT. Across rows, what is left for each frequency is a kernel q^|n|, which a
+ * running sum in each direction applies at a fixed cost per row. The kernel ends `halo` rows away, so a slice
+ * is the same in any slab. The detector's edges are continued outwards. */
+#ifndef GPU_STEPS_PHASE_H
+#define GPU_STEPS_PHASE_H
+
+#include "gpu/steps/clean.h"
+
+#define LEAST_TRANSMISSION 1e-5F
+
+struct row_kernel {
+    float ratio, beyond; /* q, and q^(halo + 1) */
+    float scale;
+};
+
+struct retrieval {
+    struct batch batch;
+    int length, rows, rows_before; /* binned rows: all, and those before the first slice */
+    int64_t pitch;
+    struct row_kernel *kernels; /* by position in a spectrum */
+    float *in, *out;            /* [group of views][row or slice][position][VIEW_LANES] */
+};
+
+STEP(make_row_kernels, struct retrieval) {
+    const struct corrections *plan = &job->batch.of.plan;
+    const double area = plan->phase_area;
+    const double along = 1 + area * (2 - 2 * cos(2 * M_PI * frequency_at(x, job->length) / job->length));
+    const double ratio = (float)(2 * area / (along + 2 * area + sqrt(along * (along + 4 * area))));
+    const double beyond = pow(ratio, plan->halo + 1.0), sum = 1 + 2 * (ratio - beyond) / (1 - ratio);
+    /* Subnormal numbers would slow the host down. */
+    const struct row_kernel kernel = {(float)ratio, beyond > 1e-12 ? (float)beyond : 0,
+                                      (float)(1 / (along * sum * job->length))};
+    job->kernels[x] = kernel;
+}
+
+EVERYWHERE float *retrieval_in(const struct retrieval *job, int group, int row, int position) {
+    return job->in + ((int64_t)group * job->rows + row) * job->pitch + position * VIEW_LANES;
+}
+
+EVERYWHERE float *retrieval_out(const struct retrieval *job, int group, int slice, int position) {
+    return job->out + ((int64_t)group * job->batch.of.slices + slice) * job->pitch + position * VIEW_LANES;
+}
+
+STEP(gather_views, struct retrieval) {
+    for (int lane = 0; lane < VIEW_LANES; lane++) {
+        const int view = y * VIEW_LANES + lane;
+        retrieval_in(job, y, z, x)[lane] =
+            view < job->batch.views ? binned_pixel(&job->batch, z, view, x) : 0;
+    }
+}
+
+STEP(pad_views, struct retrieval) {
+    const int columns = job->batch.of.plan.columns;
+    const float *edge = retrieval_in(job, y, z, 2 * x < job->length - columns ? columns - 1 : 0);
+    for (int lane = 0; lane < VIEW_LANES; lane++)
+        retrieval_in(job, y, z, columns + x)[lane] = edge[lane];
+}
+
+/* One side of the kernel. Going down it stores the rows above a slice, and the slice's own; going up it adds
+ * those below. */
+EVERYWHERE void sweep_rows(const struct retrieval *job, int group, int position, int way) {
+    const struct row_kernel kernel = job->kernels[position];
+    const int halo = job->batch.of.plan.halo, slices = job->batch.of.slices;
+    const int start = way > 0 ? 0 : slices - 1;
+    float sum[VIEW_LANES] = {0};
+    for (int n = halo; n > 0; n--) {
+        const int row = clamp_index(job->rows_before + start - way * n, job->rows);
+        for (int lane = 0; lane < VIEW_LANES; lane++)
+            sum[lane] = kernel.ratio * (sum[lane] + retrieval_in(job, group, row, position)[lane]);
+    }
+    for (int i = 0, slice = start; i < slices; i++, slice += way) {
+        const int row = job->rows_before + slice;
+        const float *__restrict__ own = retrieval_in(job, group, row, position);
+        const float *__restrict__ leaving =
+            retrieval_in(job, group, clamp_index(row - way * halo, job->rows), position);
+        float *__restrict__ out = retrieval_out(job, group, slice, position);
+        for (int lane = 0; lane < VIEW_LANES; lane++) {
+            out[lane] = way > 0 ? sum[lane] + own[lane] : (out[lane] + sum[lane]) * kernel.scale;
+            sum[lane] = kernel.ratio * (sum[lane] + own[lane]) - kernel.beyond * leaving[lane];
+        }
+    }
+}
+
+STEP(smooth_across_rows, struct retrieval) {
+    sweep_rows(job, y, x, 1);
+    sweep_rows(job, y, x, -1);
+}
+
+STEP(store_retrieved, struct retrieval) {
+    const float transmission = retrieval_out(job, y / VIEW_LANES, z, x)[y % VIEW_LANES];
+    sinogram_line(&job->batch.of, z, job->batch.first_view + y)[x] =
+        undo_hardening(&job->batch.of.plan, -logf(greater(transmission, LEAST_TRANSMISSION)));
+}
+
+/* For batches of up to `views`. Without phase retrieval, only the batch is of use. */
+static inline struct retrieval retrieval_lay_out(const struct sinograms *of, int views, struct arena *arena) {
+    const struct corrections *plan = &of->plan;
+    struct retrieval job;
+    memset(&job, 0, sizeof job);
+    job.batch = batch_lay_out(of, views, arena);
+    if (!plan->phase)
+        return job;
+    job.length = power_of_two_from(plan->columns + 2 * plan->halo);
+    job.rows = (int)divide_up(job.batch.rows, plan->bin);
+    job.rows_before = of->first_slice - job.batch.first_row / plan->bin;
+    job.pitch = job.length * VIEW_LANES + SPECTRUM_SKEW;
+    const int64_t row_bytes = 4 * job.pitch * divide_up(views, VIEW_LANES);
+    job.kernels = (struct row_kernel *)arena_take(arena, job.length * (int64_t)sizeof *job.kernels);
+    job.in = (float *)arena_take(arena, round_up(job.rows * row_bytes, TRANSFORM_BYTES));
+    job.out = (float *)arena_take(arena, round_up(of->slices * row_bytes, TRANSFORM_BYTES));
+    return job;
+}
+
+/* From a measured batch to its part of the sinograms. */
+static inline bool retrieve_phase(const struct retrieval *job, struct error *error) {
+    const int groups = (int)divide_up(job->batch.views, VIEW_LANES);
+    const int columns = job->batch.of.plan.columns, slices = job->batch.of.slices;
+    if (job->batch.first_view == 0)
+        make_row_kernels(job, job->length, 1, 1);
+    gather_views(job, columns, groups, job->rows);
+    pad_views(job, job->length - columns, groups, job->rows);
+    if (!transform_lines(job->in, job->length, (int64_t)groups * job->rows, true, error))
+        return false;
+    smooth_across_rows(job, job->length, groups, 1);
+    if (!transform_lines(job->out, job->length, (int64_t)groups * slices, false, error))
+        return false;
+    store_retrieved(job, columns, job->batch.views, slices);
+    return true;
+}
+
+#endif

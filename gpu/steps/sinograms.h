@@ -1,0 +1,23 @@
+/* What the corrections make, and from what. All pointers are the device's. */
+#ifndef GPU_STEPS_SINOGRAMS_H
+#define GPU_STEPS_SINOGRAMS_H
+
+#include <string.h>
+
+#include "gpu/slab.h"
+
+struct sinograms {
+    struct corrections plan;
+    int first_slice, slices, view_count;
+    struct raw_rows raw;
+    const struct view *views;
+    float *values;      /* attenuation, [slice][view][column]; lines are plan.pitch apart */
+    unsigned *repaired; /* slice s adds to repaired[s * repaired_stride] */
+    int repaired_stride;
+};
+
+EVERYWHERE float *sinogram_line(const struct sinograms *sinograms, int slice, int view) {
+    return sinograms->values + ((int64_t)slice * sinograms->view_count + view) * sinograms->plan.pitch;
+}
+
+#endif
