@@ -11,6 +11,8 @@
 
 #define WAVELET_ORDER 9 /* Daubechies' db9 */
 #define BAND_SIGMAS 3.5
+/* From three levels on, the coarsest holds much of the sample beside the stripes, so only this much goes. */
+#define COARSEST_SHARE 0.7F
 
 struct waves {
     struct sinograms of;
@@ -67,8 +69,9 @@ STEP(split_level, struct waves) {
                (line[clamp_index(x - distance, columns)] + line[clamp_index(x + distance, columns)]);
     }
     const float sigmas = (float)harmonic / job->band, before = job->level > 0 ? job->stripes[at + x] : 0;
+    const float share = job->level > 1 && job->level + 1 == job->of.plan.rings_levels ? COARSEST_SHARE : 1;
     job->coarser[at + x] = low;
-    job->stripes[at + x] = before + expf(-sigmas * sigmas / 2) * (line[x] - low);
+    job->stripes[at + x] = before + share * expf(-sigmas * sigmas / 2) * (line[x] - low);
 }
 
 STEP(subtract_waves, struct waves) {

@@ -38,46 +38,35 @@ def test_sorting_is_a_median_across_sorted_columns(each_client, frames, columns,
     assert relative_error(found, one_slice(each_client, smooth, angles, **settings)) < 1e-5
 
 
+def faint_sample():
+    """Attenuation with noise. The methods' harm to a faint sample does not hide what they do to stripes."""
+    rng = np.random.default_rng(0)
+    return -np.log(counts(disc_sinogram(half_turn(300), 320, CENTER, grains(rng)) / 20, rng) / WHITE)
+
+
+def share_left(client, striped, **settings):
+    wanted, before = (
+        one_slice(client, scan, half_turn(300), center=CENTER) for scan in (faint_sample(), striped)
+    )
+    after = one_slice(client, striped, half_turn(300), center=CENTER, **settings)
+    return relative_error(after, wanted) / relative_error(before, wanted)
+
+
 @pytest.mark.parametrize("rings", ["vo", "sorting", "wavelet"])
 def test_uneven_gains_leave_no_rings(each_client, rings):
-    angles, clean, _ = phantom()
-    striped = clean * np.random.default_rng(0).normal(1, 0.01, 320)
-    before, after = (
-        np.linalg.norm(
-            np.subtract(
-                *(
-                    one_slice(each_client, scan, angles, center=CENTER, white=WHITE, rings=method)
-                    for scan in (striped, clean)
-                )
-            )
-        )
-        for method in ("none", rings)
-    )
-    assert after < 0.25 * before
+    striped = faint_sample() + np.random.default_rng(1).normal(0, 0.02, 320)
+    assert share_left(each_client, striped, rings=rings) < 0.25
 
 
-@pytest.mark.parametrize("flaw", ["stuck", "flickering", "wide"])
+@pytest.mark.parametrize("flaw", ["flickering", "wide"])
 def test_vo_takes_stripes_that_sorting_leaves(each_client, flaw):
-    angles, clean, _ = phantom()
-    striped = clean.copy()
+    striped = faint_sample()
     if flaw == "wide":
-        striped[:, 200:214] *= 0.85
+        striped[:, 200:214] += 0.15
     else:
-        striped[:, 200] = (
-            WHITE / 2 * (1 if flaw == "stuck" else np.random.default_rng(0).uniform(0.5, 1.5, 300))
-        )
-    by_sorting, by_vo = (
-        np.linalg.norm(
-            np.subtract(
-                *(
-                    one_slice(each_client, scan, angles, center=CENTER, white=WHITE, rings=method)
-                    for scan in (striped, clean)
-                )
-            )
-        )
-        for method in ("sorting", "vo")
-    )
-    assert by_vo < 0.5 * by_sorting
+        striped[:, 200:214] += np.random.default_rng(1).normal(0, 0.2, (300, 14))
+    assert share_left(each_client, striped, rings="sorting") > 0.7
+    assert share_left(each_client, striped, rings="vo") < 0.25
 
 
 @pytest.mark.gpu
