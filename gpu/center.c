@@ -22,8 +22,10 @@
 /* The share of a movement by one blur that a straight line fails to foresee. */
 #define UNFORESEEN 0.05
 #define STRIPE_VIEWS 96
-#define STRIPE_REACH 7
+#define STRIPE_REACH 15
 #define SPIKE_REACH 2
+/* The best of many chance matches stands out by about this much. */
+#define CHANCE_DISTINCTNESS 0.3
 #define NARROWEST_BLUR 0.75
 #define BLURS 6 /* each twice the last */
 /* A half turn's axis is not looked for in this share of the columns at either side. */
@@ -102,13 +104,14 @@ static float median_around(const float *line, int columns, int column, int reach
 /* Stripes match themselves, and do not move with the sample. */
 static void find_stripes(struct finder *finder, int band) {
     const int views = (int)min64(finder->count, STRIPE_VIEWS), columns = finder->columns;
+    const int reach = (int)clamp64(columns / 16, 1, STRIPE_REACH);
     memset(finder->line, 0, (size_t)columns * sizeof(float));
     for (int i = 0; i < views; i++)
         add_band(finder, band, finder->places[i * finder->count / views].view, 1 / (float)views,
                  finder->line);
     for (int k = 0; k < columns; k++)
         finder->stripes[band * columns + k] =
-            finder->line[k] - median_around(finder->line, columns, k, STRIPE_REACH);
+            finder->line[k] - median_around(finder->line, columns, k, reach);
 }
 
 /* Adds the view in a place to a profile, without stripes and spikes, and shifted to the common axis. */
@@ -228,7 +231,22 @@ static struct center combine(const struct mirror *mirrors, double last_column) {
             weight += 1 / pow(mirror->error, 2);
         }
     /* The centre is half the sum. Either a close rival or an error of half a column makes it doubtful. */
-    return (struct center){sum / weight / 2, fmin(1, 2 * distinctness / weight) / (1 + pow(best->error, 2))};
+    const double alone =
+        fmax(0, fmin(1, (distinctness / weight - CHANCE_DISTINCTNESS) / CHANCE_DISTINCTNESS));
+    return (struct center){sum / weight / 2, alone / (1 + pow(best->error, 2))};
+}
+
+/* The mean distance of lines' values from each line's own mean. */
+static double contrast(const float *lines, int count, int columns) {
+    double sum = 0;
+    for (const float *line = lines; line < lines + (size_t)count * (size_t)columns; line += columns) {
+        double mean = 0;
+        for (int k = 0; k < columns; k++)
+            mean += line[k] / (double)columns;
+        for (int k = 0; k < columns; k++)
+            sum += fabs(line[k] - mean);
+    }
+    return sum / count / columns;
 }
 
 bool center_find(const struct slab *slab, struct center *center, struct error *error) {
@@ -252,6 +270,10 @@ bool center_find(const struct slab *slab, struct center *center, struct error *e
     }
     if (ok) {
         *center = combine(mirrors, columns - 1);
+        /* If the sample is fainter than the stripes, what is left of them may have made the match. */
+        const double sample = contrast(finder.pairs.values, 2 * finder.pairs.count, columns);
+        const double stripes = contrast(finder.stripes, finder.bands, columns);
+        center->confidence *= sample < stripes ? sample / stripes : 1;
         center->column += (double)slab->recipe.settings.columns.first;
     }
     free(finder.places);
