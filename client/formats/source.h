@@ -51,9 +51,10 @@ bool source_open(struct source *source, const char *path, const struct source_op
                  struct error *error);
 void source_close(struct source *source);
 
-/* Fills `out`, [row][column], with the mean of each pixel's finite values, or NaN. Threads may share it. */
-bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows, float *out,
-                      struct error *error);
+/* Fills `out`, [row][column], with the mean of each pixel's finite values, or NaN. As in the daemon, the
+ * brightest is left out if it is more than zinger_ratio times the mean of the others, unless that is zero. */
+bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,
+                      float zinger_ratio, float *out, struct error *error);
 
 /* Fails if `output` is one of the files that the source reads, or a folder that holds one. */
 bool source_check_output(const struct source *source, const char *output, struct error *error);

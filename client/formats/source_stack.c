@@ -114,24 +114,31 @@ bool source_read(struct source *source, int index, struct range frames, struct r
     return ok;
 }
 
-bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows, float *out,
-                      struct error *error) {
+bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,
+                      float zinger_ratio, float *out, struct error *error) {
     const int64_t count = range_count(rows) * source->columns;
     double *sums = calloc((size_t)count, sizeof *sums);
     float *goods = calloc((size_t)count, sizeof *goods), *raw = malloc((size_t)count * sizeof *raw);
-    bool ok = (sums && goods && raw) || fail(error, STATUS_NO_MEMORY, "out of memory");
+    float *tops = calloc((size_t)count, sizeof *tops);
+    bool ok = (sums && goods && raw && tops) || fail(error, STATUS_NO_MEMORY, "out of memory");
     for (int64_t frame = frames.first; ok && frame < frames.end; frame++) {
         if (!(ok = source_read(source, stack, (struct range){frame, frame + 1}, rows, raw, error)))
             break;
         pixels_to_float(out, raw, source->stacks[stack].pixel_type, count);
         for (int64_t i = 0; i < count; i++) {
             const bool good = fabsf(out[i]) < INFINITY;
-            sums[i] += good ? out[i] : 0;
+            const float value = good ? out[i] : 0;
+            sums[i] += value;
+            tops[i] = value > tops[i] ? value : tops[i];
             goods[i] += good ? 1 : 0;
         }
     }
-    for (int64_t i = 0; ok && i < count; i++)
-        out[i] = (float)(sums[i] / goods[i]);
+    for (int64_t i = 0; ok && i < count; i++) {
+        const float others =
+            goods[i] > 1 && zinger_ratio > 0 ? (float)((sums[i] - tops[i]) / (goods[i] - 1)) : NAN;
+        out[i] = tops[i] > zinger_ratio * others ? others : (float)(sums[i] / goods[i]);
+    }
+    free(tops);
     free(raw);
     free(goods);
     free(sums);

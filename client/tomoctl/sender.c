@@ -7,7 +7,7 @@
 
 #define PIECE_BYTES (4 * MIB)
 #define LARGEST_PIECE_BYTES (32 * MIB)
-#define LARGEST_MEAN_BYTES (8 * MIB) /* making one takes four times as much again */
+#define LARGEST_MEAN_BYTES (8 * MIB) /* making one takes five times as much again */
 /* Of a file in projection order, this much is read in one run. */
 #define RUN_BYTES (128 * KIB)
 
@@ -15,6 +15,7 @@ void sender_init(struct sender *sender, struct source *source, const struct sett
                  int64_t first_row) {
     const int64_t flats = source->stacks[STACK_FLATS].frames, before = settings->flats_before;
     *sender = (struct sender){.source = source, .first_row = first_row, .flats_before = before};
+    sender->zinger_ratio = isnan(settings->zingers) ? 0 : (float)(1 + settings->zingers);
     if (settings->values != VALUES_COUNTS)
         return;
     sender->means[STACK_DARKS] = source->stacks[STACK_DARKS].frames > 0;
@@ -61,7 +62,8 @@ static bool fill(struct sender *sender, int stack, struct range frames, struct r
     struct range series = {0, source->stacks[stack].frames};
     if (sender->means[stack] == 2)
         *(frames.first == 0 ? &series.end : &series.first) = sender->flats_before;
-    return source_read_mean(source, stack, series, rows, pixels, error);
+    return source_read_mean(source, stack, series, rows, stack == STACK_FLATS ? sender->zinger_ratio : 0,
+                            pixels, error);
 }
 
 static bool send_piece(struct sender *sender, const struct cutting *cutting, int64_t piece,

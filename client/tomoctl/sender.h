@@ -17,6 +17,7 @@ struct sender {
     int64_t first_row;          /* the source's row that is the scan's row 0 */
     int64_t means[STACK_COUNT]; /* how many flats and darks the scan is to declare */
     int64_t flats_before;
+    float zinger_ratio;
     tomod_scan *scan; /* the caller's to open and close */
 
     struct crew *crew;

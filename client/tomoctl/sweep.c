@@ -10,8 +10,8 @@ static double center_at(const struct sweep *sweep, int64_t index) {
     return round(1e6 * (sweep->first + sweep->step * (double)index)) / 1e6;
 }
 
-static void set_rows(json_t *values, int64_t first, int64_t count) {
-    json_object_set_new(values, "rows", json_sprintf("%" PRId64 ":%" PRId64, first, first + count));
+static void set_row(json_t *values, int64_t row) {
+    json_object_set_new(values, "rows", json_sprintf("%" PRId64 ":%" PRId64, row, row + 1));
 }
 
 /* Opens a held scan of the row and the neighbours that it needs, with a job for the middle centre. */
@@ -22,13 +22,12 @@ static bool open_band(struct upload *upload, const struct sweep *sweep, struct e
     if (max64(settings->rows.first + 1, settings->rows.end) > rows.end)
         return fail(error, STATUS_INVALID, "rows reaches beyond the scan's %" PRId64 " rows",
                     input->source.rows);
-    const int64_t row =
-        max64(0, rows.first + (range_count(rows) - settings->bin + 1) / 2) / settings->bin * settings->bin;
+    const int64_t row = rows.first + range_count(rows) / 2;
     json_t *values = json_copy(input->values);
     json_object_del(values, "center_rows");
     json_object_set_new(values, "center", json_real(center_at(sweep, sweep->count / 2)));
-    set_rows(values, row, settings->bin);
-    set_rows(json_object_get(input->additions, "settings"), row, settings->bin);
+    set_row(values, row);
+    set_row(json_object_get(input->additions, "settings"), row);
     /* Only a job can tell which rows those are. */
     bool ok = upload_open_streamed(upload, values, false, error);
     if (ok) {
@@ -37,7 +36,7 @@ static bool open_band(struct upload *upload, const struct sweep *sweep, struct e
                                    needed->first_row + needed->rows};
         const double center_row =
             isnan(settings->center_row) ? (double)(input->source.rows - 1) / 2 : settings->center_row;
-        set_rows(values, row - band.first, settings->bin);
+        set_row(values, row - band.first);
         json_object_set_new(values, "center_row", json_real(center_row - (double)band.first));
         json_object_set_new(json_object_get(input->additions, "settings"), "center_row",
                             json_real(center_row));
