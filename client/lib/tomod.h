@@ -56,6 +56,7 @@ typedef struct tomod_options tomod_options;
 typedef struct tomod_client tomod_client;
 typedef struct tomod_scan tomod_scan;
 typedef struct tomod_job tomod_job;
+typedef struct tomod_view tomod_view;
 
 TOMOD_API const char *tomod_version(void);
 /* The code's name in the protocol, such as "no_memory". */
@@ -214,6 +215,34 @@ typedef struct tomod_slice {
 TOMOD_API tomod_status tomod_job_read(tomod_job *job, const tomod_slice **out, int timeout_ms,
                                       tomod_error *error);
 TOMOD_API void tomod_job_release(tomod_job *job, const tomod_slice *slice);
+
+/* ---- Views: one plane of a running scan, drawn again as frames arrive */
+
+/* Scan 0 follows the newest held or ring scan that has a whole frame, and waits for one if there is none.
+ * The options are the view's own (docs/views.md), and any settings, which override each scan's. */
+TOMOD_API tomod_status tomod_view_open(tomod_view **out, tomod_client *client, int64_t scan_id,
+                                       const tomod_options *options, tomod_error *error);
+/* Changes the options that are named, and keeps the rest. Each success raises the view's revision by one. */
+TOMOD_API tomod_status tomod_view_change(tomod_view *view, const tomod_options *options, tomod_error *error);
+/* Its pictures that were not released are gone too. */
+TOMOD_API void tomod_view_close(tomod_view *view);
+
+typedef struct tomod_picture {
+    int64_t width, height;
+    const float *pixels; /* [row][column], touching */
+    int64_t revision;    /* of the options that it was drawn with; 0 is those of tomod_view_open */
+    int64_t scan;
+    int64_t frames, first_frame, last_frame; /* it shows that many frames, from among these */
+    double center;
+    const char *json; /* all of that, its plane, and every setting used */
+} tomod_picture;
+
+/* Lends the newest picture that has not been read, until tomod_view_release. Older ones are dropped.
+ * If the scan cannot be drawn, one call fails with the reason, and the view carries on with the next change
+ * or scan. */
+TOMOD_API tomod_status tomod_view_read(tomod_view *view, const tomod_picture **out, int timeout_ms,
+                                       tomod_error *error);
+TOMOD_API void tomod_view_release(tomod_view *view, const tomod_picture *picture);
 
 #ifdef __cplusplus
 }

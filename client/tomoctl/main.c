@@ -3,12 +3,13 @@
 
 #include "client/tomoctl/command.h"
 
-extern const struct command center_command __attribute__((weak)), feed_command __attribute__((weak)),
-    replay_command __attribute__((weak)), keygen_command __attribute__((weak));
+extern const struct command web_command __attribute__((weak)), center_command __attribute__((weak)),
+    feed_command __attribute__((weak)), replay_command __attribute__((weak)),
+    keygen_command __attribute__((weak));
 
 static const struct command *const commands[] = {
-    &recon_command,  &center_command, &feed_command,    &save_command,
-    &replay_command, &keygen_command, &phantom_command, &status_command,
+    &recon_command, &center_command, &feed_command,    &save_command,   &replay_command,
+    &web_command,   &keygen_command, &phantom_command, &status_command,
 };
 
 static void print_help(FILE *out) {
