@@ -187,6 +187,9 @@ static void obey(const struct order *order, int fd) {
         report.kind = REPORT_OFFER;
         if (heat_offer(&worker.heat, &order->recipe, &report.offer, &report.error))
             report.error.status = STATUS_OK;
+        /* Every slab pays for its halo, so slabs are not to be cut thinner than they must be. */
+        if (order->recipe.corrections.halo > 0)
+            report.offer.step = report.offer.most;
         send_report(&report);
         break;
     case ORDER_SLAB:

@@ -9,7 +9,7 @@
 
 /* Phase retrieval makes slices together, to share their halo, while their sinograms stay under this. */
 #define GROUP_BYTES (512 * MIB)
-#define SCRATCH_BYTES (8 * MIB)
+#define SCRATCH_BYTES (48 * MIB)
 /* A step with fewer lines than this is also cut along them, so that every thread gets a part. */
 #define LEAST_PARTS 64
 

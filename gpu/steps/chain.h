@@ -37,9 +37,9 @@ static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t
     struct batch *batch = &job.batch;
     for (; batch->first_view < of->view_count; batch->first_view += most) {
         batch->views = (int)min64(most, of->view_count - batch->first_view);
-        measure(batch, of->raw.columns, batch->views + 2 * batch->margin, batch->rows);
+        measure(batch, of->raw.columns + 2 * batch->margin, batch->views + 2 * batch->margin, batch->rows);
         if (!of->plan.phase)
-            store_binned(batch, of->plan.columns, batch->views, of->slices);
+            store_binned(batch, (int)divide_up(of->plan.columns, LANES), batch->views, of->slices);
         else if (!retrieve_phase(&job, error))
             return false;
     }

@@ -45,10 +45,13 @@ EVERYWHERE float *retrieval_out(const struct retrieval *job, int group, int slic
 }
 
 STEP(gather_views, struct retrieval) {
-    for (int lane = 0; lane < VIEW_LANES; lane++) {
-        const int view = y * VIEW_LANES + lane;
-        retrieval_in(job, y, z, x)[lane] =
-            view < job->batch.views ? binned_pixel(&job->batch, z, view, x) : 0;
+    float *out = retrieval_in(job, y, z, x * LANES);
+    for (int i = 0; i < VIEW_LANES; i++) {
+        float values[LANES] = {0};
+        if (y * VIEW_LANES + i < job->batch.views)
+            bin_pixels(&job->batch, z, y * VIEW_LANES + i, x, values);
+        for (int lane = 0; lane < LANES; lane++)
+            out[lane * VIEW_LANES + i] = values[lane];
     }
 }
 
@@ -120,7 +123,7 @@ static inline bool retrieve_phase(const struct retrieval *job, struct error *err
     const int columns = job->batch.of.plan.columns, slices = job->batch.of.slices;
     if (job->batch.first_view == 0)
         make_row_kernels(job, job->length, 1, 1);
-    gather_views(job, columns, groups, job->rows);
+    gather_views(job, (int)divide_up(columns, LANES), groups, job->rows);
     pad_views(job, job->length - columns, groups, job->rows);
     if (!transform_lines(job->in, job->length, (int64_t)groups * job->rows, true, error))
         return false;

@@ -1,4 +1,7 @@
+# An OpenCL device runs the host's corrections.
+list(REMOVE_ITEM device_kinds opencl)
 foreach(kind ${device_kinds})
+  add_c_test(corrections-${kind} test_corrections.c heat device_${kind})
   add_executable(bench-corrections-${kind} bench_corrections.c)
   target_link_libraries(bench-corrections-${kind} PRIVATE heat device_${kind})
 endforeach()
