@@ -134,7 +134,7 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
         return true;
 
     const int64_t floats = range_count(rows) * slab_row_calibration(&slab->recipe);
-    if (floats > slab->calibration_floats) {
+    if (!slab->calibration || floats > slab->calibration_floats) {
         free(slab->calibration);
         slab->calibration = malloc((size_t)floats * sizeof(float));
         slab->calibration_floats = slab->calibration ? floats : 0;

@@ -13,6 +13,8 @@
 #define SKIPPED 77
 #define PHASE "\"delta_beta\": 40, \"energy\": \"20keV\", \"distance\": \"1cm\", \"pixel_size\": \"1um\""
 
+static struct device_info info;
+
 void report_progress(void) {}
 
 static void run(struct slab *slab, struct range slices) {
@@ -69,9 +71,19 @@ static void a_slice_is_the_same_alone_and_in_a_slab(void **state) {
     check((struct trial_shape){4099, 5, 2, PIXEL_FLOAT32, false}, "{\"rings\": \"vo\", \"size\": 9}");
 }
 
+/* The slab is too large for the scratch memory, and is cut differently than one slice is. */
+static void a_slice_is_the_same_however_the_work_is_cut(void **state) {
+    (void)state;
+    check((struct trial_shape){1000, 43, 128, PIXEL_UINT16, false},
+          "{\"zingers\": 0.2, \"size\": 16, " PHASE "}");
+    if (info.depth > 1) /* a GPU has more */
+        check((struct trial_shape){1000, 301, 128, PIXEL_UINT16, false},
+              "{\"zingers\": 0.2, \"rings\": \"vo\", \"size\": 16, " PHASE "}");
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_slice_is_the_same_alone_and_in_a_slab)};
-    struct device_info info;
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_slice_is_the_same_alone_and_in_a_slab),
+                                       cmocka_unit_test(a_slice_is_the_same_however_the_work_is_cut)};
     struct error error;
     if (!device_list(stdout, &error)) {
         printf("skipped: %s\n", error.text);
