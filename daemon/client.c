@@ -127,6 +127,7 @@ void clients_advance(struct server *server) {
         }
         *at = client->next;
         json_decref(client->last_reply);
+        json_decref(client->last_bad_news);
         free(client);
     }
 }

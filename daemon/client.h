@@ -18,6 +18,7 @@ struct client {
     struct account account;
     int64_t chunks, chunk_bytes; /* being stored */
     json_t *last_reply;          /* to repeat if the request is retried */
+    json_t *last_bad_news;       /* of a scan of its own, to repeat after a cut */
     bool watches;
     struct claim *claims; /* a watcher's, oldest first */
     bool dropped;         /* it is only waiting to be freed */

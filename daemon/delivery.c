@@ -8,11 +8,15 @@
 
 #define SLABS_IN_SPACE 3
 
-enum slot_state { SLOT_FREE, SLOT_COMPUTING, SLOT_SENT, SLOT_SPENT, SLOT_GIVEN_BACK };
+/* A job may have this share of the pool's slice memory that no other has, so that stalled readers leave some.
+ */
+#define SHARE_DIVISOR 4
+
+enum slot_state { SLOT_EMPTY, SLOT_FREE, SLOT_COMPUTING, SLOT_SENT, SLOT_SPENT };
 
 struct slot {
-    enum slot_state state;
-    int64_t slice;
+    enum slot_state state; /* an empty one has no memory */
+    int64_t slice, offset;
     const char *pixels; /* NULL in a ring */
     struct slice_facts facts;
     atomic_int borrowers; /* messages that point into it */
@@ -57,43 +61,24 @@ static bool ring_is_taken(const struct server *server, const struct ring *ring) 
     return false;
 }
 
-bool delivery_find_space(struct server *server, struct job *job, struct error *error) {
+bool delivery_make_slots(struct server *server, struct job *job, struct error *error) {
     struct delivery *delivery = &job->delivery;
-    struct extents *shared = &server->pool.slices;
     if (!delivery->wanted || delivery->slots)
         return true;
     const int64_t bytes = delivery_slot_bytes(&job->recipe), best = delivery_best_slots(server, &job->recipe);
     if (delivery->ring && delivery->ring->segment.bytes < bytes)
         let_go_of_ring(delivery);
-
-    int64_t count;
-    if (delivery->ring) {
-        count = ring_is_taken(server, delivery->ring)
-                    ? 0
-                    : min64(delivery->ring->segment.bytes / bytes, 2 * best);
-    } else if (bytes > shared->size) {
-        return fail(error, STATUS_NO_MEMORY, "a slice needs %s, but the daemon's slice_memory is %s",
-                    bytes_text(bytes).text, bytes_text(shared->size).text);
-    } else {
-        /* Half of what is left, so that stalled readers always leave some for the next. */
-        const int64_t left = extents_largest(shared) / bytes;
-        count = min64(best, divide_up(left, 2));
-        count = delivery->space_bytes > 0 ? min64(count, max64(1, delivery->space_bytes / bytes)) : count;
-    }
-    if (count == 0)
+    if (delivery->ring && ring_is_taken(server, delivery->ring))
         return true;
-    delivery->offset = delivery->ring ? 0 : extents_take(shared, count * bytes);
+    if (!delivery->ring && bytes > server->pool.slices.size)
+        return fail(error, STATUS_NO_MEMORY, "a slice needs %s, but the daemon's slice_memory is %s",
+                    bytes_text(bytes).text, bytes_text(server->pool.slices.size).text);
     delivery->slot_bytes = bytes;
-    delivery->slot_count = count;
-    delivery->slots = allocate((size_t)count * sizeof *delivery->slots);
-    for (int64_t i = 0; i < count && !delivery->ring; i++)
-        delivery->slots[i].pixels = server->pool.segment.base + delivery->offset + i * bytes;
-    work_add_slots(&job->work, count);
+    delivery->slot_count = delivery->ring ? min64(delivery->ring->segment.bytes / bytes, 2 * best)
+                           : delivery->space_bytes > 0 ? clamp64(delivery->space_bytes / bytes, 1, best)
+                                                       : best;
+    delivery->slots = allocate((size_t)delivery->slot_count * sizeof *delivery->slots);
     return true;
-}
-
-static int64_t offset_of(const struct delivery *delivery, const struct slot *slot) {
-    return delivery->offset + (slot - delivery->slots) * delivery->slot_bytes;
 }
 
 static struct slot *find_slot(struct delivery *delivery, enum slot_state state, int64_t slice) {
@@ -108,7 +93,7 @@ int64_t delivery_take_slot(struct delivery *delivery, int64_t slice) {
     assert(slot);
     slot->state = SLOT_COMPUTING;
     slot->slice = slice;
-    return offset_of(delivery, slot);
+    return slot->offset;
 }
 
 void delivery_return_slot(struct delivery *delivery, int64_t slice) {
@@ -132,7 +117,7 @@ static void send_slot(struct job *job, struct slot *slot) {
     const int64_t height = job->recipe.grid.height, line_bytes = recipe_slice_bytes(&job->recipe) / height;
     if (delivery->ring) {
         json_t *header = header_of(job, slot, 0, height);
-        json_object_set_new(header, "offset", json_integer(offset_of(delivery, slot)));
+        json_object_set_new(header, "offset", json_integer(slot->offset));
         client_tell(job->reader, header);
         return;
     }
@@ -172,6 +157,7 @@ bool delivery_acknowledge(struct job *job, int64_t slice, struct error *error) {
                fail(error, STATUS_STATE, "slice %" PRId64 " has not been sent yet", slice);
     slot->state = SLOT_SPENT;
     delivery->spent++;
+    delivery->acknowledged_count++;
     bit_set(delivery->acknowledged, slice - slices.first);
     while (delivery->first_unacknowledged < slices.end &&
            bit_is_set(delivery->acknowledged, delivery->first_unacknowledged - slices.first))
@@ -179,33 +165,57 @@ bool delivery_acknowledge(struct job *job, int64_t slice, struct error *error) {
     return true;
 }
 
+static bool fill_slot(struct server *server, struct delivery *delivery, struct slot *slot) {
+    slot->offset = delivery->ring ? (slot - delivery->slots) * delivery->slot_bytes
+                                  : extents_take(&server->pool.slices, delivery->slot_bytes);
+    slot->pixels = delivery->ring ? NULL : server->pool.segment.base + max64(0, slot->offset);
+    slot->state = slot->offset >= 0 ? SLOT_FREE : SLOT_EMPTY;
+    return slot->offset >= 0;
+}
+
+static void empty_slot(struct server *server, const struct delivery *delivery, struct slot *slot) {
+    if (!delivery->ring)
+        extents_give(&server->pool.slices, slot->offset, delivery->slot_bytes);
+    slot->state = SLOT_EMPTY;
+}
+
 /* Slot by slot, since a stalled connection may hold on to a few for as long as it lasts. */
-static void give_back_space(struct server *server, struct delivery *delivery) {
-    bool all = true;
-    for (struct slot *slot = delivery->slots; slot && slot < delivery->slots + delivery->slot_count; slot++) {
-        if (slot->state != SLOT_GIVEN_BACK && slot->borrowers == 0) {
-            if (!delivery->ring)
-                extents_give(&server->pool.slices, offset_of(delivery, slot), delivery->slot_bytes);
-            slot->state = SLOT_GIVEN_BACK;
-        }
-        all &= slot->state == SLOT_GIVEN_BACK;
-    }
-    if (!all)
-        return;
-    free(delivery->slots);
-    delivery->slots = NULL;
-    delivery->spent = 0;
-    let_go_of_ring(delivery);
+static bool is_done_with(const struct job *job, const struct slot *slot) {
+    return slot->borrowers == 0 &&
+           (slot->state == SLOT_SPENT || (slot->state == SLOT_SENT && !job->reader) ||
+            (slot->state == SLOT_COMPUTING && job->phase == JOB_FAILED && job->work.running == 0));
 }
 
 void delivery_advance(struct server *server, struct job *job) {
     struct delivery *delivery = &job->delivery;
-    for (int64_t i = 0; delivery->spent > 0 && i < delivery->slot_count; i++)
-        if (delivery->slots[i].state == SLOT_SPENT && delivery->slots[i].borrowers == 0) {
-            delivery->slots[i].state = SLOT_FREE;
-            delivery->spent--;
-            work_free_slot(&job->work);
+    struct slot *const end = delivery->slots ? delivery->slots + delivery->slot_count : NULL;
+    int64_t in_use = 0, free_count = 0;
+    for (struct slot *slot = delivery->slots; slot != end; slot++) {
+        if (is_done_with(job, slot)) {
+            delivery->spent -= slot->state == SLOT_SPENT;
+            slot->state = SLOT_FREE;
         }
-    if (job->work.running == 0 && (!job->reader || delivery->first_unacknowledged == job->recipe.slices.end))
-        give_back_space(server, delivery);
+        free_count += slot->state == SLOT_FREE;
+        in_use += slot->state > SLOT_FREE;
+    }
+    if (delivery->slots) {
+        const int64_t open_to_it =
+            server->pool.slices.free_bytes / delivery->slot_bytes + free_count + in_use;
+        const int64_t room = delivery->ring ? delivery->slot_count
+                                            : clamp64(open_to_it / SHARE_DIVISOR, 1, delivery->slot_count);
+        const int64_t wanted = job->phase == JOB_RUNNING ? clamp64(room - in_use, 0, job->work.ready) : 0;
+        for (struct slot *slot = delivery->slots; slot != end && free_count != wanted; slot++)
+            if (free_count > wanted && slot->state == SLOT_FREE) {
+                empty_slot(server, delivery, slot);
+                free_count--;
+            } else if (free_count < wanted && slot->state == SLOT_EMPTY) {
+                free_count += fill_slot(server, delivery, slot);
+            }
+        work_set_room(&job->work, room, free_count);
+    }
+    if (in_use == 0 && (job->phase == JOB_DONE || job->phase == JOB_FAILED)) {
+        free(delivery->slots);
+        delivery->slots = NULL;
+        let_go_of_ring(delivery);
+    }
 }

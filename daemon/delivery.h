@@ -1,6 +1,7 @@
 /* A job's slices on their way to its reader. The reader's space is a row of slots, one slice each, in the
  * reader's own ring or else in the pool. A slot is taken when its slice starts, and is free again when the
- * reader has acknowledged the slice and ZeroMQ has let go of it. */
+ * reader has acknowledged the slice and ZeroMQ has let go of it. Slots in the pool have
+ * memory only while a slice needs it. */
 #ifndef DAEMON_DELIVERY_H
 #define DAEMON_DELIVERY_H
 
@@ -18,12 +19,12 @@ struct delivery {
     struct ring *ring;
     int64_t space_bytes, band_bytes; /* -1 without a limit */
 
-    struct slot *slots; /* NULL until it has space, and after that is given back */
-    int64_t slot_count, slot_bytes, offset;
+    struct slot *slots; /* NULL until the job runs, and after all its slices are gone */
+    int64_t slot_count, slot_bytes;
     int64_t spent; /* slots that wait only for ZeroMQ */
 
     uint64_t *acknowledged;
-    int64_t first_unacknowledged;
+    int64_t acknowledged_count, first_unacknowledged;
 };
 
 void delivery_init(struct delivery *delivery, struct range slices);
@@ -34,7 +35,7 @@ int64_t delivery_slot_bytes(const struct recipe *recipe);
 /* As many as keep every device busy. */
 int64_t delivery_best_slots(const struct server *server, const struct recipe *recipe);
 /* Gives a running job its slots as soon as it can have some. False if it never can. */
-bool delivery_find_space(struct server *server, struct job *job, struct error *error);
+bool delivery_make_slots(struct server *server, struct job *job, struct error *error);
 
 /* Takes a slot for a slice that starts, and returns its offset in the ring or the pool. */
 int64_t delivery_take_slot(struct delivery *delivery, int64_t slice);
@@ -46,7 +47,7 @@ void delivery_send(struct job *job, int64_t slice, const struct slice_facts *fac
 void delivery_resend(struct job *job);
 bool delivery_acknowledge(struct job *job, int64_t slice, struct error *error);
 
-/* Frees slots, and in the end the space. */
+/* Frees slots, finds memory for as many as the ready slices need, and tells the scheduler. */
 void delivery_advance(struct server *server, struct job *job);
 
 #endif

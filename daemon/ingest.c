@@ -114,10 +114,7 @@ static void finish(struct server *server, struct arrival *arrival) {
     struct block *block = &arrival->copy.block;
     const struct stack *stack = arrival->copy.stack;
     stack_commit(arrival->copy.stack, block);
-    for (struct scan *scan = server->scans; scan; scan = scan->next)
-        if (scan == arrival->scan ||
-            (stack->users > 1 && (scan->stacks[STACK_FLATS] == stack || scan->stacks[STACK_DARKS] == stack)))
-            jobs_notice_rows(server, scan, block->rows);
+    scans_notice_rows(server, stack, block->rows);
     const int64_t repeated = range_count(block->frames) * range_count(block->rows) - block->fresh_lines;
     request_answer(arrival->link, arrival->id, json_pack("{sI}", "lines_repeated", (json_int_t)repeated));
 

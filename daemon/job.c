@@ -5,8 +5,20 @@
 
 #define CENTER_SEARCH_S 0.05 /* a guess: it only has to look interactive */
 
+/* The scan's centre serves a job unless that has more frames than it was found from, or names other rows. */
 static bool wants_center(const struct job *job) {
-    return isnan(job->recipe.settings.center) && isnan(job->scan->center.column);
+    const struct settings *settings = &job->recipe.settings;
+    const struct scan *scan = job->scan;
+    return isnan(settings->center) &&
+           (isnan(scan->center.column) || !range_holds(scan->center_frames, settings->frames) ||
+            (job->states_center_rows && !(range_holds(scan->center_rows, settings->center_rows) &&
+                                          range_holds(settings->center_rows, scan->center_rows))));
+}
+
+static void adopt_center(struct job *job) {
+    job->recipe.settings.center = job->scan->center.column;
+    job->recipe.settings.center_rows = job->scan->center_rows;
+    job->center_confidence = job->scan->center.confidence;
 }
 
 /* The middle of the job's rows, or of as many of them as the first window holds. */
@@ -16,17 +28,20 @@ static struct range default_center_rows(struct range rows, int64_t window_rows) 
     return (struct range){first, first + count};
 }
 
+int64_t job_rows_at_once(const struct job *job) {
+    const int64_t for_center =
+        wants_center(job) ? job->recipe.settings.center_rows.end - job_rows_needed(job).first : 0;
+    return max64(recipe_rows_per_slice(&job->recipe), for_center);
+}
+
 static bool check_window(const struct job *job, struct error *error) {
     const struct stack *projections = job->scan->stacks[STACK_PROJECTIONS];
-    const struct recipe *recipe = &job->recipe;
     const int64_t first = job_rows_needed(job).first, window_rows = projections->shape.window_rows;
+    const int64_t end = min64(first + job_rows_at_once(job), job->recipe.scan.rows);
     if (projections->claimed_lines > 0 && first < projections->first_row)
         return fail(error, STATUS_STATE,
                     "rows before %" PRId64 " of the streamed scan are gone: open jobs first",
                     projections->first_row);
-    int64_t end = min64(first + recipe_rows_per_slice(recipe), recipe->scan.rows);
-    if (wants_center(job))
-        end = max64(end, recipe->settings.center_rows.end);
     return end - first <= window_rows || fail(error, STATUS_INVALID,
                                               "the first slice and center_rows need rows %" PRId64 ":%" PRId64
                                               " at once, but window_rows is %" PRId64,
@@ -51,7 +66,8 @@ struct job *job_create(struct server *server, struct scan *scan, json_t *changes
         !fields_update(settings_table, &settings, changes, "setting", error) ||
         !recipe_begin(&draft.recipe, &settings, &scan->shape, error))
         return NULL;
-    if (wants_center(&draft) && settings.center_rows.first == 0 && settings.center_rows.end < 0)
+    draft.states_center_rows = settings.center_rows.first > 0 || settings.center_rows.end >= 0;
+    if (isnan(settings.center) && !draft.states_center_rows)
         draft.recipe.settings.center_rows = default_center_rows(
             draft.recipe.settings.rows, scan->stacks[STACK_PROJECTIONS]->shape.window_rows);
     if (!check_window(&draft, error))
@@ -108,10 +124,10 @@ struct range job_rows_needed(const struct job *job) {
     return wants_center(job) ? range_span(rows, recipe->settings.center_rows) : rows;
 }
 
-void jobs_notice_rows(struct server *server, const struct scan *scan, struct range rows) {
-    for (struct job *job = server->jobs; job; job = job->next)
-        if (job->scan == scan)
-            job->noticed = range_span(job->noticed, rows);
+bool job_is_busy(const struct job *job) {
+    const struct work *work = &job->work;
+    return job->phase == JOB_CENTERING ||
+           (job->phase != JOB_FAILED && work->slices - work->waiting > job->delivery.acknowledged_count);
 }
 
 static struct range rows_of(const struct job *job, int64_t slice) {
@@ -155,7 +171,10 @@ static void mark_ready_slices(struct job *job) {
         const int64_t index = slice - job->recipe.slices.first;
         if (work_is_waiting_for(&job->work, index) &&
             scan_rows_are_ready(job->scan, &job->recipe, rows_of(job, slice)))
-            work_set_ready(&job->work, index, starts_new_views(job, slice));
+            work_set_ready(&job->work, index);
+        /* Also for a slice that was ready before the scan ended. */
+        if (starts_new_views(job, slice))
+            work_cut_before(&job->work, index);
     }
 }
 
@@ -175,11 +194,8 @@ static bool covers_full_turn(const struct job *job) {
 static void start_running(struct server *server, struct job *job) {
     struct settings *settings = &job->recipe.settings;
     struct error error;
-    if (isnan(settings->center)) {
-        settings->center = job->scan->center.column;
-        settings->center_rows = job->scan->center_rows;
-        job->center_confidence = job->scan->center.confidence;
-    }
+    if (isnan(settings->center))
+        adopt_center(job);
     if (!recipe_finish(&job->recipe, settings->center, covers_full_turn(job), &error)) {
         job_fail(job, &error);
         return;
@@ -196,14 +212,16 @@ static void start_centering(struct server *server, struct job *job) {
     job->scan->center_finder = job;
     job->phase = JOB_CENTERING;
     scheduler_add(&server->scheduler, &job->work, job, &job->reader->account, 1, job->states);
-    work_add_slots(&job->work, 1);
-    work_set_ready(&job->work, 0, false);
+    work_set_room(&job->work, 1, 1);
+    work_set_ready(&job->work, 0);
 }
 
 void job_take_center(struct server *server, struct job *job, const struct center *center) {
     job->scan->center = *center;
     job->scan->center_rows = job->recipe.settings.center_rows;
+    job->scan->center_frames = job->recipe.settings.frames;
     job->scan->center_finder = NULL;
+    adopt_center(job);
     scheduler_remove(&server->scheduler, &job->work);
     job->phase = JOB_WAITING;
 }
@@ -234,6 +252,14 @@ static void add_name(json_t *names, const char *name) {
     json_decref(text);
 }
 
+static int64_t missing_flats(const struct job *job, int64_t slice) {
+    int64_t count = 0;
+    for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
+        if (recipe_uses_stack(&job->recipe, i))
+            count += stack_row_lacks(job->scan->stacks[i], rows_of(job, slice).first);
+    return count;
+}
+
 void job_take_slab(struct job *job, const struct worker *worker, const struct assignment *slab,
                    const struct slab_result *result) {
     struct job_totals *totals = &job->totals;
@@ -246,6 +272,8 @@ void job_take_slab(struct job *job, const struct worker *worker, const struct as
     add_name(totals->kernels, kernel);
     for (int64_t i = 0; i < count; i++) {
         totals->repaired_pixels += result->repaired[i];
+        totals->missing_flats = max64(totals->missing_flats,
+                                      missing_flats(job, job->recipe.slices.first + slab->slices.first + i));
         delivery_send(
             job, job->recipe.slices.first + slab->slices.first + i,
             &(struct slice_facts){result->missing_frames, result->repaired[i], worker->name, kernel});
@@ -271,7 +299,7 @@ static void keep_running(struct server *server, struct job *job) {
                                &(struct offer){.step = 1, .most = 1, .slice_s = CENTER_SEARCH_S});
     } else if (!job->work.able && __builtin_popcountll(job->work.answered) == server->worker_count) {
         job_fail(job, &job->refusal);
-    } else if (!delivery_find_space(server, job, &error)) {
+    } else if (!delivery_make_slots(server, job, &error)) {
         job_fail(job, &error);
     } else {
         mark_ready_slices(job);
@@ -286,10 +314,9 @@ static void let_go_of_scan(struct server *server, struct job *job) {
     if (scan->center_finder == job)
         scan->center_finder = NULL;
     /* Its producer would otherwise go on sending rows that nobody reads. */
-    const bool unread = job->delivery.first_unacknowledged < job->recipe.slices.end;
-    if (scan->kind == SCAN_STREAMED && scan->holds == 0 && unread && scan->state == SCAN_OPEN)
-        scan_abort(scan, job->phase == JOB_FAILED ? &job->failure
-                                                  : &(struct error){STATUS_ABORTED, "its reader left"});
+    if (scan->kind == SCAN_STREAMED && scan->holds == 0 && job->phase == JOB_FAILED &&
+        scan->state == SCAN_OPEN)
+        scan_abort(scan, &job->failure);
 }
 
 static void advance(struct server *server, struct job *job) {

@@ -16,6 +16,7 @@ enum job_phase {
 /* What the slabs have reported so far. */
 struct job_totals {
     int64_t missing_frames; /* in the slice that lacks the most */
+    int64_t missing_flats;  /* and darks, likewise */
     int64_t repaired_pixels, empty_slices;
     double wedge_rad;
     json_t *devices, *kernels;
@@ -32,7 +33,8 @@ struct job {
 
     struct recipe recipe;
     double center_confidence; /* NaN if the centre was given */
-    struct range noticed;     /* rows that may have become ready */
+    bool states_center_rows;
+    struct range noticed; /* rows that may have become ready */
 
     struct work work; /* the search for the centre, then the slices */
     uint8_t *states;
@@ -54,7 +56,11 @@ void job_take_slab(struct job *job, const struct worker *worker, const struct as
 
 /* The rows that it still needs: those of its unacknowledged slices, and of its centre. */
 struct range job_rows_needed(const struct job *job);
-void jobs_notice_rows(struct server *server, const struct scan *scan, struct range rows);
+/* How many of them, from the first, must be in a streamed scan's window together. */
+int64_t job_rows_at_once(const struct job *job);
+/* Whether it has slices, or a centre, that need nothing more from the producer. */
+bool job_is_busy(const struct job *job);
+
 void jobs_advance(struct server *server);
 /* Whether a job's space waits only for ZeroMQ to let go of it. */
 bool jobs_await_the_door(const struct server *server);

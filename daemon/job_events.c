@@ -20,6 +20,9 @@ static json_t *warnings_of(const struct job *job) {
         json_array_append_new(warnings,
                               json_sprintf("%" PRId64 " of %" PRId64 " frames are missing",
                                            totals->missing_frames, range_count(job->recipe.settings.frames)));
+    if (totals->missing_flats > 0)
+        json_array_append_new(
+            warnings, json_sprintf("%" PRId64 " of the flats and darks are missing", totals->missing_flats));
     if (totals->wedge_rad > 0)
         json_array_append_new(warnings, json_sprintf("the angles leave a missing wedge of %.1f degrees",
                                                      totals->wedge_rad * 180 / M_PI));

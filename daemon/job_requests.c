@@ -45,11 +45,11 @@ bool serve_open_job(struct request *request, struct error *error) {
         return false;
     const struct recipe *recipe = &job->recipe;
     const struct range rows = job_rows_needed(job), frames = recipe->settings.frames;
-    json_object_update_new(
-        request->reply,
-        json_pack("{sI sI sI sI sI}", "rows_per_slice", (json_int_t)recipe_rows_per_slice(recipe),
-                  "first_row", (json_int_t)rows.first, "rows", (json_int_t)range_count(rows), "first_frame",
-                  (json_int_t)frames.first, "frames", (json_int_t)range_count(frames)));
+    json_object_update_new(request->reply,
+                           json_pack("{sI sI sI sI sI}", "rows_per_slice", (json_int_t)job_rows_at_once(job),
+                                     "first_row", (json_int_t)rows.first, "rows",
+                                     (json_int_t)range_count(rows), "first_frame", (json_int_t)frames.first,
+                                     "frames", (json_int_t)range_count(frames)));
     json_object_update_new(request->reply,
                            json_pack("{sI sI sI sI sI}", "job", (json_int_t)job->id, "first_slice",
                                      (json_int_t)recipe->slices.first, "slices",

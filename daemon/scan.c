@@ -70,16 +70,23 @@ void scan_end(struct scan *scan) {
         scan->state = SCAN_ENDED;
 }
 
+static void tell_producer(const struct scan *scan, const char *type, const struct error *reason) {
+    struct client *producer = scan->producer;
+    if (!producer)
+        return;
+    json_decref(producer->last_bad_news);
+    producer->last_bad_news = message_from_error(type, reason);
+    json_object_set_new(producer->last_bad_news, "scan", json_integer(scan->id));
+    client_tell(producer, json_incref(producer->last_bad_news));
+}
+
 void scan_abort(struct scan *scan, const struct error *reason) {
     if (scan->state == SCAN_ABORTED)
         return;
     error_set(&scan->abort_reason, STATUS_ABORTED, "scan %" PRId64 " was aborted: %s", scan->id,
               reason->text);
-    if (scan->state == SCAN_OPEN && scan->producer) {
-        json_t *event = message_from_error("scan_aborted", &scan->abort_reason);
-        json_object_set_new(event, "scan", json_integer(scan->id));
-        client_tell(scan->producer, event);
-    }
+    if (scan->state == SCAN_OPEN)
+        tell_producer(scan, "scan_aborted", &scan->abort_reason);
     scan->state = SCAN_ABORTED;
 }
 
@@ -106,8 +113,8 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
     const struct range window = stack_window(scan->stacks[STACK_PROJECTIONS]);
     if (rows.first < window.first || rows.end > window.end)
         return false;
-    for (int i = 0; i < STACK_COUNT && !scan->settled; i++) {
-        if (!recipe_uses_stack(recipe, i))
+    for (int i = 0; i < STACK_COUNT; i++) {
+        if (!recipe_uses_stack(recipe, i) || scan->stacks[i]->settled)
             continue;
         const struct range frames = i == STACK_PROJECTIONS ? recipe->settings.frames
                                                            : (struct range){0, scan->stacks[i]->shape.frames};
@@ -130,7 +137,7 @@ void scan_follow_jobs(struct server *server, struct scan *scan) {
     stack_move_window(projections, first_needed);
     const struct range window = stack_window(projections);
     if (window.first != before.first)
-        jobs_notice_rows(server, scan, window);
+        scans_notice_rows(server, projections, window);
     if (window.end != scan->told_window.end && scan->producer && scan->state == SCAN_OPEN) {
         client_tell(scan->producer,
                     json_pack("{ss sI sI sI}", "type", "window", "scan", (json_int_t)scan->id, "first_row",
@@ -140,26 +147,48 @@ void scan_follow_jobs(struct server *server, struct scan *scan) {
 }
 
 /* A producer that waits for the window to move is not idle. */
-static bool waits_for_reader(const struct scan *scan) {
-    const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
-    return scan->producer && stack_window(projections).end < scan->shape.rows && scan->holds > 0 &&
-           stack_row_has(projections, projections->first_row, (struct range){0, scan->shape.frames});
+static bool waits_for_jobs(const struct server *server, const struct scan *scan) {
+    if (!scan->producer || stack_window(scan->stacks[STACK_PROJECTIONS]).end == scan->shape.rows)
+        return false;
+    for (const struct job *job = server->jobs; job; job = job->next)
+        if (job->scan == scan && job_is_busy(job))
+            return true;
+    return false;
+}
+
+static void end_idle_scan(struct scan *scan) {
+    struct error reason;
+    error_set(&reason, STATUS_STATE, "scan %" PRId64 " '%s' has ended, after %g s without a chunk", scan->id,
+              scan->name, scan->idle_s);
+    log_line(LOG_WARNING, "%s", reason.text);
+    if (scan->kind == SCAN_STREAMED)
+        tell_producer(scan, "scan_ended", &reason);
+    scan_end(scan);
+}
+
+void scan_settle(struct server *server, struct scan *scan) {
+    scan->settled = true;
+    for (int i = 0; i < (scan->borrows_flats ? STACK_FLATS : STACK_COUNT); i++)
+        if (scan->stacks[i] && !scan->stacks[i]->settled) {
+            scan->stacks[i]->settled = true;
+            scans_notice_rows(server, scan->stacks[i], (struct range){0, scan->shape.rows});
+        }
+}
+
+void scans_notice_rows(struct server *server, const struct stack *stack, struct range rows) {
+    for (struct job *job = server->jobs; job; job = job->next)
+        for (int i = 0; job->scan && i < STACK_COUNT; i++)
+            if (job->scan->stacks[i] == stack)
+                job->noticed = range_span(job->noticed, rows);
 }
 
 static void advance(struct server *server, struct scan *scan) {
-    if (scan->state == SCAN_OPEN && waits_for_reader(scan))
+    if (scan->state == SCAN_OPEN && waits_for_jobs(server, scan))
         scan->fed_at = server->now;
-    if (scan->state == SCAN_OPEN && server->now - scan->fed_at > scan->idle_s) {
-        log_line(LOG_WARNING, "scan %" PRId64 " '%s' ends after %g s without a chunk", scan->id, scan->name,
-                 scan->idle_s);
-        scan_end(scan);
-    }
-    if (scan->state == SCAN_ENDED && scan->copies == 0 && !scan->settled) {
-        scan->settled = true;
-        jobs_notice_rows(server, scan, (struct range){0, scan->shape.rows});
-    }
-    if (!scan->is_over && (scan->settled || scan->state == SCAN_ABORTED)) {
-        scan->is_over = true;
+    if (scan->state == SCAN_OPEN && server->now - scan->fed_at > scan->idle_s)
+        end_idle_scan(scan);
+    if (scan->state != SCAN_OPEN && scan->copies == 0 && !scan->settled) {
+        scan_settle(server, scan);
         watchers_tell(server, scan);
     }
     scan_follow_jobs(server, scan);

@@ -19,9 +19,9 @@ struct scan {
 
     enum scan_state state;
     struct error abort_reason;
-    bool deleted;            /* it is only waiting to be freed */
-    bool settled;            /* it has ended, and its last chunk is stored */
-    bool is_over;            /* it is settled or aborted, and its watchers were told */
+    bool deleted; /* it is only waiting to be freed */
+    bool settled; /* it is no longer open, and its last chunk is stored */
+
     struct client *producer; /* who opened it; NULL once that client is gone */
     struct range told_window;
     double idle_s, fed_at;
@@ -30,8 +30,8 @@ struct scan {
     int holds;  /* jobs and others that have not finished with it: it does not give way, nor is it freed */
     bool had_job;
 
-    struct center center; /* the automatic one; its column is NaN until it is found */
-    struct range center_rows;
+    struct center center;                    /* the automatic one; its column is NaN until it is found */
+    struct range center_rows, center_frames; /* that it was found from */
     struct job *center_finder;
 };
 
@@ -47,6 +47,10 @@ void scan_delete(struct scan *scan);
 void scan_lose_producer(struct server *server, struct scan *scan);
 bool scan_check_open(const struct scan *scan, struct error *error);
 
+/* Its last chunk is stored: jobs, also on scans that borrow its flats, wait for no more. */
+void scan_settle(struct server *server, struct scan *scan);
+/* Tells the jobs that read this stack that these rows may have become ready. */
+void scans_notice_rows(struct server *server, const struct stack *stack, struct range rows);
 /* Whether all that the recipe reads of these rows is there, or will never come. */
 bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, struct range rows);
 /* Moves a streamed scan's window after its jobs, and tells the producer. */

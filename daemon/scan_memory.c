@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "daemon/job.h"
 
 /* Rows arrive, are computed and are read at the same time. */
 #define SLABS_IN_WINDOW 5
@@ -33,28 +36,73 @@ int64_t scan_memory_available(const struct server *server) {
     return bytes;
 }
 
-static bool evict_oldest(struct server *server, json_t *evicted) {
+static void evict_oldest(struct server *server, json_t *evicted) {
     struct scan **at = &server->scans;
-    while (*at && !may_give_way(*at))
+    while (!may_give_way(*at))
         at = &(*at)->next;
     struct scan *scan = *at;
-    if (!scan)
-        return false;
     log_line(LOG_INFO, "scan %" PRId64 " '%s' gives way to a new one", scan->id, scan->name);
     json_array_append_new(evicted, json_integer(scan->id));
     server->scans_evicted++;
+    scan_settle(server, scan);
     *at = scan->next;
     scan_free(server, scan);
-    return true;
 }
 
-static bool make_place_in_list(struct server *server, json_t *evicted, struct error *error) {
-    int64_t count = 0;
+/* Places the stacks as stack_create would, and takes them out again. */
+static bool stacks_fit(struct extents *extents, const struct stack_shape shapes[STACK_COUNT]) {
+    int64_t offsets[STACK_COUNT];
+    bool fit = true;
+    for (int i = 0; i < STACK_COUNT; i++) {
+        offsets[i] = shapes[i].frames == 0
+                         ? -1
+                         : (i > 0 ? extents_take_top : extents_take)(extents, stack_bytes(&shapes[i]));
+        fit &= shapes[i].frames == 0 || offsets[i] >= 0;
+    }
+    for (int i = 0; i < STACK_COUNT; i++)
+        if (offsets[i] >= 0)
+            extents_give(extents, offsets[i], stack_bytes(&shapes[i]));
+    return fit;
+}
+
+/* How many of the oldest scans must give way, or -1 if that would not help. Changes nothing. */
+static int64_t plan_evictions(const struct server *server, const struct stack_shape shapes[STACK_COUNT],
+                              struct error *error) {
+    struct extents trial = server->pool.scans;
+    trial.free = allocate(trial.capacity * sizeof *trial.free);
+    memcpy(trial.free, server->pool.scans.free, trial.count * sizeof *trial.free);
+    int64_t count = 0, evictions = 0;
     for (const struct scan *scan = server->scans; scan; scan = scan->next)
         count++;
-    return count < server->config.max_scans || evict_oldest(server, evicted) ||
-           fail(error, STATUS_LIMIT, "the daemon already has max_scans, %" PRId64 " scans, open or in use",
-                count);
+    bool fit = count < server->config.max_scans && stacks_fit(&trial, shapes);
+    for (const struct scan *scan = server->scans; scan && !fit; scan = scan->next) {
+        if (!may_give_way(scan))
+            continue;
+        for (int i = 0; i < STACK_COUNT; i++)
+            if (scan->stacks[i] && scan->stacks[i]->users == 1)
+                extents_give(&trial, scan->stacks[i]->extent.first, range_count(scan->stacks[i]->extent));
+        evictions++;
+        fit = stacks_fit(&trial, shapes);
+    }
+    if (!fit && count - evictions >= server->config.max_scans)
+        error_set(error, STATUS_LIMIT, "the daemon already has max_scans, %" PRId64 " scans, open or in use",
+                  count);
+    else if (!fit)
+        error_set(error, STATUS_NO_MEMORY,
+                  "the scan's projections need %s in one piece, beside its flats, but the largest free piece "
+                  "is %s: "
+                  "try again when other scans have finished",
+                  bytes_text(stack_bytes(&shapes[0])).text, bytes_text(extents_largest(&trial)).text);
+    extents_destroy(&trial);
+    return fit ? evictions : -1;
+}
+
+/* A job that has stopped keeps its scan until the devices are done with its last slabs. */
+static bool memory_is_on_its_way(const struct server *server) {
+    for (const struct job *job = server->jobs; job; job = job->next)
+        if (job->scan && (!job->reader || job->phase == JOB_FAILED || job->scan->state == SCAN_ABORTED))
+            return true;
+    return false;
 }
 
 /* Enough to keep the devices busy with the scan's default settings, but within three quarters of the room, so
@@ -93,6 +141,9 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
         shapes[0].window_rows = window_rows > 0 ? min64(window_rows, shape->rows)
                                                 : choose_window(server, scan, shapes[0], available - needed);
     needed += stack_bytes(&shapes[0]);
+    if (needed > available && needed <= server->pool.scans.size && memory_is_on_its_way(server))
+        return fail(error, STATUS_AGAIN,
+                    "memory for the scan may be free in a moment, when cancelled work has stopped");
     if (needed > available)
         return fail(error, STATUS_NO_MEMORY,
                     "the scan needs %s (%" PRId64 " bytes), but %s (%" PRId64
@@ -101,15 +152,13 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
                     bytes_text(needed).text, needed, bytes_text(available).text, available,
                     bytes_text(server->pool.scans.size).text,
                     scan->kind == SCAN_HELD ? "send sinograms as a streamed scan, or " : "");
-    if (!make_place_in_list(server, evicted, error))
+    const int64_t evictions = plan_evictions(server, shapes, error);
+    if (evictions < 0)
         return false;
+    for (int64_t i = 0; i < evictions; i++)
+        evict_oldest(server, evicted);
     for (int i = 0; i < STACK_COUNT; i++)
-        while (shapes[i].frames > 0 && !(scan->stacks[i] = stack_create(&server->pool, &shapes[i], i > 0)))
-            if (!evict_oldest(server, evicted))
-                return fail(error, STATUS_NO_MEMORY,
-                            "the scan's %s need %s in one piece, but the largest free piece is %s: "
-                            "try again when other scans have finished",
-                            stack_names[i], bytes_text(stack_bytes(&shapes[i])).text,
-                            bytes_text(extents_largest(&server->pool.scans)).text);
+        if (shapes[i].frames > 0 && !(scan->stacks[i] = stack_create(&server->pool, &shapes[i], i > 0)))
+            return fail(error, STATUS_NO_MEMORY, "the scan's %s find no place in the pool", stack_names[i]);
     return true;
 }

@@ -89,21 +89,21 @@ void work_set_offer(struct work *work, int device, const struct offer *offer) {
     }
 }
 
-void work_add_slots(struct work *work, int64_t slots) {
-    work->slots += slots;
-    work->free_slots += slots;
-}
-
-void work_free_slot(struct work *work) {
-    work->free_slots++;
+void work_set_room(struct work *work, int64_t slots, int64_t free_slots) {
+    work->slots = slots;
+    work->free_slots = free_slots;
 }
 
 bool work_is_waiting_for(const struct work *work, int64_t slice) {
     return (work->states[slice] & PHASE) == WAITING;
 }
 
-void work_set_ready(struct work *work, int64_t slice, bool cut) {
-    work->states[slice] = cut ? READY | CUT : READY;
+void work_cut_before(struct work *work, int64_t slice) {
+    work->states[slice] |= CUT;
+}
+
+void work_set_ready(struct work *work, int64_t slice) {
+    work->states[slice] |= READY;
     work->ready++;
     work->waiting--;
 }

@@ -66,11 +66,11 @@ void scheduler_remove(struct scheduler *scheduler, struct work *work);
 void work_stop(struct work *work);
 /* `offer` is NULL if the device cannot do the work. */
 void work_set_offer(struct work *work, int device, const struct offer *offer);
-void work_add_slots(struct work *work, int64_t slots);
-void work_free_slot(struct work *work);
+void work_set_room(struct work *work, int64_t slots, int64_t free_slots);
 bool work_is_waiting_for(const struct work *work, int64_t slice);
-/* With `cut`, no slab has both this slice and the one before it. */
-void work_set_ready(struct work *work, int64_t slice, bool cut);
+void work_set_ready(struct work *work, int64_t slice);
+/* No slab will have both this slice and the one before it. */
+void work_cut_before(struct work *work, int64_t slice);
 
 /* Call until it returns false: after any event, and every few milliseconds while scheduler_has_ready_work. */
 bool scheduler_next(struct scheduler *scheduler, double now, struct assignment *assignment);

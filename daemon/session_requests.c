@@ -21,6 +21,15 @@ static const struct field hello_fields[] = {
 
 static const struct field no_fields[] = {{0}};
 
+/* The old connection may have lost them. */
+static void repeat_scan_events(struct server *server, struct client *client) {
+    for (struct scan *scan = server->scans; scan; scan = scan->next)
+        if (scan->producer == client)
+            scan->told_window = (struct range){0, 0};
+    if (client->last_bad_news)
+        client_tell(client, json_incref(client->last_bad_news));
+}
+
 bool serve_hello(struct request *request, struct error *error) {
     struct server *server = request->server;
     struct hello hello;
@@ -45,10 +54,6 @@ bool serve_hello(struct request *request, struct error *error) {
     request->link = &client->links[hello.link];
     link_reset(request->link);
     request->link->route = request->incoming->route;
-    /* The old connection may have lost these. */
-    for (struct scan *scan = server->scans; scan && hello.link == 0; scan = scan->next)
-        if (scan->producer == client)
-            scan->told_window = (struct range){0, 0};
     json_object_update_new(request->reply,
                            json_pack("{si ss ss sf sI si sI sI}", "version", PROTOCOL_VERSION, "daemon",
                                      TOMOD_VERSION, "session", client->token, "timeout_s", client->timeout_s,
@@ -56,6 +61,10 @@ bool serve_hello(struct request *request, struct error *error) {
                                      "max_chunk_bytes", (json_int_t)MAX_CHUNK_BYTES, "ring_limit_bytes",
                                      (json_int_t)server->config.ring_limit));
     json_object_set_new(request->reply, "read_only", json_boolean(client->rights != RIGHTS_ALL));
+    request_answer(request->link, request->id, json_incref(request->reply));
+    request->deferred = true;
+    if (hello.link == 0)
+        repeat_scan_events(server, client);
     return true;
 }
 

@@ -166,6 +166,10 @@ void stack_commit(struct stack *stack, struct block *block) {
     block->fresh = NULL;
 }
 
+int64_t stack_row_lacks(const struct stack *stack, int64_t row) {
+    return stack->shape.frames - stack->tallies[place_of(stack, row)].stored;
+}
+
 bool stack_row_has(const struct stack *stack, int64_t row, struct range frames) {
     const int64_t count = stack->tallies[place_of(stack, row)].stored;
     if (count < range_count(frames) || count == stack->shape.frames)

@@ -17,7 +17,8 @@ struct row_tally {
 };
 
 struct stack {
-    int users; /* scans: flats and darks can be borrowed */
+    int users;    /* scans: flats and darks can be borrowed */
+    bool settled; /* nothing more will come */
     struct stack_shape shape;
     struct range extent;
     struct stack_place place;
@@ -54,6 +55,7 @@ void stack_copy(const struct stack *stack, const struct block *block, const char
 /* Marks the fresh lines as stored, and frees block->fresh. */
 void stack_commit(struct stack *stack, struct block *block);
 
+int64_t stack_row_lacks(const struct stack *stack, int64_t row);
 bool stack_row_has(const struct stack *stack, int64_t row, struct range frames);
 bool stack_rows_have_the_same(const struct stack *stack, int64_t row, int64_t other_row);
 

@@ -45,7 +45,7 @@ bool serve_watch(struct request *request, struct error *error) {
     if (!request_parse(request, fields, &existing, error))
         return false;
     for (struct scan *scan = request->server->scans; scan && !request->client->watches; scan = scan->next)
-        if (existing || !scan->is_over)
+        if (existing || !scan->settled)
             claim(request->client, scan);
     request->client->watches = true;
     return true;
@@ -57,7 +57,7 @@ bool serve_next_scan(struct request *request, struct error *error) {
     if (!request->client->watches)
         return fail(error, STATUS_STATE, "the client must first ask to watch");
     struct claim *next = request->client->claims;
-    while (next && (next->handed_out || !next->scan->is_over))
+    while (next && (next->handed_out || !next->scan->settled))
         next = next->next;
     if (next) {
         next->handed_out = true;

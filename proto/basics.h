@@ -33,6 +33,10 @@ static inline int64_t clamp64(int64_t value, int64_t low, int64_t high) {
     return max64(low, min64(value, high));
 }
 
+static inline bool range_holds(struct range outer, struct range inner) {
+    return outer.first <= inner.first && inner.end <= outer.end;
+}
+
 /* The smallest range that holds both. */
 static inline struct range range_span(struct range a, struct range b) {
     const struct range both = {min64(a.first, b.first), max64(a.end, b.end)};

@@ -255,6 +255,15 @@ static tomod_chunk part_shape(const tomod_scan *scan, const tomod_chunk *chunk) 
     return part;
 }
 
+/* A part stops at the window's end: the window may not move until the rows before that have come. */
+static int64_t rows_to_send(tomod_scan *scan, const tomod_chunk *chunk, int64_t row, int64_t most) {
+    pthread_mutex_lock(&scan->client->mutex);
+    const int64_t in_window =
+        chunk->stack == TOMOD_PROJECTIONS ? scan->end_row - chunk->first_row - row : most;
+    pthread_mutex_unlock(&scan->client->mutex);
+    return clamp64(in_window, 1, min64(most, chunk->rows - row));
+}
+
 tomod_status tomod_scan_send(tomod_scan *scan, const tomod_chunk *chunk, const void *pixels,
                              size_t stride_bytes, int timeout_ms, tomod_error *out_error) {
     struct error error;
@@ -269,11 +278,12 @@ tomod_status tomod_scan_send(tomod_scan *scan, const tomod_chunk *chunk, const v
     const struct deadline deadline = deadline_in(scan->client, timeout_ms);
     const tomod_chunk shape = timeout_ms == 0 ? *chunk : part_shape(scan, chunk);
     tomod_status status = TOMOD_OK;
-    for (int64_t row = 0; status == TOMOD_OK && row < chunk->rows; row += shape.rows)
+    for (int64_t row = 0, rows; status == TOMOD_OK && row < chunk->rows; row += rows) {
+        rows = timeout_ms == 0 ? chunk->rows : rows_to_send(scan, chunk, row, shape.rows);
         for (int64_t frame = 0; status == TOMOD_OK && frame < chunk->frames; frame += shape.frames) {
             tomod_chunk part = *chunk;
             part.first_row += row;
-            part.rows = min64(shape.rows, chunk->rows - row);
+            part.rows = rows;
             part.first_frame += frame;
             part.frames = min64(shape.frames, chunk->frames - frame);
             part.angles_rad = chunk->angles_rad ? chunk->angles_rad + frame : NULL;
@@ -283,6 +293,7 @@ tomod_status tomod_scan_send(tomod_scan *scan, const tomod_chunk *chunk, const v
             copy_part(space, &part, pixels, chunk, stride, bytes);
             status = tomod_scan_commit(scan, space, out_error);
         }
+    }
     return status;
 }
 

@@ -4,10 +4,13 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/lib/parcel.h"
 #include "proto/pixels.h"
 #include "proto/settings.h"
+
+#define REOPEN_US 20000
 
 bool add_numbers(json_t *request, const char *name, const double *numbers, int64_t count,
                  struct error *error) {
@@ -31,7 +34,7 @@ void scans_take_event(tomod_client *client, const json_t *event) {
     for (tomod_scan *scan = client->scans; scan; scan = scan->next)
         if (scan->id == message_integer(event, "scan") && message_is(event, "window"))
             scan->end_row = message_integer(event, "end_row");
-        else if (scan->id == message_integer(event, "scan") && message_is(event, "scan_aborted"))
+        else if (scan->id == message_integer(event, "scan") && json_object_get(event, "code"))
             message_to_error(event, &scan->failure);
 }
 
@@ -90,6 +93,19 @@ static bool add_options(json_t *request, const tomod_options *options, struct er
     return true;
 }
 
+/* The daemon says "again" while memory is on its way back. */
+static bool open_patiently(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
+    const struct deadline deadline = deadline_in(client, -1);
+    while (!make_handle(out, client, json_deep_copy(request), error)) {
+        if (error->status != STATUS_AGAIN)
+            return false;
+        if (now_s() >= deadline.at)
+            return fail(error, STATUS_NO_MEMORY, "%s", error->text);
+        usleep(REOPEN_US);
+    }
+    return true;
+}
+
 tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
                              const tomod_options *options, tomod_error *out_error) {
     struct error error;
@@ -107,7 +123,7 @@ tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod
     /* The daemon refuses more frames, and names the limit. */
     if (ok && shape->angles_rad && shape->frames <= MAX_FRAMES)
         ok = add_numbers(request, "angles_rad", shape->angles_rad, shape->frames, &error);
-    ok = ok && ring_prepare_input(client, &error) && make_handle(out, client, json_incref(request), &error);
+    ok = ok && ring_prepare_input(client, &error) && open_patiently(out, client, request, &error);
     json_decref(request);
     return conclude(ok, &error, out_error);
 }

@@ -104,7 +104,8 @@ typedef struct tomod_scan_shape {
 TOMOD_API tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
                                        const tomod_options *options, tomod_error *error);
 /* A scan that any client opened: by id, or if id is 0 the newest with that name, or if name is NULL too the
- * newest of all. */
+ * newest of all. Only a streamed scan's opener waits for its window: a chunk that another handle sends
+ * beyond it is refused. */
 TOMOD_API tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id, const char *name,
                                        tomod_error *error);
 /* Waits for chunks on their way, and frees the handle. The scan stays in the daemon as it is. */

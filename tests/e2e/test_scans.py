@@ -214,3 +214,89 @@ def test_a_retried_request_is_done_once(client):
     client.socket.send_json(request)
     client.socket.send_json({**request, "retry": True})
     assert client.answer()["scan"] == client.answer()["scan"]
+
+
+def test_a_missing_row_spoils_no_row_that_was_ready_before_the_end(client):
+    scan = client.open_scan(SCAN, ANGLES, settings=SETTINGS)
+    job = client.call("open_job", scan=scan)["job"]
+    client.send(scan, SCAN[:, :20])
+    client.send(scan, SCAN[:, 21:], 0, 21)
+    client.call("read_job", job=job, space_bytes=9 * 37 * 37 * 4)
+    wait_until(lambda: any(j["slices_done"] for j in client.call("status")["jobs"] if j["job"] == job))
+    client.call("end_scan", scan=scan)
+    assert [z for z, image in enumerate(client.read(job)[0]) if not image.any()] == [20]
+
+
+def test_a_centre_found_from_a_few_frames_does_not_serve_them_all(client):
+    angles = half_turn(120)
+    projections = disc_scan(angles, 4, 128, 66.4)
+    scan = client.open_scan(projections, angles, settings={"values": "attenuation", "size": 8})
+    client.send(scan, projections)
+    client.read(client.open_job(scan, frames="0:100", center_rows="0:1"))
+    used = client.read(client.open_job(scan))[1]["settings"]
+    assert (used["center_rows"], used["center"]) == ("0:4", pytest.approx(66.4, abs=0.25))
+    assert client.read(client.open_job(scan, center_rows="2:4"))[1]["settings"]["center_rows"] == "2:4"
+
+
+def test_new_angles_make_a_waiting_job_find_the_centre_again(client):
+    angles = half_turn(120)
+    projections = disc_scan(angles, 4, 128, 66.4)
+    scan = client.open_scan(projections, angles, settings={"values": "attenuation", "size": 8})
+    client.send(scan, projections[:, :2])
+    client.read(client.open_job(scan, rows="0:2"))
+    job = client.open_job(scan, rows="2:4")
+    client.call("set_angles", scan=scan, angles_rad=list(angles + 1))
+    client.send(scan, projections[:, 2:], 0, 2)
+    assert client.read(job)[1]["settings"]["center"] == pytest.approx(66.4, abs=0.25)
+
+
+def test_borrowed_flats_are_awaited_until_their_own_scan_ends(client):
+    counts = (1000 * np.exp(-SCAN)).astype(np.float32)
+    lender = client.open_scan(counts, ANGLES, flats=3)
+    client.send(lender, np.full((1, 41, 37), 900, np.uint16), stack="flats")
+    scan = client.open_scan(counts, ANGLES, flats_from=lender)
+    client.send(scan, counts)
+    client.call("end_scan", scan=scan)
+    job = client.open_job(scan, center=18.2)
+    client.send(lender, np.full((1, 41, 37), 1100, np.uint16), 1, stack="flats")
+    client.call("end_scan", scan=lender)
+    volume, report = client.read(job)
+    assert relative_error(volume[5], fbp(SCAN[:, 5], ANGLES, 18.2)) < 1e-3
+    assert report["warnings"] == ["1 of the flats and darks are missing"]
+
+
+def test_more_jobs_on_a_streamed_scan_than_there_is_room_for_slices(start_daemon):
+    client = start_daemon("--slice-memory", "64KiB", memory="4MiB").client()
+    scan = client.open_scan(SCAN, ANGLES, kind="streamed", window_rows=4, settings={**SETTINGS, "size": 64})
+    for _ in range(9):
+        client.open_job(scan)
+    for row in range(12):
+        wait_until(lambda row=row: client.call("find_scan", scan=scan)["end_row"] > row)
+        client.send(scan, SCAN[:, row : row + 1], 0, row)
+        assert [client.next_slice()[0]["slice"] for _ in range(9)] == [row] * 9
+
+
+def test_a_streamed_scan_is_idle_only_while_nothing_waits_for_its_reader(daemon, client):
+    settings = {**SETTINGS, "frames": "0:30"}
+    scan = client.open_scan(SCAN, ANGLES, kind="streamed", window_rows=4, idle_s=2, settings=settings)
+    job = client.open_job(scan)
+    client.send(scan, SCAN[:30, :4])
+    later = daemon.client().open_scan(SCAN, ANGLES, idle_s=3)
+    wait_until(lambda: client.call("find_scan", scan=later)["state"] == "ended")
+    assert client.call("find_scan", scan=scan)["state"] == "open"
+    for _ in range(4):
+        client.next_slice()
+    while (event := client.event()[0])["type"] != "scan_ended":
+        assert event["type"] == "window"
+    client.call("close_job", job=job)
+
+
+def test_no_scan_gives_way_to_one_that_is_refused(start_daemon):
+    client = start_daemon(memory="4MiB").client()
+    megabyte = np.zeros((60, 30, 128), np.float32)
+    scans = [client.open_scan(megabyte, half_turn(60)) for _ in range(3)]
+    for scan in scans[::2]:
+        client.call("end_scan", scan=scan)
+    with pytest.raises(Refused, match="in one piece"):
+        client.call("open_scan", frames=110, rows=30, columns=128, pixel_type="float32")
+    assert len(client.call("status")["scans"]) == 3
