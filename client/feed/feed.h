@@ -1,0 +1,82 @@
+/* Turns a detector's stream into scans.
+ *
+ * Each endpoint has a *lane* (lane.c): a thread that receives, decides which *run* of numbers a frame belongs
+ * to (run.c), and decodes it straight into the daemon's ring. The *cutter* (cutter.c) cuts runs into scans,
+ * and gives each its flats and darks (takes.c). One mutex guards these decisions. Pixels move without it. */
+#ifndef CLIENT_FEED_FEED_H
+#define CLIENT_FEED_FEED_H
+
+#include <limits.h>
+
+#include "client/feed/endpoints.h"
+#include "client/feed/outlet.h"
+#include "client/feed/run.h"
+#include "client/feed/sequence.h"
+#include "client/feed/takes.h"
+
+enum { SOCKET_PULL, SOCKET_SUB };
+
+struct feed_options {
+    struct endpoint_options endpoints;
+    struct frame_options frame;
+    int socket;
+    int64_t projections, first_frame, count, queue;
+    char angles[PATH_MAX], sequence[512], control[512], name[MAX_NAME_BYTES + 1];
+    bool angles_inclusive, continuous, quiet;
+    double no_data, idle_s, wait_s;
+};
+extern const struct field feed_fields[];
+
+struct feed {
+    /* The caller sets these, and the journal's `say`, and the outlet's `connect` and `context`. */
+    struct feed_options options;
+    json_t *settings; /* the scans' defaults, as text */
+    struct journal journal;
+    struct outlet outlet;
+
+    struct sequence sequence;
+    double *angles_rad; /* NULL if the stream has them */
+    struct endpoints endpoints;
+    struct endpoint control;
+    struct lane *lanes;
+    int lane_count;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t lane_moved, scan_changed;
+    struct runs runs;
+    struct takes takes;
+    struct cut *cuts; /* the scans that have not ended, oldest first */
+    int commanded_stack;
+    json_t *start;     /* the newest series' start message */
+    double interval_s; /* between frames, lately */
+    int64_t scans_opened, scans_ended, frames_stored;
+};
+
+/* Checks the options. Call feed_close in any case. */
+bool feed_prepare(struct feed *feed, struct error *error);
+/* Reaches the daemon, and opens the endpoints. */
+bool feed_open(struct feed *feed, struct error *error);
+
+/* Each waits a moment at most for work. Call each in a loop, on a thread of its own, and one for each lane.
+ */
+void feed_receive(struct feed *feed, int lane);
+void feed_take_command(struct feed *feed);
+void feed_tend_scans(struct feed *feed);
+
+/* Whether it has made `count` scans, or was told to stop. */
+bool feed_is_done(struct feed *feed);
+void feed_stop(struct feed *feed);
+/* Ends the open scans, and tells what is untold. The threads must have ended. */
+void feed_close(struct feed *feed);
+
+/* A new object with the counts of scans, frames and troubles. */
+json_t *feed_totals(struct feed *feed);
+
+/* The rest need the mutex. */
+
+/* How long a pause must be to end a scan, or a set of flats. */
+double feed_idle_s(const struct feed *feed);
+/* Waits a moment at most. */
+void feed_wait(struct feed *feed, pthread_cond_t *condition);
+
+#endif

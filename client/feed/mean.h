@@ -1,0 +1,17 @@
+/* The running mean of a set of flats or darks. Any thread may use it: they work on different bands of it. */
+#ifndef CLIENT_FEED_MEAN_H
+#define CLIENT_FEED_MEAN_H
+
+#include "client/feed/frame.h"
+
+struct mean;
+
+/* NULL if memory ran out. */
+struct mean *mean_new(const struct frame_shape *shape);
+void mean_free(struct mean *mean);
+
+/* A pixel that holds `no_data` in any frame has NaN for its mean, and the daemon repairs it. */
+bool mean_add(struct mean *mean, const struct frame *frame, double no_data, struct error *error);
+void mean_read(struct mean *mean, struct range rows, float *out);
+
+#endif

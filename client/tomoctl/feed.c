@@ -1,0 +1,87 @@
+/* tomoctl feed: a detector's stream to scans. */
+#include "client/feed/control.h"
+#include "client/tomoctl/command.h"
+#include "client/tomoctl/crew.h"
+#include "proto/settings.h"
+
+struct feeding {
+    struct feed feed;
+    char tell[32];
+    atomic_int next_lane;
+};
+
+static const struct field tell_fields[] = {
+    {"tell", FIELD_TEXT, offsetof(struct feeding, tell), "", .max = 31,
+     .help = "Only send a command to the feed at --control: darks, flats, projections, end or status"},
+    {0},
+};
+
+static bool connect_daemon(tomod_client **out, const void *server, struct error *error) {
+    return command_connect(out, server, NULL, error);
+}
+
+static bool receive(void *context, struct error *error) {
+    struct feeding *feeding = context;
+    (void)error;
+    for (const int lane = feeding->next_lane++; !feed_is_done(&feeding->feed);)
+        feed_receive(&feeding->feed, lane);
+    return true;
+}
+
+static bool take_commands(void *feed, struct error *error) {
+    (void)error;
+    while (!feed_is_done(feed))
+        feed_take_command(feed);
+    return true;
+}
+
+static bool serve(struct feeding *feeding, struct error *error) {
+    struct feed *feed = &feeding->feed;
+    struct crew crew = CREW_INIT;
+    command_catch_signals();
+    if (!feed_open(feed, error))
+        return false;
+    crew_start(&crew, feed->lane_count, receive, feeding);
+    crew_start(&crew, feed->control.socket != NULL, take_commands, feed);
+    while (!feed_is_done(feed) && crew_goes_on(&crew, error))
+        feed_tend_scans(feed);
+    feed_stop(feed);
+    /* A signal is the usual way for a feed to end. */
+    return crew_finish(&crew, error) || error->status == STATUS_ABORTED;
+}
+
+static int run(const struct command *command, int argc, char **argv) {
+    struct server_options server;
+    struct settings settings;
+    struct feeding feeding = {
+        .feed = {.journal = {.say = say}, .outlet = {.connect = connect_daemon, .context = &server}}};
+    struct feed *feed = &feeding.feed;
+    enum { SETTINGS = 3 };
+    struct flag_group groups[] = {
+        {"The stream:", endpoint_fields, &feed->options.endpoints, NULL},
+        {NULL, feed_fields, &feed->options, NULL},
+        {NULL, tell_fields, &feeding, NULL},
+        [SETTINGS] = {"Default settings for the scans' jobs:", settings_table, &settings, NULL},
+        {"The daemon:", server_fields, &server, NULL},
+        {0},
+    };
+    struct command_line line = {.groups = groups};
+    struct error error;
+    int status = command_parse(command, &line, 0, argc, argv);
+    if (status == KEEP_GOING && feeding.tell[0])
+        status =
+            feed->options.control[0]
+                ? command_result(control_tell(feed->options.control, feeding.tell, stdout, &error), &error)
+                : command_misused(command, "--tell needs --control");
+    if (status == KEEP_GOING) {
+        feed->settings = groups[SETTINGS].given;
+        status = feed_prepare(feed, &error) ? command_result(serve(&feeding, &error), &error)
+                                            : command_misused(command, error.text);
+        feed_close(feed);
+    }
+    flags_free(&line);
+    return status;
+}
+
+const struct command feed_command = {"feed", "--connect ENDPOINT --projections N --angles 0:180 [OPTION]...",
+                                     "Turn a detector's stream into scans", run};

@@ -1,0 +1,259 @@
+"""tomoctl feed and tomoctl replay, with each other and with senders that share no code with them."""
+
+import json
+import struct
+import subprocess
+import sys
+
+import cbor2
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+import zmq
+
+from support.programs import command, measured, run, wait_until
+from support.scans import disc_scan, fbp, half_turn, relative_error, write_exchange
+
+COUNT, CENTER = 60, 20.5
+ANGLES = half_turn(COUNT)
+ATTENUATION = disc_scan(ANGLES, 3, 42, CENTER)
+PROJECTIONS = np.round(500 + 50000 * np.exp(-ATTENUATION)).astype(np.uint16)
+FLATS = np.stack([np.full((3, 42), level, np.uint16) for level in (49500, 50000, 52000)])
+DARKS = np.stack([np.full((3, 42), level, np.uint16) for level in (100, 900)])
+WANTED = fbp(ATTENUATION[:, 0], ANGLES, CENTER)
+SCAN = f"--projections {COUNT} --center {CENTER}"
+HALF_TURN = f"{SCAN} --angles 0:180"
+
+
+class Rig:
+    """A daemon, a feed, and a socket to send from."""
+
+    def __init__(self, daemon):
+        self.daemon, self.folder, self.feed = daemon, daemon.folder, None
+        self.socket = zmq.Context.instance().socket(zmq.PUSH)
+        self.socket.linger = 0
+        self.socket.bind(f"ipc://{self.folder}/own")
+        self.path = write_exchange(self.folder / "scan.h5", PROJECTIONS, ANGLES, FLATS, DARKS)
+
+    def start(self, flags, endpoints=("own",)):
+        links = [f"--connect=ipc://{self.folder}/{name}" for name in endpoints]
+        arguments = ["--server", self.daemon.endpoint, "--name", "s{number}", *links, *flags.split()]
+        with (self.folder / "feed.log").open("w") as log:
+            self.feed = subprocess.Popen(command("tomoctl", "feed", *arguments), stderr=log)
+
+    def replay(self, flags, endpoints=("a",), path=None):
+        links = [f"--bind=ipc://{self.folder}/{name}" for name in endpoints]
+        run("tomoctl", "replay", path or self.path, *links, *flags.split())
+
+    def send(self, kind, frames, numbers=None, **more):
+        for number in range(len(frames)) if numbers is None else numbers:
+            pixels = frames[number % len(frames)]
+            header = {"frame": int(number), "shape": pixels.shape, "image_attributes": {"scan_index": kind}}
+            self.socket.send_multipart([json.dumps(header | more).encode(), pixels.tobytes()])
+
+    def calibrate(self):
+        self.send(0, DARKS)
+        self.send(1, FLATS)
+
+    def log(self):
+        return (self.folder / "feed.log").read_text()
+
+    def finish(self):
+        assert self.feed.wait(60) == 0, self.log()
+        return self.log()
+
+    def volume(self, number=1, **settings):
+        with self.daemon.client() as client:
+            scan = client.call("find_scan", name=f"s{number:05}")["scan"]
+            return client.read(client.open_job(scan, **settings))[0]
+
+    def check(self, number=1):
+        assert relative_error(self.volume(number)[0], WANTED) < 2e-3, self.log()
+
+
+@pytest.fixture
+def rig(start_daemon):
+    made = Rig(start_daemon(memory="96MiB"))
+    yield made
+    made.socket.close()
+    if made.feed:
+        made.feed.kill()
+        made.feed.wait()
+
+
+COUNTED = "--angles 0:180 --sequence darks:2,flats:3,scans"
+
+
+@pytest.mark.parametrize("endpoints", ["a", "abc"])
+@pytest.mark.parametrize(
+    ("played", "taken"),
+    [
+        ("--as recastx --shuffle 60", "--angles 0:180"),
+        ("--as array --shuffle 60 --flats-once", COUNTED),
+        ("--as adzmq --shuffle 8", "--angle-key ndattr.Angle"),
+        ("--as adzmq-old --socket pub", "--socket sub --angles 0:180"),
+        ("--as dectris --compression bslz4", f"--format dectris {COUNTED}:1"),
+        ("--as dectris --compression lz4 --shuffle 8", f"--format dectris {COUNTED}:1"),
+    ],
+)
+def test_each_detector_gives_scan_after_scan(rig, played, taken, endpoints):
+    rig.start(f"{SCAN} {taken} --count 3 --idle-s 20", endpoints)
+    rig.replay(f"{played} --repeat 3", endpoints)
+    assert rig.finish().count("with 60 of 60") == 3, rig.log()
+    for number in (1, 2, 3):
+        rig.check(number)
+
+
+def test_foamstream_drives_the_feed(rig):
+    rig.start(f"{HALF_TURN} --count 1", ["foamstream.tomo.ipc"])
+    sender = [sys.executable, "-m", "foamstream.tomo.app", "--protocol", "ipc", "--unordered"]
+    subprocess.run([*sender, "--datafile", rig.path], cwd=rig.folder, check=True, capture_output=True)
+    rig.finish()
+    rig.check()
+
+
+@pytest.mark.parametrize("first", [0, 86, 172])
+def test_the_tooth_keeps_its_density_without_nine_frames(rig, first):
+    tooth = measured("aps-tooth/tooth.h5")
+    rig.start("--projections 181 --angles 0:180 --center 295.5 --count 2 --idle-s 2", "ab")
+    rig.replay(f"--shuffle 181 --lose-frames {first}:{first + 9}", "ab", tooth)
+    wait_until(lambda: f"lacks projections {first}:{first + 9}" in rig.log())
+    rig.replay("", "ab", tooth)
+    rig.finish()
+    assert rig.volume(1).mean() == pytest.approx(rig.volume(2).mean(), rel=5e-3)
+
+
+def test_bad_input_is_counted_and_the_stream_goes_on(rig):
+    rig.start(f"{HALF_TURN} --count 2")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS[:1, :2])
+    for number in range(COUNT):
+        rig.socket.send_multipart([b"{broken", b""])
+        rig.send(2, PROJECTIONS, [number], type="uint32")
+        rig.send(2, PROJECTIONS, {20: [20, 3], 30: [10**12, 30]}.get(number, [number]))
+    rig.send(2, PROJECTIONS)
+    log = rig.finish()
+    for words in ("120 in all", "wrong shape: 1:", "repeated frames: 1:", "stray frames: 1:"):
+        assert words in log
+    assert log.count("with 60 of 60") == 2 and len(log.splitlines()) < 15
+    rig.check(1)
+    rig.check(2)
+
+
+def test_commands_tell_the_kinds_apart(rig):
+    control = f"ipc://{rig.folder}/control"
+    rig.start(f"{HALF_TURN} --count 1 --control {control}")
+    for kind, frames in (("darks", DARKS), ("flats", FLATS), ("projections", PROJECTIONS)):
+        run("tomoctl", "feed", "--control", control, "--tell", kind)
+        rig.send(None, frames, image_attributes={})
+    rig.finish()
+    rig.check()
+
+
+def test_the_flats_outlast_the_daemon(rig, start_daemon):
+    rig.start(f"{HALF_TURN} --count 2")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS, range(30))
+    wait_until(lambda: [scan["lines_stored"] for scan in rig.daemon.status()["scans"]] == [90])
+    rig.daemon.process.kill()
+    rig.daemon.process.wait()
+    rig.daemon = start_daemon("--listen", rig.daemon.endpoint, memory="16MiB")
+    rig.send(2, PROJECTIONS, range(30, 120))
+    assert "frames not stored: 30: they were in scan 's00001'" in rig.finish()
+    rig.check(2)
+
+
+def dectris(kind, **members):
+    return b"\xd9\xd9\xf7" + cbor2.dumps({"type": kind, "series_id": 7, **members})
+
+
+@pytest.mark.parametrize(("name", "plugin"), [("bslz4", hdf5plugin.Bitshuffle), ("lz4", hdf5plugin.LZ4)])
+def test_dectris_from_another_encoder_with_lies_among_it(rig, name, plugin):
+    rig.start(f"{SCAN} --format dectris --white 50000 --count 1")
+    rig.socket.send(dectris("start", goniometer={"omega": {"start": 0.0, "increment": 3.0}}))
+    with h5py.File(rig.folder / "packed.h5", "w") as file:
+        data = file.create_dataset("data", data=PROJECTIONS - 500, chunks=(1, 3, 42), **plugin())
+        for number in range(COUNT):
+            chunk = data.id.read_direct_chunk((number, 0, 0))[1]
+            for packed in [struct.pack(">Q", 1 << 40) + chunk[8:], chunk[:-3]] * (number == 40) + [chunk]:
+                typed = cbor2.CBORTag(69, cbor2.CBORTag(56500, [name, 2, packed]))
+                message = dectris("image", image_id=number, data={"t": cbor2.CBORTag(40, [[3, 42], typed])})
+                rig.socket.send(message[:-1])
+                rig.socket.send(message)
+    assert "64 in all" in rig.finish()
+    rig.check()
+
+
+def test_the_dectris_recording_has_its_stated_sum():
+    message = measured("dectris-stream2/image.cbor").read_bytes()
+    done = subprocess.run(command("decode-recording"), input=message, capture_output=True, check=True)
+    pixels = np.frombuffer(done.stdout, np.uint16).reshape(4362, 4148)
+    assert pixels.sum(dtype=np.int64) == 82120283837
+    assert (pixels == 65535).sum() == 1253075
+
+
+@pytest.mark.parametrize(
+    "order", [range(59, -1, -1), [*range(0, 60, 2), *range(1, 60, 2)], [*range(1, 60), 0]]
+)
+def test_numbers_may_start_again_in_any_order(rig, order):
+    rig.start(f"{HALF_TURN} --count 2")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS, order)
+    wait_until(lambda: "has ended" in rig.log())
+    rig.send(1, (FLATS - 500) // 2 + 500)
+    rig.send(2, (PROJECTIONS - 500) // 2 + 500, order)
+    assert rig.finish().count("with 60 of 60") == 2
+    rig.check(1)
+    rig.check(2)
+
+
+def test_continuous_half_turns_face_the_same_way(rig):
+    rig.start(f"{HALF_TURN} --continuous --count 2")
+    rig.calibrate()
+    rig.send(2, np.concatenate([PROJECTIONS, PROJECTIONS[:, :, ::-1]]))
+    rig.finish()
+    rig.check(2)
+
+
+@pytest.mark.parametrize("dtype", [">u2", "<i4", ">f4", "<f8"])
+def test_other_pixel_types(rig, dtype):
+    rig.start(f"{HALF_TURN} --count 1")
+    rig.calibrate()
+    order = "big" if dtype[0] == ">" else "little"
+    rig.send(2, PROJECTIONS.astype(dtype), type=np.dtype(dtype).name, endianness=order)
+    rig.finish()
+    rig.check()
+
+
+def test_a_scan_that_does_not_fit_is_told_and_a_smaller_one_follows(rig):
+    rig.start(f"{HALF_TURN} --wait-s 0 --count 2 --idle-s 2")
+    rig.send(2, np.zeros((1, 1024, 1024), np.uint16), range(15))
+    rig.calibrate()
+    rig.send(2, PROJECTIONS)
+    log = rig.finish()
+    assert "the scan needs" in log and "frames not stored: 14 more, 15 in all" in log
+    rig.check(2)
+
+
+def test_a_signal_ends_the_open_scan(rig):
+    rig.start(f"{HALF_TURN} --idle-s 100")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS, range(40))
+    wait_until(lambda: [scan["lines_stored"] for scan in rig.daemon.status()["scans"]] == [120])
+    rig.feed.terminate()
+    assert "lacks projections 40:60" in rig.finish()
+
+
+def test_binding_spares_a_file(rig):
+    done = run("tomoctl", "replay", rig.path, "--bind", f"ipc://{rig.path}", status=1)
+    assert "a file" in done.stderr and rig.path.is_file()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [("", "--projections"), (SCAN, "--angles"), (f"{HALF_TURN} --sequence flats:x", "sequence must")],
+)
+def test_wrong_usage(tmp_path, flags, words):
+    places = [f"--connect=ipc://{tmp_path}/a", f"--server=ipc://{tmp_path}/b"]
+    assert words in run("tomoctl", "feed", *places, *flags.split(), status=2).stderr
