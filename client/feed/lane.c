@@ -282,7 +282,8 @@ void lane_take(struct lane *lane, struct message *message) {
         take_numbered(lane, message);
         return;
     } else {
-        if (!lane->holds_opening)
+        /* A flat that the first projections have overtaken still belongs to their scan. */
+        if (!lane->saw_flats)
             lane_settle(lane);
         struct run *run = run_of(lane);
         run->after_flats = max64(run->after_flats, frame->number + 1);
