@@ -87,7 +87,9 @@ STEP(subtract_waves, struct waves) {
  * this level. It is the usual one, so a sigma from elsewhere has the same effect. */
 static inline double level_period(const struct sinograms *of, int level) {
     const int64_t padding = min64(150, min64(of->view_count, of->plan.columns) / 10);
-    return (double)(of->view_count + 2 * padding) + (2 * WAVELET_ORDER - 1) * ((2 << level) - 1);
+    const int64_t padded = of->view_count + 2 * padding;
+    /* Without a bound, many levels over few views would take thousands of waves. */
+    return (double)(padded + min64(2 * padded, (2 * WAVELET_ORDER - 1) * ((2 << level) - 1)));
 }
 
 static inline struct waves waves_lay_out(const struct sinograms *of, struct arena *arena) {

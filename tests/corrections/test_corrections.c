@@ -74,7 +74,7 @@ static void a_slice_is_the_same_alone_and_in_a_slab(void **state) {
 /* The slab is too large for the scratch memory, and is cut differently than one slice is. */
 static void a_slice_is_the_same_however_the_work_is_cut(void **state) {
     (void)state;
-    check((struct trial_shape){1000, 43, 128, PIXEL_UINT16, false},
+    check((struct trial_shape){1000, 35, 128, PIXEL_UINT16, false},
           "{\"zingers\": 0.2, \"size\": 16, " PHASE "}");
     if (info.depth > 1) /* a GPU has more */
         check((struct trial_shape){1000, 301, 128, PIXEL_UINT16, false},
