@@ -32,8 +32,12 @@ add_library(
   server.c
   service.c
   session_requests.c
+  snapshot.c
   stack.c
   status.c
+  view.c
+  view_plan.c
+  view_requests.c
   watch.c
   worker.c)
 target_link_libraries(server PUBLIC recipe scheduler PkgConfig::libconfig PkgConfig::systemd PkgConfig::zmq)

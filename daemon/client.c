@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "daemon/job.h"
+#include "daemon/view.h"
 #include "daemon/watch.h"
 
 /* A client that lets this much of replies pile up is not reading them. */
@@ -78,6 +79,9 @@ void client_drop(struct server *server, struct client *client, const struct erro
     for (struct job *job = server->jobs; job; job = job->next)
         if (job->reader == client)
             job_close(job);
+    for (struct live_view *view = server->views; view; view = view->next)
+        if (view->reader == client)
+            view_close(view);
     watcher_release_all(client);
     for (struct ring *ring = server->rings; ring; ring = ring->next)
         if (ring->client == client)

@@ -33,6 +33,9 @@ const struct field config_fields[] = {
      .help = "The part of the pool for slices on their way to readers; auto is a quarter"},
     {"gpu_memory", FIELD_BYTES, AT(gpu_memory), "auto", 1.25 * GIB, 0x1p48,
      .help = "Memory used on each GPU; auto is half of what is free, up to 33GiB"},
+    {"view_memory", FIELD_BYTES, AT(view_memory), "auto", 64 * KIB, 0x1p48,
+     .help = "Further memory for views' filtered frames; auto is most of what a GPU has left, or 512MiB on "
+             "the host"},
     {"ring_limit", FIELD_BYTES, AT(ring_limit), "16GiB", 0, 0x1p48,
      .help = "Shared memory of its own that one client may attach"},
     {"heat_shapes", FIELD_ARRAY, AT(heat_shapes), "none",

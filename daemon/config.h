@@ -13,7 +13,7 @@ struct config {
     json_t *client_keys, *read_only_keys;
     bool insecure;
     char devices[2048];
-    int64_t memory, slice_memory, gpu_memory, ring_limit;
+    int64_t memory, slice_memory, gpu_memory, view_memory, ring_limit;
     json_t *heat_shapes;
     int64_t host_threads, copy_threads, io_threads;
     double client_timeout_s, worker_timeout_s, scan_idle_s, stop_timeout_s, outage_timeout_s;

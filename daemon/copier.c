@@ -14,7 +14,7 @@ static void *copy_until_stopped(void *argument) {
         }
         copier->first = copy->next;
         pthread_mutex_unlock(&copier->mutex);
-        stack_copy(copy->stack, &copy->block, copy->pixels, copy->pixel_type, copy->order);
+        stack_copy(copy->stack, &copy->block, copy->pixels, copy->pixel_type, copy->order, copy->row_bytes);
         pthread_mutex_lock(&copier->mutex);
         if (!copier->finished)
             eventfd_write(copier->finished_fd, 1);

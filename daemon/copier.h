@@ -8,13 +8,17 @@
 
 #define MAX_COPY_THREADS 64
 
-/* The arguments of one stack_copy. */
+struct server;
+
+/* The arguments of one stack_copy, and what the main thread then does. */
 struct copy {
     struct copy *next;
     struct stack *stack;
     struct block block;
     const char *pixels;
     int pixel_type, order;
+    int64_t row_bytes;
+    void (*finish)(struct server *server, struct copy *copy);
 };
 
 struct copier {

@@ -102,31 +102,34 @@ void delivery_return_slot(struct delivery *delivery, int64_t slice) {
     slot->state = SLOT_FREE;
 }
 
-static json_t *header_of(const struct job *job, const struct slot *slot, int64_t first_line, int64_t lines) {
-    const struct recipe *recipe = &job->recipe;
-    return json_pack(
-        "{ss sI sI si si ss sI sI sI sI ss ss}", "type", "slice", "job", (json_int_t)job->id, "slice",
-        (json_int_t)slot->slice, "width", recipe->grid.width, "height", recipe->grid.height, "pixel_type",
-        pixel_type_names[recipe->settings.output_type], "first_line", (json_int_t)first_line, "lines",
-        (json_int_t)lines, "missing_frames", (json_int_t)slot->facts.missing_frames, "repaired_pixels",
-        (json_int_t)slot->facts.repaired_pixels, "device", slot->facts.device, "kernel", slot->facts.kernel);
+void link_post_bands(struct link *link, json_t *header, const char *pixels, int64_t bytes, int64_t band_bytes,
+                     atomic_int *borrowers) {
+    const int64_t height = message_integer(header, "height"), line_bytes = bytes / height;
+    const int64_t step = band_bytes > 0 ? max64(1, band_bytes / line_bytes) : height;
+    for (int64_t line = 0; line < height; line += step) {
+        const int64_t lines = min64(step, height - line);
+        json_object_update_new(
+            header, json_pack("{sI sI}", "first_line", (json_int_t)line, "lines", (json_int_t)lines));
+        link_post_pixels(link, json_incref(header), pixels + line * line_bytes, lines * line_bytes,
+                         borrowers);
+    }
+    json_decref(header);
 }
 
 static void send_slot(struct job *job, struct slot *slot) {
-    const struct delivery *delivery = &job->delivery;
-    const int64_t height = job->recipe.grid.height, line_bytes = recipe_slice_bytes(&job->recipe) / height;
-    if (delivery->ring) {
-        json_t *header = header_of(job, slot, 0, height);
+    const struct recipe *recipe = &job->recipe;
+    json_t *header = json_pack(
+        "{ss sI sI si si ss si si sI sI ss ss}", "type", "slice", "job", (json_int_t)job->id, "slice",
+        (json_int_t)slot->slice, "width", recipe->grid.width, "height", recipe->grid.height, "pixel_type",
+        pixel_type_names[recipe->settings.output_type], "first_line", 0, "lines", recipe->grid.height,
+        "missing_frames", (json_int_t)slot->facts.missing_frames, "repaired_pixels",
+        (json_int_t)slot->facts.repaired_pixels, "device", slot->facts.device, "kernel", slot->facts.kernel);
+    if (job->delivery.ring) {
         json_object_set_new(header, "offset", json_integer(slot->offset));
         client_tell(job->reader, header);
-        return;
-    }
-    struct link *link = client_data_link(job->reader);
-    const int64_t step = delivery->band_bytes > 0 ? max64(1, delivery->band_bytes / line_bytes) : height;
-    for (int64_t line = 0; line < height; line += step) {
-        const int64_t lines = min64(step, height - line);
-        link_post_pixels(link, header_of(job, slot, line, lines), slot->pixels + line * line_bytes,
-                         lines * line_bytes, &slot->borrowers);
+    } else {
+        link_post_bands(client_data_link(job->reader), header, slot->pixels, recipe_slice_bytes(recipe),
+                        job->delivery.band_bytes, &slot->borrowers);
     }
 }
 

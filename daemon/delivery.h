@@ -42,6 +42,10 @@ int64_t delivery_take_slot(struct delivery *delivery, int64_t slice);
 /* Frees the slot of a slice that did not finish. */
 void delivery_return_slot(struct delivery *delivery, int64_t slice);
 
+/* Posts an image whose header has its height, in bands of lines; whole if band_bytes is -1. Takes over
+ * `header`. */
+void link_post_bands(struct link *link, json_t *header, const char *pixels, int64_t bytes, int64_t band_bytes,
+                     atomic_int *borrowers);
 void delivery_send(struct job *job, int64_t slice, const struct slice_facts *facts);
 /* Sends again every slice that is not acknowledged. */
 void delivery_resend(struct job *job);

@@ -1,6 +1,7 @@
 #include "daemon/dispatch.h"
 
 #include "daemon/job.h"
+#include "daemon/view.h"
 
 /* One question at a time, so that a busy worker's channel always has room for its slabs. */
 static void ask_for_offer(struct server *server, int device) {
@@ -25,11 +26,8 @@ static void order_slab(struct server *server, const struct assignment *slab) {
     struct worker *worker = &server->workers[slab->device];
     struct order order = {.kind = job->phase == JOB_CENTERING ? ORDER_CENTER : ORDER_SLAB,
                           .id = job->id,
-                          .recipe = job->recipe,
-                          .angles = job->scan->stacks[STACK_PROJECTIONS]->angles_offset};
-    for (int i = 0; i < STACK_COUNT; i++)
-        if (job->scan->stacks[i])
-            order.stacks[i] = job->scan->stacks[i]->place;
+                          .recipe = job->recipe};
+    scan_place_order(job->scan, &order);
     if (order.kind == ORDER_SLAB) {
         order.kernel = job->work.offers[slab->device].kernel;
         order.slices = absolute_slices(job, slab);
@@ -83,6 +81,8 @@ void dispatch_reports(struct server *server, struct worker *worker) {
     while (worker_receive(server, worker, &report))
         if (report.kind == REPORT_MAPPED)
             ring_confirm(server, report.id, device, &report.error);
+        else if (report.kind == REPORT_PICTURE)
+            views_take_picture(server, &report);
         else if (report.kind == REPORT_OFFER)
             take_offer(server, device, &report);
         else
@@ -100,4 +100,5 @@ void dispatch_device_lost(struct server *server, int device) {
             delivery_return_slot(&job->delivery, slice);
     }
     scheduler_device_down(&server->scheduler, device);
+    views_lose_device(server, device);
 }

@@ -18,7 +18,7 @@ struct arrival {
 
 static bool check_place(const struct scan *scan, const struct chunk_request *chunk, struct error *error) {
     const bool has_angles = chunk->angles_rad || chunk->angles_deg;
-    if (!scan_check_open(scan, error) || !chunk_check(chunk, &scan->shape, error) ||
+    if (!scan_check_open(scan, error) || !chunk_check(chunk, &scan->shape, scan->kind, error) ||
         !angles_check(chunk->angles_rad, chunk->angles_deg, chunk->frames, error))
         return false;
     if (chunk->stack != STACK_PROJECTIONS)
@@ -64,10 +64,22 @@ static bool check_pixels(struct request *request, const struct chunk_request *ch
 }
 
 static void take_angles(struct stack *stack, const struct chunk_request *chunk) {
-    for (int64_t i = 0; (chunk->angles_rad || chunk->angles_deg) && i < chunk->frames; i++)
-        if (isnan(stack->angles_rad[chunk->first_frame + i]))
-            stack->angles_rad[chunk->first_frame + i] = angle_rad_at(chunk->angles_rad, chunk->angles_deg, i);
+    for (int64_t i = 0; (chunk->angles_rad || chunk->angles_deg) && i < chunk->frames; i++) {
+        double *angle_rad = &stack->angles_rad[(chunk->first_frame + i) % stack->shape.frames];
+        if (stack_has_place(stack, chunk->first_frame + i) && isnan(*angle_rad))
+            *angle_rad = angle_rad_at(chunk->angles_rad, chunk->angles_deg, i);
+    }
 }
+
+/* Only a ring that is smaller than the chunks in flight ever waits here, and then for a moment. */
+static void turn_ring(struct server *server, const struct copy *copy) {
+    while (copy->stack->shape.is_ring && !stack_turn_ring(copy->stack, copy->block.frames)) {
+        poll(&(struct pollfd){server->copier.finished_fd, POLLIN, 0}, 1, -1);
+        ingest_finish_copies(server);
+    }
+}
+
+static void finish(struct server *server, struct copy *copy);
 
 bool serve_chunk(struct request *request, struct error *error) {
     struct chunk_request chunk;
@@ -85,7 +97,8 @@ bool serve_chunk(struct request *request, struct error *error) {
                  .block = {.frames = {chunk.first_frame, chunk.first_frame + chunk.frames},
                            .rows = {chunk.first_row, chunk.first_row + chunk.rows}},
                  .pixel_type = chunk.pixel_type,
-                 .order = chunk.order},
+                 .order = chunk.order,
+                 .finish = finish},
         .scan = scan,
         .client = request->client,
         .link = request->link,
@@ -103,6 +116,7 @@ bool serve_chunk(struct request *request, struct error *error) {
     scan->copies++;
     scan->fed_at = request->server->now;
 
+    turn_ring(request->server, &arrival->copy);
     take_angles(arrival->copy.stack, &chunk);
     stack_claim(arrival->copy.stack, &arrival->copy.block);
     copier_submit(&request->server->copier, &arrival->copy);
@@ -110,7 +124,8 @@ bool serve_chunk(struct request *request, struct error *error) {
     return true;
 }
 
-static void finish(struct server *server, struct arrival *arrival) {
+static void finish(struct server *server, struct copy *copy) {
+    struct arrival *arrival = (struct arrival *)copy;
     struct block *block = &arrival->copy.block;
     const struct stack *stack = arrival->copy.stack;
     stack_commit(arrival->copy.stack, block);
@@ -131,6 +146,6 @@ static void finish(struct server *server, struct arrival *arrival) {
 void ingest_finish_copies(struct server *server) {
     for (struct copy *copy = copier_collect(&server->copier), *next; copy; copy = next) {
         next = copy->next;
-        finish(server, (struct arrival *)copy);
+        copy->finish(server, copy);
     }
 }

@@ -178,25 +178,13 @@ static void mark_ready_slices(struct job *job) {
     }
 }
 
-static bool covers_full_turn(const struct job *job) {
-    static struct views views;
-    if (!views.list && !views_init(&views))
-        abort();
-    const struct range frames = job->recipe.settings.frames;
-    const double *angles_rad = job->scan->stacks[STACK_PROJECTIONS]->angles_rad;
-    views_clear(&views);
-    for (int64_t frame = frames.first; frame < frames.end; frame++)
-        if (!isnan(angles_rad[frame]))
-            views_add(&views, 0, angles_rad[frame]);
-    return views_cover_full_turn(&views);
-}
-
 static void start_running(struct server *server, struct job *job) {
     struct settings *settings = &job->recipe.settings;
     struct error error;
     if (isnan(settings->center))
         adopt_center(job);
-    if (!recipe_finish(&job->recipe, settings->center, covers_full_turn(job), &error)) {
+    if (!recipe_finish(&job->recipe, settings->center, scan_covers_full_turn(job->scan, settings->frames),
+                       &error)) {
         job_fail(job, &error);
         return;
     }
@@ -221,6 +209,8 @@ void job_take_center(struct server *server, struct job *job, const struct center
     job->scan->center_rows = job->recipe.settings.center_rows;
     job->scan->center_frames = job->recipe.settings.frames;
     job->scan->center_finder = NULL;
+    server->last_center = center->column;
+    server->last_center_columns = job->scan->shape.columns;
     adopt_center(job);
     scheduler_remove(&server->scheduler, &job->work);
     job->phase = JOB_WAITING;

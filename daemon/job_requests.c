@@ -1,6 +1,7 @@
 /* The requests that open, read and close jobs. */
 #include "daemon/job.h"
 #include "daemon/request.h"
+#include "daemon/snapshot.h"
 
 struct job_request {
     int64_t id;
@@ -39,6 +40,8 @@ bool serve_open_job(struct request *request, struct error *error) {
     if (!request_parse(request, open_fields, &fields, error))
         return false;
     struct scan *scan = scan_find(request->server, fields.id, error);
+    if (scan && scan->kind == SCAN_RING)
+        scan = snapshot_begin(request->server, scan, fields.settings, error);
     const struct job *job =
         scan ? job_create(request->server, scan, fields.settings, request->client, error) : NULL;
     if (!job)

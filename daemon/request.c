@@ -32,6 +32,10 @@ static const struct request_kind kinds[] = {
     {"open_job", serve_open_job, .remembered = true, .only_reads = true, .begins_work = true},
     {"read_job", serve_read_job, .only_reads = true},
     {"close_job", serve_close_job, .remembered = true, .only_reads = true},
+    {"read_view", serve_read_view, .only_reads = true},
+    {"open_view", serve_open_view, .remembered = true, .only_reads = true},
+    {"change_view", serve_change_view, .remembered = true, .only_reads = true},
+    {"close_view", serve_close_view, .remembered = true, .only_reads = true},
     {"watch", serve_watch, .only_reads = true},
     {"next_scan", serve_next_scan, .remembered = true, .only_reads = true},
     {"release_scan", serve_release_scan, .remembered = true, .only_reads = true},
@@ -80,7 +84,7 @@ static bool check_envelope(const struct request *request, const struct request_k
 }
 
 /* A job on a streamed scan moves its window, and aborts it by leaving. */
-static bool check_scan_is_held(const struct request *request, struct error *error) {
+static bool check_not_streamed(const struct request *request, struct error *error) {
     static const struct field id_field = {"scan", FIELD_INTEGER, 0, NULL, .min = 1, .max = MAX_ID};
     json_t *named = json_object_get(request->body, "scan");
     int64_t id;
@@ -89,7 +93,7 @@ static bool check_scan_is_held(const struct request *request, struct error *erro
     const struct scan *scan =
         field_set(&id_field, &id, named, error) ? scan_find(request->server, id, error) : NULL;
     return scan &&
-           (scan->kind == SCAN_HELD ||
+           (scan->kind != SCAN_STREAMED ||
             fail(error, STATUS_DENIED,
                  "this client's key is read-only, so it may run jobs only on held scans, and scan %" PRId64
                  " is %s",
@@ -102,7 +106,7 @@ static bool check_allowed(const struct request *request, const struct request_ki
     if (read_only && !kind->only_reads)
         return fail(error, STATUS_DENIED, "this client's key is read-only, so it may not ask for %s",
                     kind->type);
-    if (read_only && kind->serve == serve_open_job && !check_scan_is_held(request, error))
+    if (read_only && kind->serve == serve_open_job && !check_not_streamed(request, error))
         return false;
     return !kind->begins_work || !request->server->drain.begun ||
            fail(error, STATUS_STATE, "the daemon is stopping, and takes no new scans or jobs");

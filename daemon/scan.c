@@ -61,7 +61,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
         scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
             angle_rad_at(request->angles_rad, request->angles_deg, i);
     LIST_APPEND(server->scans, scan);
-    watchers_claim(server, scan);
+
     return scan;
 }
 
@@ -123,6 +123,32 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
                 return false;
     }
     return true;
+}
+
+bool scan_covers_full_turn(const struct scan *scan, struct range frames) {
+    static struct views views;
+    if (!views.list && !views_init(&views))
+        abort();
+    const double *angles_rad = scan->stacks[STACK_PROJECTIONS]->angles_rad;
+    views_clear(&views);
+    for (int64_t frame = frames.first; frame < frames.end; frame++)
+        if (!isnan(angles_rad[frame]))
+            views_add(&views, 0, angles_rad[frame]);
+    return views_cover_full_turn(&views);
+}
+
+int64_t scan_revision(const struct scan *scan) {
+    int64_t revision = scan->revision;
+    for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
+        revision += scan->stacks[i] ? scan->stacks[i]->whole_frames : 0;
+    return revision;
+}
+
+void scan_place_order(const struct scan *scan, struct order *order) {
+    order->angles = scan->stacks[STACK_PROJECTIONS]->angles_offset;
+    for (int i = 0; i < STACK_COUNT; i++)
+        if (scan->stacks[i])
+            order->stacks[i] = scan->stacks[i]->place;
 }
 
 void scan_follow_jobs(struct server *server, struct scan *scan) {
@@ -193,8 +219,8 @@ static void advance(struct server *server, struct scan *scan) {
     }
     scan_follow_jobs(server, scan);
     /* Nothing more can be made of it. */
-    const bool spent =
-        scan->state == SCAN_ABORTED || (scan->kind == SCAN_STREAMED && scan->settled && scan->had_job);
+    const bool spent = scan->state == SCAN_ABORTED || scan->is_copy ||
+                       (scan->kind == SCAN_STREAMED && scan->settled && scan->had_job);
     if (spent && scan->holds == 0)
         scan->deleted = true;
 }
@@ -215,12 +241,15 @@ json_t *scan_describe(const struct scan *scan) {
     const struct scan_shape *shape = &scan->shape;
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
     const struct range window = stack_window(projections);
-    return json_pack("{sI ss ss ss sI sI sI ss sI sI sI sI sI sI so}", "scan", (json_int_t)scan->id, "name",
-                     scan->name, "kind", scan_kind_names[scan->kind], "state", state_names[scan->state],
-                     "frames", (json_int_t)shape->frames, "rows", (json_int_t)shape->rows, "columns",
-                     (json_int_t)shape->columns, "pixel_type", pixel_type_names[shape->pixel_type], "flats",
-                     (json_int_t)shape->flats, "darks", (json_int_t)shape->darks, "first_row",
-                     (json_int_t)window.first, "end_row", (json_int_t)window.end, "lines_stored",
-                     (json_int_t)projections->stored_lines, "bytes", (json_int_t)scan_memory_bytes(scan),
-                     "center", isnan(scan->center.column) ? json_null() : json_real(scan->center.column));
+    json_t *described = json_pack(
+        "{sI ss ss ss sI sI sI ss sI sI sI sI sI sI so}", "scan", (json_int_t)scan->id, "name", scan->name,
+        "kind", scan_kind_names[scan->kind], "state", state_names[scan->state], "frames",
+        (json_int_t)shape->frames, "rows", (json_int_t)shape->rows, "columns", (json_int_t)shape->columns,
+        "pixel_type", pixel_type_names[shape->pixel_type], "flats", (json_int_t)shape->flats, "darks",
+        (json_int_t)shape->darks, "first_row", (json_int_t)window.first, "end_row", (json_int_t)window.end,
+        "lines_stored", (json_int_t)projections->stored_lines, "bytes", (json_int_t)scan_memory_bytes(scan),
+        "center", isnan(scan->center.column) ? json_null() : json_real(scan->center.column));
+    if (scan->kind == SCAN_RING)
+        json_object_set_new(described, "end_frame", json_integer(projections->end_frame));
+    return described;
 }

@@ -29,6 +29,8 @@ struct scan {
     int copies; /* chunks being stored */
     int holds;  /* jobs and others that have not finished with it: it does not give way, nor is it freed */
     bool had_job;
+    bool is_copy;     /* of a ring's frames, for one job */
+    int64_t revision; /* rises when its angles or shifts are replaced */
 
     struct center center;                    /* the automatic one; its column is NaN until it is found */
     struct range center_rows, center_frames; /* that it was found from */
@@ -55,6 +57,12 @@ void scans_notice_rows(struct server *server, const struct stack *stack, struct 
 bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, struct range rows);
 /* Moves a streamed scan's window after its jobs, and tells the producer. */
 void scan_follow_jobs(struct server *server, struct scan *scan);
+
+bool scan_covers_full_turn(const struct scan *scan, struct range frames);
+/* Rises with whatever makes its filtered frames stale. */
+int64_t scan_revision(const struct scan *scan);
+/* Says in an order where the scan lies in the pool. */
+void scan_place_order(const struct scan *scan, struct order *order);
 
 json_t *scan_describe(const struct scan *scan);
 void scans_advance(struct server *server);

@@ -129,9 +129,11 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
                          struct error *error) {
     const struct scan_shape *shape = &scan->shape;
     struct stack_shape shapes[STACK_COUNT] = {
-        {shape->frames, shape->rows, shape->columns, shape->rows, shape->pixel_type},
-        {scan->borrows_flats ? 0 : shape->flats, shape->rows, shape->columns, shape->rows, PIXEL_FLOAT32},
-        {scan->borrows_flats ? 0 : shape->darks, shape->rows, shape->columns, shape->rows, PIXEL_FLOAT32},
+        {shape->frames, shape->rows, shape->columns, shape->rows, shape->pixel_type, scan->kind == SCAN_RING},
+        {scan->borrows_flats ? 0 : shape->flats, shape->rows, shape->columns, shape->rows, PIXEL_FLOAT32,
+         false},
+        {scan->borrows_flats ? 0 : shape->darks, shape->rows, shape->columns, shape->rows, PIXEL_FLOAT32,
+         false},
     };
     const int64_t available = scan_memory_available(server);
     int64_t needed = 0;

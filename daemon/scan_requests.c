@@ -4,6 +4,7 @@
 
 #include "daemon/job.h"
 #include "daemon/request.h"
+#include "daemon/watch.h"
 
 struct scan_request {
     int64_t scan;
@@ -46,12 +47,18 @@ bool serve_open_scan(struct request *request, struct error *error) {
     if (fields.window_rows > 0 && fields.kind != SCAN_STREAMED)
         return fail(error, STATUS_INVALID, "window_rows applies only to a scan whose kind is streamed");
 
+    if (fields.kind == SCAN_RING && (fields.angles_rad || fields.angles_deg))
+        return fail(error, STATUS_INVALID,
+                    "a ring takes its angles from its chunks, not from angles_rad or angles_deg");
+
     json_t *evicted = json_array();
     json_object_set_new(request->reply, "evicted", evicted);
-    const struct scan *scan = scan_create(request->server, &fields, request->client, evicted, error);
-    if (scan)
-        json_object_update_new(request->reply, scan_describe(scan));
-    return scan;
+    struct scan *scan = scan_create(request->server, &fields, request->client, evicted, error);
+    if (!scan)
+        return false;
+    watchers_claim(request->server, scan);
+    json_object_update_new(request->reply, scan_describe(scan));
+    return true;
 }
 
 bool serve_find_scan(struct request *request, struct error *error) {
@@ -63,7 +70,7 @@ bool serve_find_scan(struct request *request, struct error *error) {
         found = scan_find(request->server, fields.scan, error);
     } else {
         for (const struct scan *scan = request->server->scans; scan; scan = scan->next)
-            if (!scan->deleted && (!fields.text[0] || strcmp(scan->name, fields.text) == 0))
+            if (!scan->deleted && !scan->is_copy && (!fields.text[0] || strcmp(scan->name, fields.text) == 0))
                 found = scan;
         if (!found)
             error_set(error, STATUS_NOT_FOUND,
@@ -77,7 +84,10 @@ bool serve_find_scan(struct request *request, struct error *error) {
     return true;
 }
 
-static bool check_no_job_runs(const struct server *server, const struct scan *scan, struct error *error) {
+static bool check_may_change(const struct server *server, const struct scan *scan, struct error *error) {
+    if (scan->kind == SCAN_RING)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "a ring's angles come with its chunks, and it takes no shifts");
     for (const struct job *job = server->jobs; job; job = job->next)
         if (job->scan == scan && (job->phase == JOB_CENTERING || job->phase == JOB_RUNNING))
             return fail(error, STATUS_STATE, "job %" PRId64 " is using the scan's geometry: close it first",
@@ -91,12 +101,13 @@ bool serve_set_shifts(struct request *request, struct error *error) {
     if (!scan ||
         !numbers_check(fields.shifts, "shifts_columns", scan->shape.frames, (double)scan->shape.columns / 4,
                        error) ||
-        !check_no_job_runs(request->server, scan, error))
+        !check_may_change(request->server, scan, error))
         return false;
     for (int64_t i = 0; i < scan->shape.frames; i++)
         scan->stacks[STACK_PROJECTIONS]->shifts[i] =
             json_number_value(json_array_get(fields.shifts, (size_t)i));
     scan->center.column = NAN;
+    scan->revision++;
     return true;
 }
 
@@ -107,13 +118,14 @@ bool serve_set_angles(struct request *request, struct error *error) {
         return false;
     if (!fields.angles_rad && !fields.angles_deg)
         return fail(error, STATUS_INVALID, "the field 'angles_rad' or 'angles_deg' is missing");
-    if (!check_no_job_runs(request->server, scan, error))
+    if (!check_may_change(request->server, scan, error))
         return false;
     for (int64_t i = 0; i < scan->shape.frames; i++)
         scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
             angle_rad_at(fields.angles_rad, fields.angles_deg, i);
     scan->has_angles = true;
     scan->center.column = NAN;
+    scan->revision++;
     return true;
 }
 

@@ -34,6 +34,14 @@ struct server {
     struct job *jobs;
     int64_t last_client_id, last_ring_id, last_scan_id, last_job_id;
     int64_t scans_evicted;
+
+    struct live_view *views; /* in the order of their next turns */
+    int64_t last_view_id, last_frame_set_id;
+    int64_t view_being_drawn; /* 0 if the device is free; -1 while it frees its frames */
+    int view_device;
+    bool holds_view_frames;
+    double last_center; /* the latest automatic one, of a scan with that many columns */
+    int64_t last_center_columns;
 };
 
 /* Takes over server->config and the workers' names. Call server_close even after a failure. */

@@ -10,7 +10,7 @@
 
 /* A stack's extent holds its pixels, then these, in this order. */
 struct parts {
-    int64_t claimed, stored, tallies, angles, end;
+    int64_t claimed, stored, tallies, angles, states, end;
 };
 
 static int64_t row_words(const struct stack_shape *shape) {
@@ -25,7 +25,8 @@ static struct parts parts_of(const struct stack_shape *shape) {
     parts.stored = parts.claimed + bits_bytes;
     parts.tallies = parts.stored + bits_bytes;
     parts.angles = parts.tallies + shape->window_rows * (int64_t)sizeof(struct row_tally);
-    parts.end = parts.angles + 16 * shape->frames;
+    parts.states = parts.angles + 16 * shape->frames;
+    parts.end = parts.states + shape->frames * (int64_t)sizeof(struct frame_state);
     return parts;
 }
 
@@ -52,12 +53,15 @@ struct stack *stack_create(struct pool *pool, const struct stack_shape *shape, b
         .tallies = (struct row_tally *)(base + parts.tallies),
         .angles_rad = (double *)(base + parts.angles),
         .shifts = (double *)(base + parts.angles) + shape->frames,
+        .states = (struct frame_state *)(base + parts.states),
+        .states_offset = offset + parts.states,
         .angles_offset = offset + parts.angles,
     };
     memset(stack->claimed, 0, (size_t)(parts.angles - parts.claimed));
     for (int64_t frame = 0; frame < shape->frames; frame++) {
         stack->angles_rad[frame] = NAN;
         stack->shifts[frame] = 0;
+        stack->states[frame] = (struct frame_state){shape->is_ring ? -1 : frame, 0, 0};
     }
     return stack;
 }
@@ -99,6 +103,59 @@ static int64_t line_index(const struct block *block, int64_t row, int64_t frame)
     return (row - block->rows.first) * range_count(block->frames) + frame - block->frames.first;
 }
 
+static int64_t frame_place(const struct stack *stack, int64_t frame) {
+    return stack->shape.is_ring ? frame % stack->shape.frames : frame;
+}
+
+struct range stack_ring_frames(const struct stack *stack) {
+    return (struct range){max64(0, stack->end_frame - stack->shape.frames), stack->end_frame};
+}
+
+static void empty_place(struct stack *stack, int64_t place) {
+    const uint64_t bit = UINT64_C(1) << place % 64;
+    for (int64_t row = 0; row < stack->shape.rows && stack->states[place].stored_rows > 0; row++)
+        if (bit_is_set(bits_of(stack, stack->stored, row), place)) {
+            bits_of(stack, stack->claimed, row)[place / 64] &= ~bit;
+            bits_of(stack, stack->stored, row)[place / 64] &= ~bit;
+            stack->tallies[row].claimed--;
+            stack->tallies[row].stored--;
+            stack->claimed_lines--;
+            stack->stored_lines--;
+        }
+    stack->angles_rad[place] = NAN;
+}
+
+bool stack_turn_ring(struct stack *stack, struct range frames) {
+    stack->end_frame = max64(stack->end_frame, frames.end);
+    for (int64_t frame = max64(frames.first, stack_ring_frames(stack).first); frame < frames.end; frame++) {
+        struct frame_state *state = &stack->states[frame_place(stack, frame)];
+        if (state->number == frame)
+            continue;
+        if (state->claimed_rows != state->stored_rows)
+            return false;
+        empty_place(stack, frame_place(stack, frame));
+        *state = (struct frame_state){frame, 0, 0};
+    }
+    return true;
+}
+
+bool stack_has_place(const struct stack *stack, int64_t frame) {
+    return stack->states[frame_place(stack, frame)].number == frame;
+}
+
+bool stack_has_whole(const struct stack *stack, int64_t frame) {
+    return stack_has_place(stack, frame) &&
+           stack->states[frame_place(stack, frame)].stored_rows == stack->shape.rows;
+}
+
+void block_drop_frame(struct block *block, int64_t frame) {
+    for (int64_t row = block->rows.first; row < block->rows.end; row++) {
+        const int64_t line = line_index(block, row, frame);
+        block->fresh_lines -= bit_is_set(block->fresh, line);
+        block->fresh[line / 64] &= ~(UINT64_C(1) << line % 64);
+    }
+}
+
 void stack_claim(struct stack *stack, struct block *block) {
     block->fresh = allocate(8 * (size_t)divide_up(range_count(block->rows) * range_count(block->frames), 64));
     block->fresh_lines = 0;
@@ -106,8 +163,9 @@ void stack_claim(struct stack *stack, struct block *block) {
         uint64_t *claimed = bits_of(stack, stack->claimed, row);
         int32_t fresh = 0;
         for (int64_t frame = block->frames.first; frame < block->frames.end; frame++)
-            if (!bit_is_set(claimed, frame)) {
-                bit_set(claimed, frame);
+            if (stack_has_place(stack, frame) && !bit_is_set(claimed, frame_place(stack, frame))) {
+                bit_set(claimed, frame_place(stack, frame));
+                stack->states[frame_place(stack, frame)].claimed_rows++;
                 bit_set(block->fresh, line_index(block, row, frame));
                 fresh++;
             }
@@ -130,20 +188,22 @@ static void copy_line(char *to, const char *from, int64_t bytes) {
 }
 
 void stack_copy(const struct stack *stack, const struct block *block, const char *pixels, int pixel_type,
-                int order) {
+                int order, int64_t row_bytes) {
     const int64_t columns = stack->shape.columns, line_bytes = columns * pixel_bytes(pixel_type);
     const int64_t frames = range_count(block->frames), rows = range_count(block->rows);
-    for (int64_t line = 0; line < frames * rows; line++, pixels += line_bytes) {
+    for (int64_t line = 0; line < frames * rows; line++) {
+        const char *from =
+            pixels + (row_bytes ? line / frames * row_bytes + line % frames * line_bytes : line * line_bytes);
         const int64_t row = block->rows.first + (order == ORDER_SINOGRAM ? line / frames : line % rows);
         const int64_t frame = block->frames.first + (order == ORDER_SINOGRAM ? line % frames : line / rows);
         if (!bit_is_set(block->fresh, line_index(block, row, frame)))
             continue;
-        char *to =
-            stack->pixels + (place_of(stack, row) * stack->shape.frames + frame) * stack->place.line_bytes;
+        char *to = stack->pixels + (place_of(stack, row) * stack->shape.frames + frame_place(stack, frame)) *
+                                       stack->place.line_bytes;
         if (pixel_type == stack->shape.pixel_type)
-            copy_line(to, pixels, line_bytes);
+            copy_line(to, from, line_bytes);
         else
-            pixels_to_float((float *)to, pixels, pixel_type, columns);
+            pixels_to_float((float *)to, from, pixel_type, columns);
     }
 #ifdef __SSE2__
     _mm_sfence();
@@ -156,7 +216,9 @@ void stack_commit(struct stack *stack, struct block *block) {
         int32_t fresh = 0;
         for (int64_t frame = block->frames.first; frame < block->frames.end; frame++)
             if (bit_is_set(block->fresh, line_index(block, row, frame))) {
-                bit_set(stored, frame);
+                bit_set(stored, frame_place(stack, frame));
+                stack->whole_frames +=
+                    ++stack->states[frame_place(stack, frame)].stored_rows == stack->shape.rows;
                 fresh++;
             }
         stack->tallies[place_of(stack, row)].stored += fresh;

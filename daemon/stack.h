@@ -10,6 +10,7 @@ struct stack_shape {
     int64_t frames, rows, columns;
     int64_t window_rows; /* how many rows are kept at once */
     int pixel_type;
+    bool is_ring; /* frame f is kept in place f % frames, until a newer one needs it */
 };
 
 struct row_tally {
@@ -26,8 +27,11 @@ struct stack {
     uint64_t *claimed, *stored;
     struct row_tally *tallies;
     double *angles_rad, *shifts; /* one of each for every frame, side by side */
-    int64_t angles_offset;
-    int64_t first_row; /* of the window */
+    struct frame_state *states;  /* for each place */
+    int64_t angles_offset, states_offset;
+    int64_t whole_frames; /* how many have ever had all their rows */
+    int64_t end_frame;    /* of a ring: one past the newest */
+    int64_t first_row;    /* of the window */
     int64_t claimed_lines, stored_lines;
 };
 
@@ -47,11 +51,21 @@ struct range stack_window(const struct stack *stack);
 /* Moves the window towards `first_row`: only forward once lines have come, and not past a copy in flight. */
 void stack_move_window(struct stack *stack, int64_t first_row);
 
+/* The numbers of the frames that a ring has places for. */
+struct range stack_ring_frames(const struct stack *stack);
+/* Gives a ring's places to these frames, if they are newer. False if a copy into one is still in flight. */
+bool stack_turn_ring(struct stack *stack, struct range frames);
+bool stack_has_place(const struct stack *stack, int64_t frame);
+bool stack_has_whole(const struct stack *stack, int64_t frame);
+/* Leaves a frame of a claimed block missing. */
+void block_drop_frame(struct block *block, int64_t frame);
+
 /* Claims the block's unclaimed lines. Rows that the window has left behind count as claimed. */
 void stack_claim(struct stack *stack, struct block *block);
-/* Puts the fresh lines in place. This alone may run on another thread. */
+/* Puts the fresh lines in place. This alone may run on another thread. In sinogram order, rows may lie
+ * `row_bytes` apart; 0 means that they touch. */
 void stack_copy(const struct stack *stack, const struct block *block, const char *pixels, int pixel_type,
-                int order);
+                int order, int64_t row_bytes);
 /* Marks the fresh lines as stored, and frees block->fresh. */
 void stack_commit(struct stack *stack, struct block *block);
 

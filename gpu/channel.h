@@ -5,6 +5,7 @@
 
 #include "gpu/center.h"
 #include "gpu/heat.h"
+#include "gpu/live/picture.h"
 
 #define POOL_SEGMENT 0 /* rings have the ids after it */
 #define MAX_HEAT_SHAPES 8
@@ -23,12 +24,13 @@ struct worker_setup {
 };
 
 enum order_kind {
-    ORDER_SETUP,  /* comes first, with the pool's descriptor; answered by REPORT_READY */
-    ORDER_MAP,    /* with a ring's descriptor */
-    ORDER_UNMAP,  /* has no answer */
-    ORDER_OFFER,  /* how would the device do this recipe? */
-    ORDER_SLAB,   /* slabs and centres are answered in the order given */
-    ORDER_CENTER, /* from the rows in settings.center_rows */
+    ORDER_SETUP,   /* comes first, with the pool's descriptor; answered by REPORT_READY */
+    ORDER_MAP,     /* with a ring's descriptor */
+    ORDER_UNMAP,   /* has no answer */
+    ORDER_OFFER,   /* how would the device do this recipe? */
+    ORDER_SLAB,    /* slabs and centres are answered in the order given */
+    ORDER_CENTER,  /* from the rows in settings.center_rows */
+    ORDER_PICTURE, /* one at a time, beside the slabs; it goes to out[0] in the pool */
 };
 
 struct order {
@@ -41,7 +43,20 @@ struct order {
     int kernel;
     struct range slices;
     int64_t out_segment, out[MAX_SLAB_SLICES];
+    struct picture_order picture;
 };
+
+/* Points a slab at the order's scan. */
+static inline void order_place_slab(const struct order *order, const char *pool, struct slab *slab) {
+    slab->recipe = order->recipe;
+    slab->angles_rad = (const double *)(pool + order->angles);
+    slab->shifts = slab->angles_rad + order->recipe.scan.frames;
+    for (int i = 0; i < STACK_COUNT; i++) {
+        const struct stack_place *place = &order->stacks[i];
+        slab->stacks[i] = (struct stack_data){pool + place->pixels, (const uint64_t *)(pool + place->stored),
+                                              place->frames, place->window_rows, place->line_bytes};
+    }
+}
 
 enum report_kind {
     REPORT_ALIVE, /* while idle or getting on; silence means that the worker hangs */
@@ -50,12 +65,14 @@ enum report_kind {
     REPORT_MAPPED,
     REPORT_OFFER,
     REPORT_DONE,
+    REPORT_PICTURE,
 };
 
 struct worker_card {
     struct device_info info;
     double rate_gups;
     int64_t most_slices;
+    int64_t view_bytes;                             /* that it would give to filtered frames */
     char kernels[MAX_KERNELS][MAX_KERNEL_NAME + 1]; /* empty for those that it cannot run */
 };
 
@@ -74,6 +91,7 @@ struct report {
         struct offer offer;
         struct slab_result slab;
         struct center center;
+        struct picture_result picture;
     };
 };
 

@@ -122,13 +122,22 @@ int64_t slab_row_calibration(const struct recipe *recipe) {
     return recipe->scan.columns * (recipe->corrections.flats_drift ? 3 : 2);
 }
 
+int64_t slab_next_serial(void) {
+    static _Thread_local int64_t last;
+    return ++last;
+}
+
 bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
-    static int64_t prepared;
-    slab->serial = ++prepared;
+    slab->serial = slab_next_serial();
     slab->rows = rows;
     memset(slab->repaired, 0, sizeof slab->repaired);
     find_views(slab);
     find_shifts(slab);
+    return slab->views.count == 0 || slab_calibrate(slab, error);
+}
+
+bool slab_calibrate(struct slab *slab, struct error *error) {
+    const struct range rows = slab->rows;
     slab->dark = slab->gain = slab->drift = NULL;
     if (slab->recipe.settings.values == VALUES_ATTENUATION)
         return true;
@@ -145,7 +154,7 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
     slab->dark = slab->calibration;
     slab->gain = slab->dark + each;
     slab->drift = slab->recipe.corrections.flats_drift ? slab->gain + each : NULL;
-    for (int64_t row = rows.first; row < rows.end && slab->views.count > 0; row++)
+    for (int64_t row = rows.first; row < rows.end; row++)
         if (!calibrate_row(slab, row, error))
             return false;
     return true;

@@ -84,6 +84,10 @@ void slab_destroy(struct slab *slab);
  * averages those rows' flats and darks. */
 bool slab_prepare(struct slab *slab, struct range rows, struct error *error);
 
+/* Only the second of those, for slab->rows. */
+bool slab_calibrate(struct slab *slab, struct error *error);
+int64_t slab_next_serial(void);
+
 /* How many floats dark, gain and drift take together, for each row. */
 int64_t slab_row_calibration(const struct recipe *recipe);
 

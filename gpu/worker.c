@@ -1,14 +1,17 @@
 /* The worker program: carries out the daemon's orders on one device. It ends when the daemon does, or
  * when the device is lost. `--list` prints the devices of its kind instead. */
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include "gpu/channel.h"
+#include "gpu/live/live.h"
+#include "gpu/live/store.h"
 #include "proto/segment.h"
 
 #define CHANNEL STDIN_FILENO
@@ -32,6 +35,10 @@ static struct {
     struct mapping *mappings;
     struct task tasks[MAX_DEVICE_DEPTH];
     int oldest, in_hand;
+
+    struct device_config config;
+    char *pool;
+    int picture_orders[2]; /* a socket pair to the thread that draws */
 } worker;
 
 static void send_report(const struct report *report) {
@@ -86,6 +93,29 @@ static void unmap(int64_t id) {
     free(mapping);
 }
 
+static void *draw_pictures(void *unused) {
+    bool begun = false;
+    for (struct order order; recv(worker.picture_orders[1], &order, sizeof order, 0) == sizeof order;) {
+        struct report report = {.kind = REPORT_PICTURE, .id = order.id};
+        /* Only now, so that a device without views spends nothing on them. */
+        begun = begun || store_thread_begin(&worker.config, &report.error);
+        if (begun)
+            live_draw(&order, worker.pool, &report.picture, &report.error);
+        if (report.error.status == STATUS_DEVICE)
+            give_up(&report.error);
+        send_report(&report);
+    }
+    return unused;
+}
+
+static bool start_drawing_thread(struct error *error) {
+    pthread_t thread;
+    worker.pool = worker.mappings->segment.base;
+    return (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, worker.picture_orders) == 0 &&
+            pthread_create(&thread, NULL, draw_pictures, NULL) == 0) ||
+           fail(error, STATUS_SYSTEM, "cannot start the thread for views");
+}
+
 static void set_up(const struct worker_setup *setup, int pool_fd) {
     struct report report = {.kind = REPORT_READY};
     struct error error;
@@ -95,8 +125,10 @@ static void set_up(const struct worker_setup *setup, int pool_fd) {
         ok = heat_shape(&worker.heat, setup->shapes[i].columns, setup->shapes[i].frames, &error);
     for (int i = 0; ok && i < MAX_DEVICE_DEPTH; i++)
         ok = slab_init(&worker.tasks[i].slab, &error);
-    if (!ok)
+    worker.config = setup->device;
+    if (!ok || !start_drawing_thread(&error))
         give_up(&error);
+    report.card.view_bytes = store_room();
     const struct kernel_info *kernels;
     for (int i = device_kernels(&kernels) - 1; i >= 0; i--)
         if (!kernels[i].missing) {
@@ -111,17 +143,9 @@ static bool fill_slab(struct slab *slab, const struct order *order, struct error
     const struct mapping *pool = *find_mapping(POOL_SEGMENT), *out = *find_mapping(order->out_segment);
     if (!pool || !out)
         return fail(error, STATUS_NO_MEMORY, "the device could not map the reader's ring");
-    const char *base = pool->segment.base;
-    slab->recipe = order->recipe;
+    order_place_slab(order, pool->segment.base, slab);
     slab->kernel = order->kernel;
     slab->slices = order->slices;
-    slab->angles_rad = (const double *)(base + order->angles);
-    slab->shifts = slab->angles_rad + order->recipe.scan.frames;
-    for (int i = 0; i < STACK_COUNT; i++) {
-        const struct stack_place *place = &order->stacks[i];
-        slab->stacks[i] = (struct stack_data){base + place->pixels, (const uint64_t *)(base + place->stored),
-                                              place->frames, place->window_rows, place->line_bytes};
-    }
     for (int64_t i = 0; i < range_count(order->slices); i++)
         slab->out[i] = out->segment.base + order->out[i];
     return slab_prepare(slab,
@@ -191,6 +215,9 @@ static void obey(const struct order *order, int fd) {
         if (order->recipe.corrections.halo > 0)
             report.offer.step = report.offer.most;
         send_report(&report);
+        break;
+    case ORDER_PICTURE:
+        packet_send(worker.picture_orders[0], order, sizeof *order, -1);
         break;
     case ORDER_SLAB:
     case ORDER_CENTER:

@@ -6,7 +6,7 @@
 
 #include "proto/pixels.h"
 
-const char *const scan_kind_names[] = {"held", "streamed", NULL};
+const char *const scan_kind_names[] = {"held", "streamed", "ring", NULL};
 const char *const stack_names[] = {"projections", "flats", "darks", NULL};
 const char *const order_names[] = {"projection", "sinogram", NULL};
 
@@ -38,7 +38,7 @@ const struct field chunk_fields[] = {
     {"stack", FIELD_CHOICE, AT(stack), "projections", .choices = stack_names},
     {"order", FIELD_CHOICE, AT(order), "projection", .choices = order_names},
     {"pixel_type", FIELD_CHOICE, AT(pixel_type), NULL, .choices = pixel_type_names},
-    {"first_frame", FIELD_INTEGER, AT(first_frame), "0", .max = MAX_FRAMES},
+    {"first_frame", FIELD_INTEGER, AT(first_frame), "0", .max = MAX_ID},
     {"frames", FIELD_INTEGER, AT(frames), NULL, .min = 1, .max = MAX_FRAMES},
     {"first_row", FIELD_INTEGER, AT(first_row), "0", .max = MAX_ROWS},
     {"rows", FIELD_INTEGER, AT(rows), NULL, .min = 1, .max = MAX_ROWS},
@@ -114,11 +114,14 @@ bool pixel_type_check(int type, struct error *error) {
            fail(error, STATUS_INVALID, "pixel_type must be uint8, uint16, uint32 or float32");
 }
 
-bool chunk_check(const struct chunk_request *chunk, const struct scan_shape *shape, struct error *error) {
+bool chunk_check(const struct chunk_request *chunk, const struct scan_shape *shape, int kind,
+                 struct error *error) {
     const int64_t frames = chunk->stack == STACK_FLATS   ? shape->flats
                            : chunk->stack == STACK_DARKS ? shape->darks
                                                          : shape->frames;
-    if (chunk->first_frame < 0 || chunk->frames < 1 || chunk->frames > frames - chunk->first_frame)
+    const bool endless = kind == SCAN_RING && chunk->stack == STACK_PROJECTIONS;
+    if (chunk->first_frame < 0 || chunk->frames < 1 ||
+        chunk->frames > frames - (endless ? 0 : chunk->first_frame))
         return fail(error, STATUS_INVALID,
                     "first_frame %" PRId64 " and frames %" PRId64 " do not fit the scan's %" PRId64 " %s",
                     chunk->first_frame, chunk->frames, frames, stack_names[chunk->stack]);

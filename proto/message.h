@@ -7,7 +7,7 @@
 
 #define MAX_ID 9007199254740991.0 /* what every JSON reader holds exactly */
 
-enum { SCAN_HELD, SCAN_STREAMED };
+enum { SCAN_HELD, SCAN_STREAMED, SCAN_RING };
 enum { STACK_PROJECTIONS, STACK_FLATS, STACK_DARKS, STACK_COUNT };
 enum { ORDER_PROJECTION, ORDER_SINOGRAM };
 
@@ -53,7 +53,8 @@ bool message_is(const json_t *message, const char *type);
 /* Whether frames may have this type. */
 bool pixel_type_check(int type, struct error *error);
 /* Checks that a chunk lies inside the scan and has a type that the scan takes. */
-bool chunk_check(const struct chunk_request *chunk, const struct scan_shape *shape, struct error *error);
+bool chunk_check(const struct chunk_request *chunk, const struct scan_shape *shape, int kind,
+                 struct error *error);
 int64_t chunk_bytes(const struct chunk_request *chunk, const struct scan_shape *shape);
 
 /* Checks that an array has a number for each frame, none larger in size than `largest`. */

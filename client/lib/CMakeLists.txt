@@ -10,7 +10,8 @@ add_library(
   private_daemon.c
   ring.c
   scan.c
-  slice.c)
+  slice.c
+  view.c)
 target_link_libraries(libtomod_objects PUBLIC proto PkgConfig::zmq)
 
 add_library(libtomod SHARED)

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "client/lib/job.h"
 #include "client/lib/parcel.h"
+#include "client/lib/view.h"
 
 _Static_assert((int)TOMOD_SYSTEM == STATUS_SYSTEM && STATUS_SYSTEM + 1 == STATUS_COUNT,
                "the codes must agree");
@@ -139,6 +139,8 @@ void client_take_message(tomod_client *client, json_t *message) {
         take_answer(client, message);
     } else if (json_object_get(message, "job")) {
         jobs_take_event(client, message);
+    } else if (json_object_get(message, "view")) {
+        views_take_event(client, message);
     } else {
         scans_take_event(client, message);
     }
@@ -153,6 +155,7 @@ void client_resume(tomod_client *client, struct link *link) {
     client->watch_news++;
     parcels_resend(client, link);
     jobs_resume(client);
+    views_resume(client);
     client_notify(client);
 }
 

@@ -69,6 +69,7 @@ struct tomod_client {
     struct tomod_scan *scans;
     int64_t watch_news; /* counts the signs that a watched scan may be over */
     struct tomod_job *jobs;
+    struct tomod_view *views;
     struct held_slice *spare_slices;
 };
 

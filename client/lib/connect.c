@@ -162,6 +162,8 @@ void tomod_disconnect(tomod_client *client) {
         link_stop(&client->links[i]);
     while (client->jobs)
         tomod_job_close(client->jobs);
+    while (client->views)
+        tomod_view_close(client->views);
     /* After this ZeroMQ no longer reads from the input ring. */
     while (client->context && zmq_ctx_term(client->context) != 0 && errno == EINTR)
         continue;

@@ -7,7 +7,6 @@
 
 /* More makes a long job quicker, but takes longer to set up than a single job gains. */
 #define DEFAULT_OUTPUT_BYTES (2 * GIB)
-#define BAND_BYTES MIB
 
 tomod_job *job_find(tomod_client *client, int64_t id) {
     tomod_job *job = client->jobs;

@@ -5,8 +5,11 @@
 #include "client/lib/client.h"
 #include "proto/settings.h"
 
+#define BAND_BYTES MIB
+
 struct held_slice {
-    tomod_slice slice; /* first, so that what the caller releases is its held_slice */
+    tomod_slice slice;
+    tomod_picture picture; /* if it is a view's */
     struct held_slice *next;
     char *buffer; /* has the pixels, unless the job's ring does */
     int64_t buffer_bytes, lines;
@@ -31,7 +34,7 @@ struct tomod_job {
     int64_t read_count;
 };
 
-/* Takes a slice, or a band of one, on the link's thread and without the mutex. */
+/* Takes a slice or a picture, or a band of one, on the link's thread and without the mutex. */
 bool slice_assemble(struct link *link, const json_t *header, const void *pixels, int64_t bytes,
                     struct error *error);
 void held_slices_free(struct held_slice *list);

@@ -155,7 +155,7 @@ static bool receive(struct link *link) {
         more = zmq_msg_recv(&pixels, link->socket, ZMQ_DONTWAIT) >= 0 && zmq_msg_more(&pixels);
     struct error error;
     json_t *message = got ? json_loadb(zmq_msg_data(&header), zmq_msg_size(&header), 0, NULL) : NULL;
-    const bool is_slice = message_is(message, "slice");
+    const bool is_slice = message_is(message, "slice") || message_is(message, "picture");
     const bool ok =
         message ? !is_slice || slice_assemble(link, message, zmq_msg_data(&pixels),
                                               (int64_t)zmq_msg_size(&pixels), &error)

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/lib/job.h"
+#include "client/lib/view.h"
 #include "proto/pixels.h"
 
 void held_slices_free(struct held_slice *list) {
     for (struct held_slice *next; list; list = next) {
         next = list->next;
+        free((char *)list->picture.json);
         free(list->buffer);
         free(list);
     }
@@ -92,7 +93,10 @@ bool slice_assemble(struct link *link, const json_t *header, const void *pixels,
     }
     if (ok && (held->lines += lines) == held->slice.height) {
         pthread_mutex_lock(&link->client->mutex);
-        ok = hand_over(link, header);
+        if (message_is(header, "picture"))
+            views_take_picture(link, header);
+        else
+            ok = hand_over(link, header);
         pthread_mutex_unlock(&link->client->mutex);
     }
     return ok || fail(error, STATUS_DISCONNECTED, "the daemon sent a slice that does not fit its job");

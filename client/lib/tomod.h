@@ -78,7 +78,7 @@ TOMOD_API tomod_status tomod_options_set_number(tomod_options *options, const ch
 /* The endpoint is ipc://PATH or tcp://HOST:PORT. NULL means $TOMOD_SERVER, or else the system's daemon. */
 TOMOD_API tomod_status tomod_connect(tomod_client **out, const char *endpoint, const tomod_options *options,
                                      tomod_error *error);
-/* Also closes the client's jobs and scan handles. Like every close call, it accepts NULL. */
+/* Also closes the client's jobs, views and scan handles. Like every close call, it accepts NULL. */
 TOMOD_API void tomod_disconnect(tomod_client *client);
 
 /* The daemon's devices, scans, jobs and memory, as JSON. */

@@ -12,7 +12,7 @@ constexpr int THREADS = 256, SORT_THREADS = 256;
 /* More makes the pieces larger, but no faster. */
 constexpr int64_t MOST_SCRATCH_BYTES = 2 * GIB;
 
-cudaStream_t steps_stream;
+thread_local cudaStream_t steps_stream;
 
 } // namespace
 

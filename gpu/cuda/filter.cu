@@ -12,7 +12,8 @@ namespace {
 
 constexpr int THREADS = 256;
 
-struct {
+/* Slabs and views are worked on by different threads, each with a stream of its own. */
+thread_local struct {
     cudaStream_t stream;
     float2 *lines;
     void *work_area;

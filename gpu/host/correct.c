@@ -41,7 +41,9 @@
 
 #include "gpu/steps/chain.h"
 
-static struct {
+/* Slabs and views are worked on by different threads. OpenMP's threads must be handed what they need of it.
+ */
+static _Thread_local struct {
     struct scratch values, scratch, keys;
     struct fft fft;
     /* What `values` holds. */
@@ -69,10 +71,11 @@ EVERYWHERE int frequency_at(int position, int length) {
 static bool transform_lines(float *lines, int length, int64_t count, bool forward, struct error *error) {
     if (!fft_update(&host.fft, length))
         return fail(error, STATUS_NO_MEMORY, "no memory for an FFT");
+    const struct fft *fft = &host.fft;
 #pragma omp parallel for
     for (int64_t i = 0; i < count; i++) {
         struct points *points = (struct points *)(lines + i * (length * VIEW_LANES + SPECTRUM_SKEW));
-        (forward ? fft_forward : fft_inverse)(&host.fft, points);
+        (forward ? fft_forward : fft_inverse)(fft, points);
         report_progress();
     }
     return true;
@@ -99,10 +102,11 @@ static bool sort_lines(const struct sorting *sorting, int depth, struct error *e
     const int length = sorting->length;
     if (!scratch_reserve(&host.keys, 16 * (int64_t)length * omp_get_max_threads(), error))
         return false;
+    uint64_t *const all_keys = host.keys.memory;
 #pragma omp parallel for collapse(2)
     for (int z = 0; z < depth; z++)
         for (int y = 0; y < sorting->lines; y++) {
-            uint64_t *keys = (uint64_t *)host.keys.memory + 2 * (int64_t)length * omp_get_thread_num();
+            uint64_t *keys = all_keys + 2 * (int64_t)length * omp_get_thread_num();
             const float *in = sorting->in + y * sorting->y_stride + z * sorting->z_stride;
             for (int i = 0; i < length; i++)
                 keys[i] = sort_key(in[i * sorting->stride], i);

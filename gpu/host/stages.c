@@ -9,7 +9,9 @@
 #include "gpu/host/correct.h"
 #include "gpu/shift.h"
 
-static struct {
+/* Slabs and views are worked on by different threads. OpenMP's threads must be handed what they need of it.
+ */
+static _Thread_local struct {
     struct convolution convolution;
     struct scratch rows;
 } filter;
@@ -83,11 +85,12 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
     if (slab->corrects && !host_correct(slab, slice, &sinogram, error))
         return false;
     const int64_t line_pitch = slab->recipe.corrections.pitch;
+    const struct convolution *convolution = &filter.convolution;
+    char *const all_rows = filter.rows.memory;
     int64_t repaired = 0;
 #pragma omp parallel for schedule(dynamic) reduction(+ : repaired)
     for (int first = 0; first < slab->views.count; first += CONVOLVE_ROWS) {
-        float(*padded)[CONVOLVE_ROWS] =
-            (void *)((char *)filter.rows.memory + omp_get_thread_num() * thread_bytes);
+        float(*padded)[CONVOLVE_ROWS] = (void *)(all_rows + omp_get_thread_num() * thread_bytes);
         const int count = (int)min64(CONVOLVE_ROWS, slab->views.count - first);
         if (count < CONVOLVE_ROWS)
             memset(padded, 0, (size_t)thread_bytes);
@@ -99,7 +102,7 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
                 repaired += load_view(slab, slice, first + lane, padded, lane);
         if (!sinogram)
             pad_ends(&row, padded);
-        convolve(&filter.convolution, padded);
+        convolve(convolution, padded);
         for (int lane = 0; lane < count; lane++)
             for (int bin = 0; bin < row.bins; bin++)
                 out[(first + lane) * pitch + bin] = padded[row.first_bin + bin][lane];

@@ -15,7 +15,8 @@ static void read_as_chunk(json_t *body) {
     const struct scan_shape largest = {MAX_FRAMES, MAX_ROWS, MAX_COLUMNS, .flats = MAX_FLATS, .darks = 1};
     struct chunk_request chunk;
     struct error error;
-    if (!fields_parse(chunk_fields, &chunk, body, "field", &error) || !chunk_check(&chunk, &largest, &error))
+    if (!fields_parse(chunk_fields, &chunk, body, "field", &error) ||
+        !chunk_check(&chunk, &largest, SCAN_HELD, &error))
         check_refusal_travels(&error);
     else
         assert(chunk_bytes(&chunk, &largest) > 0);

@@ -117,7 +117,7 @@ struct copy *__wrap_copier_collect(struct copier *copier) {
             at = &copy->next;
             continue;
         }
-        stack_copy(copy->stack, &copy->block, copy->pixels, copy->pixel_type, copy->order);
+        stack_copy(copy->stack, &copy->block, copy->pixels, copy->pixel_type, copy->order, copy->row_bytes);
         *at = copy->next;
         copy->next = finished;
         finished = copy;

@@ -1,0 +1,151 @@
+#include "client/lib/view.h"
+
+#include <stdlib.h>
+
+static tomod_view *view_of(tomod_client *client, const json_t *message) {
+    tomod_view *view = client->views;
+    while (view && view->id != message_integer(message, "view"))
+        view = view->next;
+    return view;
+}
+
+static void ask_for_picture(tomod_view *view, bool again) {
+    json_t *request =
+        json_pack("{ss sI sb}", "type", "read_view", "view", (json_int_t)view->id, "again", again);
+    link_post(&view->client->links[0], request, NULL, 0);
+    json_decref(request);
+}
+
+static void spare(tomod_client *client, struct held_slice *held) {
+    if (!held)
+        return;
+    free((char *)held->picture.json);
+    held->picture.json = NULL;
+    held->next = client->spare_slices;
+    client->spare_slices = held;
+}
+
+void views_take_picture(struct link *link, const json_t *header) {
+    tomod_view *view = view_of(link->client, header);
+    struct held_slice *held = link->assembling;
+    if (!view)
+        return;
+    ask_for_picture(view, false);
+    struct error ignored;
+    char *json;
+    if (!give_json(json_deep_copy(header), &json, &ignored))
+        return;
+    held->picture =
+        (tomod_picture){held->slice.width,
+                        held->slice.height,
+                        held->slice.pixels,
+                        message_integer(header, "revision"),
+                        message_integer(header, "scan"),
+                        message_integer(header, "frames"),
+                        message_integer(header, "first_frame"),
+                        message_integer(header, "last_frame"),
+                        json_number_value(json_object_get(json_object_get(header, "settings"), "center")),
+                        json};
+    spare(link->client, view->newest);
+    view->newest = held;
+    view->failure.status = STATUS_OK;
+    link->assembling = NULL;
+    client_notify(link->client);
+}
+
+void views_take_event(tomod_client *client, const json_t *event) {
+    tomod_view *view = view_of(client, event);
+    if (view && message_is(event, "view_failed"))
+        message_to_error(event, &view->failure);
+}
+
+void views_resume(tomod_client *client) {
+    for (tomod_view *view = client->views; view; view = view->next)
+        ask_for_picture(view, true);
+}
+
+static void enlist(void *context, const json_t *reply) {
+    tomod_view *view = context;
+    view->id = message_integer(reply, "view");
+    view->next = view->client->views;
+    view->client->views = view;
+    ask_for_picture(view, false);
+}
+
+tomod_status tomod_view_open(tomod_view **out, tomod_client *client, int64_t scan_id,
+                             const tomod_options *options, tomod_error *out_error) {
+    struct error error = {STATUS_NO_MEMORY, "out of memory"};
+    tomod_view *view = *out = calloc(1, sizeof *view);
+    if (!view)
+        return conclude(false, &error, out_error);
+    view->client = client;
+    json_t *request =
+        json_pack("{ss sI sI so*}", "type", "open_view", "scan", (json_int_t)scan_id, "band_bytes",
+                  (json_int_t)BAND_BYTES, "options", options ? json_deep_copy(options->values) : NULL);
+    const bool ok = client_call(client, request, NULL, enlist, view, &error);
+    if (!ok) {
+        free(view);
+        *out = NULL;
+    }
+    return conclude(ok, &error, out_error);
+}
+
+tomod_status tomod_view_change(tomod_view *view, const tomod_options *options, tomod_error *out_error) {
+    struct error error;
+    json_t *request = json_pack("{ss sI so*}", "type", "change_view", "view", (json_int_t)view->id, "options",
+                                options ? json_deep_copy(options->values) : NULL);
+    return conclude(client_call(view->client, request, NULL, NULL, NULL, &error), &error, out_error);
+}
+
+void tomod_view_close(tomod_view *view) {
+    if (!view)
+        return;
+    tomod_client *client = view->client;
+    struct error ignored;
+    pthread_mutex_lock(&client->mutex);
+    tomod_view **at = &client->views;
+    while (*at != view)
+        at = &(*at)->next;
+    *at = view->next;
+    pthread_mutex_unlock(&client->mutex);
+    client_call(client, json_pack("{ss sI}", "type", "close_view", "view", (json_int_t)view->id), NULL, NULL,
+                NULL, &ignored);
+    held_slices_free(view->newest);
+    held_slices_free(view->lent);
+    free(view);
+}
+
+tomod_status tomod_view_read(tomod_view *view, const tomod_picture **out, int timeout_ms,
+                             tomod_error *out_error) {
+    const struct deadline deadline = deadline_in(view->client, timeout_ms);
+    struct error error;
+    pthread_mutex_lock(&view->client->mutex);
+    while (!view->newest && view->failure.status == STATUS_OK &&
+           client_wait(view->client, deadline,
+                       "a picture: there is a new one when frames arrive or the view changes", &error))
+        continue;
+    struct held_slice *held = view->newest;
+    if (held) {
+        view->newest = NULL;
+        held->next = view->lent;
+        view->lent = held;
+    } else if (view->failure.status != STATUS_OK) {
+        error = view->failure;
+        view->failure.status = STATUS_OK;
+    }
+    pthread_mutex_unlock(&view->client->mutex);
+    *out = held ? &held->picture : NULL;
+    return conclude(held, &error, out_error);
+}
+
+void tomod_view_release(tomod_view *view, const tomod_picture *picture) {
+    pthread_mutex_lock(&view->client->mutex);
+    struct held_slice **at = &view->lent;
+    while (*at && &(*at)->picture != picture)
+        at = &(*at)->next;
+    struct held_slice *held = *at;
+    if (held)
+        *at = held->next;
+    spare(view->client, held);
+    pthread_mutex_unlock(&view->client->mutex);
+}

@@ -1,0 +1,20 @@
+/* Views, and their pictures as they arrive. */
+#ifndef CLIENT_LIB_VIEW_H
+#define CLIENT_LIB_VIEW_H
+
+#include "client/lib/job.h"
+
+struct tomod_view {
+    struct tomod_view *next;
+    tomod_client *client;
+    int64_t id;
+    struct held_slice *newest, *lent;
+    struct error failure; /* until a read has reported it */
+};
+
+/* These need the client's mutex. The first takes link->assembling if it wants it. */
+void views_take_picture(struct link *link, const json_t *header);
+void views_take_event(tomod_client *client, const json_t *event);
+void views_resume(tomod_client *client);
+
+#endif

@@ -1,0 +1,67 @@
+/* Views: planes through running scans, drawn again and again. They bypass the scheduler. One device draws
+ * them all, a picture at a time and in turn, and a view gets its next picture when its reader asks. A view
+ * does not hold its scan, which may give way under it. */
+#ifndef DAEMON_VIEW_H
+#define DAEMON_VIEW_H
+
+#include "daemon/scan.h"
+
+enum { SPAN_ALL, SPAN_HALF_TURN };
+
+struct view_options {
+    int plane, span;
+    double position, tilt_deg, turn_deg, max_rate_hz;
+    int64_t max_size;
+};
+extern const struct field view_option_fields[];
+
+/* What a set of filtered frames is made from, and how. Views that agree in it share the set. */
+struct frame_set {
+    int64_t id;
+    json_t *key;          /* the scan, the state of its flats, and the settings but for the centre */
+    struct recipe recipe; /* binned to fit, and wider than the picture by `margin` all round */
+    double margin;        /* how far the centre may move, in detector columns */
+};
+
+/* Whenever any of this changes, there is a new picture. */
+struct view_subject {
+    int64_t revision, scan, whole_frames, scan_revision;
+    double center;
+};
+
+struct live_view {
+    struct live_view *next;
+    int64_t id, scan_id;   /* scan 0 follows the newest */
+    struct client *reader; /* NULL once it is closed and only waiting to be freed */
+    struct view_options options;
+    json_t *settings;
+    int64_t revision, band_bytes;
+
+    struct frame_set frames;
+    struct view_subject drawn;
+    bool behind, awaits_read;
+    bool failed; /* it rests until its options change or another scan comes */
+    double due_at;
+    int strikes;
+    int64_t center_job, center_scan; /* the job that finds a scan's centre for it */
+
+    json_t *header; /* of the picture that is being drawn */
+    int64_t offset, bytes;
+    atomic_int borrowers;
+};
+
+void view_close(struct live_view *view);
+void views_advance(struct server *server);
+/* The drawing device's answer, or its loss. */
+void views_take_picture(struct server *server, const struct report *report);
+void views_lose_device(struct server *server, int device);
+/* Whether a view waits only for time to pass. */
+bool views_are_waiting(const struct server *server);
+
+/* view_plan.c. Works out the next picture: fills the order, and makes view->header. */
+bool view_plan(struct server *server, struct live_view *view, const struct scan *scan, double center,
+               struct order *order, struct error *error);
+bool view_settings(const struct live_view *view, const struct scan *scan, struct settings *settings,
+                   struct error *error);
+
+#endif

@@ -1,0 +1,135 @@
+/* The requests that open, change and close views. */
+#include <inttypes.h>
+
+#include "daemon/request.h"
+#include "daemon/view.h"
+
+#define MOST_VIEWS 64 /* of one client */
+
+#define AT(member) offsetof(struct view_options, member)
+const struct field view_option_fields[] = {
+    {"plane", FIELD_CHOICE, AT(plane), "xy",
+     .choices = (const char *const[]){"xy", "xz", "yz", "projection", NULL}},
+    {"position", FIELD_REAL, AT(position), "auto", .min = -MAX_ROWS, .max = MAX_ROWS},
+    {"tilt_deg", FIELD_REAL, AT(tilt_deg), "0", .min = -360, .max = 360},
+    {"turn_deg", FIELD_REAL, AT(turn_deg), "0", .min = -360, .max = 360},
+    {"span", FIELD_CHOICE, AT(span), "all", .choices = (const char *const[]){"all", "half_turn", NULL}},
+    {"max_size", FIELD_INTEGER, AT(max_size), "none", .min = 1, .max = MAX_SLICE_WIDTH},
+    {"max_rate_hz", FIELD_REAL, AT(max_rate_hz), "30", .min = 0.01, .max = 1000},
+    {0},
+};
+#undef AT
+
+struct view_request {
+    int64_t id, band_bytes;
+    json_t *options;
+    bool again;
+};
+
+#define AT(member) offsetof(struct view_request, member)
+#define VIEW_FIELD                                                                                           \
+    { "view", FIELD_INTEGER, AT(id), NULL, .min = 1, .max = MAX_ID }
+#define OPTIONS_FIELD                                                                                        \
+    { "options", FIELD_OBJECT, AT(options), .fallback = "none" }
+static const struct field open_fields[] = {
+    {"scan", FIELD_INTEGER, AT(id), "0", .max = MAX_ID},
+    {"band_bytes", FIELD_INTEGER, AT(band_bytes), "none", .min = 256 * KIB, .max = MAX_ID},
+    OPTIONS_FIELD,
+    {0},
+};
+static const struct field change_fields[] = {VIEW_FIELD, OPTIONS_FIELD, {0}};
+static const struct field view_fields[] = {VIEW_FIELD, {0}};
+
+/* Changes nothing unless all of it is right. */
+static bool take_options(struct live_view *view, json_t *given, struct error *error) {
+    struct view_options options = view->options;
+    struct settings checked;
+    const char *name;
+    json_t *value;
+    json_object_foreach(given, name, value) {
+        const struct field *own = fields_find(view_option_fields, name),
+                           *setting = fields_find(settings_table, name);
+        if (!own && !setting)
+            return fail(error, STATUS_INVALID, "unknown option or setting '%s'", name);
+        if (!(own ? field_set(own, &options, value, error) : field_set(setting, &checked, value, error)))
+            return false;
+    }
+    view->options = options;
+    view->settings = view->settings ? view->settings : json_object();
+    json_object_foreach(given, name, value) {
+        if (fields_find(settings_table, name))
+            json_object_set(view->settings, name, value);
+    }
+    return true;
+}
+
+static struct live_view *named_view(struct request *request, const struct field *table,
+                                    struct view_request *fields, struct error *error) {
+    if (!request_parse(request, table, fields, error))
+        return NULL;
+    for (struct live_view *view = request->server->views; view; view = view->next)
+        if (view->id == fields->id && view->reader == request->client)
+            return view;
+    error_set(error, STATUS_NOT_FOUND, "the client has no view %" PRId64, fields->id);
+    return NULL;
+}
+
+bool serve_open_view(struct request *request, struct error *error) {
+    struct server *server = request->server;
+    struct view_request fields;
+    if (!request_parse(request, open_fields, &fields, error))
+        return false;
+    const struct scan *scan = fields.id ? scan_find(server, fields.id, error) : NULL;
+    if (fields.id &&
+        (!scan || (scan->kind == SCAN_STREAMED &&
+                   !fail(error, STATUS_UNSUPPORTED, "a streamed scan keeps too few rows for a view"))))
+        return false;
+    int count = 0;
+    for (const struct live_view *view = server->views; view; view = view->next)
+        count += view->reader == request->client;
+    if (count == MOST_VIEWS)
+        return fail(error, STATUS_LIMIT, "the client already has %d views, the limit", MOST_VIEWS);
+
+    struct live_view draft = {
+        .scan_id = fields.id, .reader = request->client, .band_bytes = fields.band_bytes};
+    fields_set_defaults(view_option_fields, &draft.options);
+    if (!take_options(&draft, fields.options, error))
+        return false;
+    struct live_view *view = allocate(sizeof *view);
+    *view = draft;
+    view->id = ++server->last_view_id;
+    view->awaits_read = true; /* so that no picture overtakes the reply on another connection */
+    LIST_APPEND(server->views, view);
+    json_object_set_new(request->reply, "view", json_integer(view->id));
+    return true;
+}
+
+bool serve_change_view(struct request *request, struct error *error) {
+    struct view_request fields;
+    struct live_view *view = named_view(request, change_fields, &fields, error);
+    if (!view || !take_options(view, fields.options, error))
+        return false;
+    json_object_set_new(request->reply, "revision", json_integer(++view->revision));
+    view->due_at = request->server->now;
+    return true;
+}
+
+bool serve_read_view(struct request *request, struct error *error) {
+    static const struct field read_fields[] = {
+        VIEW_FIELD, {"again", FIELD_BOOL, AT(again), .fallback = "false"}, {0}};
+    struct view_request fields;
+    struct live_view *view = named_view(request, read_fields, &fields, error);
+    if (!view)
+        return false;
+    view->awaits_read = false;
+    view->behind |= fields.again;
+    return true;
+}
+
+bool serve_close_view(struct request *request, struct error *error) {
+    struct view_request fields;
+    struct live_view *view = named_view(request, view_fields, &fields, error);
+    if (view)
+        view_close(view);
+    return view;
+}

@@ -1,0 +1,10 @@
+# Every kind of device but CUDA draws on the host's cores.
+get_property(kinds GLOBAL PROPERTY TOMOD_DEVICE_KINDS)
+foreach(kind ${kinds})
+  if(kind STREQUAL cuda)
+    target_sources(device_cuda PRIVATE cuda.cu)
+  else()
+    target_sources(device_${kind} PRIVATE host.c)
+  endif()
+endforeach()
+target_sources(worker PRIVATE live.c)

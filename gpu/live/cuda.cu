@@ -1,0 +1,209 @@
+/* Filtered frames in a GPU's memory. They go through the slabs' corrections and filter, on a high-priority
+ * stream. */
+#include "gpu/cuda/correct.cuh"
+#include "gpu/cuda/filter.cuh"
+
+extern "C" {
+#include "gpu/live/store.h"
+}
+
+struct store {
+    int batch;
+    int64_t work_bytes;
+    uint16_t *d_kept;
+    char *d_raw, *d_filtered, *d_work;
+    float *d_calibration, *d_filter_gains, *d_shifts;
+    view *d_views;
+    slice_tally *d_tallies;
+};
+
+namespace {
+
+constexpr int THREADS = 256;
+constexpr int64_t BATCH_BYTES = 256 * MIB, MOST_BATCH = 256; /* of filtered lines; frames */
+constexpr int64_t SPARE_BYTES = 2 * GIB; /* beside the kept frames, for all of the above */
+constexpr int64_t MOST_SLICES = 65535;   /* the depth of a grid of blocks */
+
+cudaStream_t stream;
+ray *d_rays;
+float *d_picture;
+int64_t picture_bytes;
+
+__global__ void keep(const gpu_slab slab, uint16_t *kept) {
+    const int bin = blockIdx.x * THREADS + threadIdx.x, view = blockIdx.y, slice = blockIdx.z;
+    const float *line = (const float *)(slab.filtered + slice * slab.group_bytes) + view * slab.pitch_bins;
+    if (bin < slab.row.bins)
+        kept[((int64_t)view * slab.slices + slice) * slab.row.bins + bin] =
+            keep_value(line[bin] / half_scale(slab.tallies[slice]));
+}
+
+/* A warp draws 32 pixels of a line, which see neighbouring bins. A plane that lies on whole slices skips the
+ * second one in ray_value; LEVEL lets the compiler know. */
+template <bool LEVEL>
+__device__ float sum_rays(const drawing &what, const uint16_t *__restrict__ kept,
+                          const ray *__restrict__ rays, spot at) {
+    at.between = LEVEL ? 0 : at.between;
+    float sum = 0;
+#pragma unroll 8
+    for (int i = 0; i < what.ray_count; i++) {
+        const float4 packed = ((const float4 *)rays)[i];
+        sum += ray_value(&what, kept, {packed.x, packed.y, packed.z, __float_as_int(packed.w)}, at);
+    }
+    return sum;
+}
+
+__global__ void draw(const __grid_constant__ drawing what, const uint16_t *__restrict__ kept,
+                     const ray *__restrict__ rays, float *out) {
+    const int col = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (col >= what.plane.width || row >= what.plane.height)
+        return;
+    const spot at = spot_of(&what, col, row);
+    const float sum = !at.inside       ? 0
+                      : at.between > 0 ? sum_rays<false>(what, kept, rays, at)
+                                       : sum_rays<true>(what, kept, rays, at);
+    out[(int64_t)row * what.plane.width + col] = what.scale * sum;
+}
+
+template <class T> bool upload(T *d_to, const T *from, int64_t count, struct error *error) {
+    TRY(cudaMemcpyAsync(d_to, from, count * sizeof(T), cudaMemcpyHostToDevice, stream));
+    return true;
+}
+
+/* Slices, views and bins as the filter leaves them, in float32. */
+gpu_slab describe(const store &store, const slab &slab) {
+    gpu_slab made = {};
+    made.row = slab.recipe.row;
+    made.slices = (int)range_count(slab.slices);
+    made.frames = made.view_count = slab.views.count;
+    made.views = store.d_views;
+    made.tallies = store.d_tallies;
+    made.raw = store.d_raw;
+    made.pixel_type = slab.recipe.scan.pixel_type;
+    made.no_data = (float)slab.recipe.scan.no_data;
+    made.dark = slab.gain ? store.d_calibration : nullptr;
+    made.gain = slab.gain ? store.d_calibration + (slab.gain - slab.dark) : nullptr;
+    made.filter_gains = store.d_filter_gains;
+    made.filtered = store.d_filtered;
+    made.pitch_bins = made.row.bins;
+    made.group_bytes = (int64_t)made.view_count * made.pitch_bins * sizeof(float);
+    return made;
+}
+
+__global__ void reset_tallies(slice_tally *tallies, float largest) {
+    tallies[blockIdx.x] = {largest, 0};
+}
+
+} // namespace
+
+int64_t store_room() {
+    size_t free_bytes = 0, total_bytes;
+    cudaMemGetInfo(&free_bytes, &total_bytes);
+    return max64(64 * MIB, (int64_t)free_bytes / 4 * 3 - SPARE_BYTES);
+}
+
+bool store_thread_begin(const device_config *config, struct error *error) {
+    int lowest, highest;
+    TRY(cudaSetDevice(config->index));
+    TRY(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    TRY(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest));
+    TRY(cudaMalloc(&d_rays, MAX_JOB_FRAMES * sizeof(ray)));
+    return filter_open(stream, error);
+}
+
+bool store_open(store **out, const slab *slab, struct error *error) {
+    store *made = *out = (store *)calloc(1, sizeof(store));
+    recipe recipe = slab->recipe;
+    const int64_t slices = range_count(recipe.slices), rows = range_count(slab->rows);
+    const int64_t raw_bytes = rows * slab->stacks[STACK_PROJECTIONS].line_bytes,
+                  line_bytes = 4 * slices * recipe.row.bins;
+    if (!made)
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    if (rows > MOST_SLICES)
+        return fail(error, STATUS_LIMIT, "a view on a GPU takes at most %ld rows: set rows", MOST_SLICES);
+    made->batch = (int)clamp64(BATCH_BYTES / max64(raw_bytes, line_bytes), 2, MOST_BATCH) / 2 * 2;
+    recipe.settings.frames = {0, made->batch};
+    made->work_bytes = correct_least_bytes(recipe, slices);
+    TRY(cudaMalloc(&made->d_kept, kept_bytes(&recipe)));
+    TRY(cudaMalloc(&made->d_raw, made->batch * raw_bytes));
+    TRY(cudaMalloc(&made->d_filtered, made->batch * line_bytes));
+    TRY(cudaMalloc(&made->d_work, made->work_bytes));
+    TRY(cudaMalloc(&made->d_calibration, rows * slab_row_calibration(&recipe) * sizeof(float)));
+    TRY(cudaMalloc(&made->d_filter_gains, recipe.row.padded * sizeof(float)));
+    TRY(cudaMalloc(&made->d_shifts, made->batch * sizeof(float)));
+    TRY(cudaMalloc(&made->d_views, made->batch * sizeof(view)));
+    TRY(cudaMalloc(&made->d_tallies, slices * sizeof(slice_tally)));
+
+    struct spectrum spectrum = {};
+    if (!spectrum_update(&spectrum, recipe.settings.filter, recipe.row.padded))
+        return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
+    const bool ok = upload(made->d_filter_gains, spectrum.gains, recipe.row.padded, error) &&
+                    (!slab->gain || upload(made->d_calibration, slab->calibration,
+                                           rows * slab_row_calibration(&recipe), error)) &&
+                    cuda_ok(cudaStreamSynchronize(stream), "a view's upload", error);
+    free(spectrum.gains);
+    return ok;
+}
+
+void store_close(store *store) {
+    if (!store)
+        return;
+    void *const parts[] = {store->d_kept,   store->d_raw,         store->d_filtered,
+                           store->d_work,   store->d_calibration, store->d_filter_gains,
+                           store->d_shifts, store->d_views,       store->d_tallies};
+    for (void *part : parts)
+        cudaFree(part);
+    free(store);
+}
+
+int store_batch(const store *store) {
+    return store->batch;
+}
+
+bool store_add(store *store, slab *slab, struct error *error) {
+    const stack_data &stack = slab->stacks[STACK_PROJECTIONS];
+    const gpu_slab on_gpu = describe(*store, *slab);
+    const int64_t first = slab->recipe.settings.frames.first, run_bytes = on_gpu.frames * stack.line_bytes;
+    TRY(cudaMemcpy2DAsync(store->d_raw, run_bytes, stack_line(&stack, slab->rows.first, first),
+                          stack.frames * stack.line_bytes, run_bytes, range_count(slab->rows),
+                          cudaMemcpyHostToDevice, stream));
+    if (!upload(store->d_views, slab->views.list, on_gpu.frames, error) ||
+        !upload(store->d_shifts, slab->view_shifts, on_gpu.frames, error))
+        return false;
+    reset_tallies<<<on_gpu.slices, 1, 0, stream>>>(store->d_tallies,
+                                                   slab->gain && !slab->corrects ? LARGEST_LOGARITHM : 0);
+    corrected_lines corrected = {};
+    if (slab->corrects) {
+        corrected = {(float *)store->d_work, store->d_shifts, slab->recipe.corrections,
+                     (int)slab->slices.first};
+        if (!correct_launch(*slab, on_gpu, store->d_work, store->work_bytes, stream, error))
+            return false;
+    }
+    if (!filter_launch(on_gpu, corrected, {1, false}, error))
+        return false;
+    keep<<<dim3(divide_up(on_gpu.row.bins, THREADS), on_gpu.frames, on_gpu.slices), THREADS, 0, stream>>>(
+        on_gpu, store->d_kept + first * on_gpu.slices * on_gpu.row.bins);
+    TRY(cudaGetLastError());
+    TRY(cudaStreamSynchronize(stream));
+    return true;
+}
+
+bool store_draw(store *store, const drawing *drawing, const ray *rays, float *out, struct error *error) {
+    const plane &plane = drawing->plane;
+    const int64_t bytes = (int64_t)plane.width * plane.height * sizeof(float);
+    if (bytes > picture_bytes) {
+        cudaFree(d_picture);
+        d_picture = nullptr;
+        picture_bytes = 0;
+        TRY(cudaMalloc(&d_picture, bytes));
+        picture_bytes = bytes;
+    }
+    if (!upload(d_rays, rays, drawing->ray_count, error))
+        return false;
+    const dim3 threads(32, THREADS / 32),
+        blocks(divide_up(plane.width, threads.x), divide_up(plane.height, threads.y));
+    draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, d_picture);
+    TRY(cudaGetLastError());
+    TRY(cudaMemcpyAsync(out, d_picture, bytes, cudaMemcpyDeviceToHost, stream));
+    TRY(cudaStreamSynchronize(stream));
+    return true;
+}

@@ -1,0 +1,89 @@
+/* Filtered frames in the host's memory, drawn by its cores. */
+#include <omp.h>
+#include <stdlib.h>
+
+#include "gpu/host/stages.h"
+#include "gpu/live/store.h"
+
+#define ROOM_BYTES (512 * MIB)
+#define BATCH_FRAMES 64
+#define STRETCH 256
+
+struct store {
+    uint16_t *kept;
+    float *lines;
+};
+
+int64_t store_room(void) {
+    return ROOM_BYTES;
+}
+
+bool store_thread_begin(const struct device_config *config, struct error *error) {
+    (void)error;
+    omp_set_num_threads(config->threads);
+    return true;
+}
+
+bool store_open(struct store **out, const struct slab *slab, struct error *error) {
+    struct store *store = *out = malloc(sizeof *store);
+    if (store)
+        *store = (struct store){malloc((size_t)kept_bytes(&slab->recipe)),
+                                malloc(BATCH_FRAMES * (size_t)slab->recipe.row.bins * sizeof(float))};
+    return (store && store->kept && store->lines) ||
+           fail(error, STATUS_NO_MEMORY, "no memory for the filtered frames: lower view_memory");
+}
+
+void store_close(struct store *store) {
+    if (store) {
+        free(store->kept);
+        free(store->lines);
+    }
+    free(store);
+}
+
+int store_batch(const struct store *store) {
+    (void)store;
+    return BATCH_FRAMES;
+}
+
+bool store_add(struct store *store, struct slab *slab, struct error *error) {
+    const struct recipe *recipe = &slab->recipe;
+    const int64_t bins = recipe->row.bins, slices = range_count(recipe->slices);
+    for (int64_t z = 0; z < slices; z++) {
+        const int64_t slice = recipe->slices.first + z;
+        if (z % MAX_SLAB_SLICES == 0) {
+            slab->slices = (struct range){slice, min64(slice + MAX_SLAB_SLICES, recipe->slices.end)};
+            slab->serial = slab_next_serial();
+        }
+        if (!host_filter(slab, slice, store->lines, bins, error))
+            return false;
+        for (int64_t view = 0; view < slab->views.count; view++) {
+            uint16_t *kept = store->kept + ((recipe->settings.frames.first + view) * slices + z) * bins;
+            for (int64_t bin = 0; bin < bins; bin++)
+                kept[bin] = keep_value(store->lines[view * bins + bin]);
+        }
+    }
+    return true;
+}
+
+bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
+                struct error *error) {
+    const int width = drawing->plane.width;
+    (void)error;
+#pragma omp parallel for collapse(2) schedule(dynamic)
+    for (int row = 0; row < drawing->plane.height; row++)
+        for (int first = 0; first < width; first += STRETCH) {
+            const int count = (int)min64(STRETCH, width - first);
+            struct spot spots[STRETCH];
+            float sums[STRETCH] = {0};
+            for (int i = 0; i < count; i++)
+                spots[i] = spot_of(drawing, first + i, row);
+            for (const struct ray *ray = rays; ray < rays + drawing->ray_count; ray++)
+                for (int i = 0; i < count; i++)
+                    if (spots[i].inside)
+                        sums[i] += ray_value(drawing, store->kept, *ray, spots[i]);
+            for (int i = 0; i < count; i++)
+                out[(int64_t)row * width + first + i] = drawing->scale * sums[i];
+        }
+    return true;
+}

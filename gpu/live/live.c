@@ -1,0 +1,207 @@
+/* Nothing holds a scan for a view, and a ring keeps turning, so the pool may change under this code. It
+ * checks what it takes from there, and the daemon drops the picture of a scan that has gone. */
+#include "gpu/live/live.h"
+
+#include <stdlib.h>
+
+#include "gpu/live/store.h"
+
+/* Filtering stops for a picture after this long, or after as long as two drawings, so that pictures keep
+ * coming. */
+#define LEAST_FILTERING_S 0.02
+
+/* A set of filtered frames. */
+struct kept {
+    struct kept *next; /* used less recently */
+    int64_t id, bytes;
+    struct slab slab;
+    struct store *store;
+    int64_t *numbers; /* of the frame in each place, or -1 */
+    double drawing_s;
+};
+
+struct arrived {
+    int64_t number;
+    double angle_rad;
+    int place;
+};
+
+static struct kept *sets;
+static struct arrived arrived[MAX_JOB_FRAMES]; /* newest first */
+static struct ray rays[MAX_JOB_FRAMES];
+
+/* Frees the sets that were used least recently until the rest fit. */
+static void keep_within(int64_t bytes) {
+    struct kept **at = &sets;
+    while (*at && (bytes -= (*at)->bytes) >= 0)
+        at = &(*at)->next;
+    for (struct kept *kept; (kept = *at); free(kept)) {
+        *at = kept->next;
+        store_close(kept->store);
+        slab_destroy(&kept->slab);
+        free(kept->numbers);
+    }
+}
+
+static bool make_set(struct kept *kept, const struct order *order, const char *pool, struct error *error) {
+    struct slab *slab = &kept->slab;
+    if (!slab_init(slab, error))
+        return false;
+    order_place_slab(order, pool, slab);
+    slab->slices = slab->recipe.slices;
+    kept->numbers = malloc((size_t)slab->recipe.scan.frames * sizeof *kept->numbers);
+    if (!kept->numbers)
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    memset(kept->numbers, 0xff, (size_t)slab->recipe.scan.frames * sizeof *kept->numbers);
+    slab->rows = recipe_rows_for(&slab->recipe, slab->slices);
+    return slab_calibrate(slab, error) && store_open(&kept->store, slab, error);
+}
+
+/* Moves the order's set to the front of the list, making it if need be. */
+static struct kept *find_set(const struct order *order, const char *pool, struct error *error) {
+    struct kept **at = &sets;
+    while (*at && (*at)->id != order->picture.frames_id)
+        at = &(*at)->next;
+    struct kept *kept = *at;
+    if (kept) {
+        *at = kept->next;
+    } else {
+        keep_within(order->picture.room_bytes - kept_bytes(&order->recipe));
+        if (!(kept = calloc(1, sizeof *kept))) {
+            error_set(error, STATUS_NO_MEMORY, "out of memory");
+            return NULL;
+        }
+        kept->bytes = kept_bytes(&order->recipe);
+        kept->id = make_set(kept, order, pool, error) ? order->picture.frames_id : 0;
+    }
+    kept->next = sets;
+    sets = kept;
+    if (kept->id == 0)
+        keep_within(0);
+    return sets;
+}
+
+static int newer_first(const void *a, const void *b) {
+    const int64_t first = ((const struct arrived *)a)->number, second = ((const struct arrived *)b)->number;
+    return (first < second) - (first > second);
+}
+
+/* Lists the whole frames that the picture should show. */
+static int list_frames(const struct slab *slab, const struct picture_order *picture, const char *pool) {
+    const volatile struct frame_state *states = (const struct frame_state *)(pool + picture->frame_states);
+    const struct recipe *recipe = &slab->recipe;
+    const double sense = recipe->settings.rotation == ROTATION_CCW ? -1 : 1;
+    int count = 0;
+    for (int place = 0; place < recipe->scan.frames; place++) {
+        arrived[count] = (struct arrived){states[place].number, sense * slab->angles_rad[place], place};
+        count += states[place].stored_rows == recipe->scan.rows &&
+                 states[place].number == arrived[count].number && arrived[count].number >= 0 &&
+                 fabs(arrived[count].angle_rad) <= LARGEST_ANGLE;
+    }
+    qsort(arrived, (size_t)count, sizeof *arrived, newer_first);
+    const double period = recipe->settings.weighting == WEIGHTING_OFFSET ? 2 * M_PI : M_PI;
+    double turned = 0;
+    for (int i = 1; i < count; i++) {
+        turned += remainder(arrived[i - 1].angle_rad - arrived[i].angle_rad, 2 * M_PI);
+        if (arrived[0].number - arrived[i].number >= recipe->scan.frames ||
+            (picture->last_turn_only && fabs(turned) > period - 1e-6))
+            return i;
+    }
+    return count;
+}
+
+static bool is_kept(const struct kept *kept, int index) {
+    return kept->numbers[arrived[index].place] == arrived[index].number;
+}
+
+/* Filters arrived[index] and as many older frames as lie in the places just before it. */
+static bool filter_run(struct kept *kept, int index, int count, struct error *error) {
+    struct slab *slab = &kept->slab;
+    int length = 1;
+    while (index + length < count && length < store_batch(kept->store) && !is_kept(kept, index + length) &&
+           arrived[index + length].place == arrived[index].place - length)
+        length++;
+    const int first = arrived[index].place - length + 1;
+    slab->recipe.settings.frames = (struct range){first, first + length};
+    slab->corrects = slab->recipe.corrections.any;
+    views_clear(&slab->views);
+    for (int i = 0; i < length; i++) {
+        views_add(&slab->views, i, 0);
+        slab->views.list[i].weight = 1;
+        slab->view_shifts[i] = (float)fmin(MAX_COLUMNS, fmax(-MAX_COLUMNS, slab->shifts[first + i]));
+        slab->corrects |= slab->view_shifts[i] != 0;
+        kept->numbers[first + i] = arrived[index + length - 1 - i].number;
+    }
+    return store_add(kept->store, slab, error);
+}
+
+static bool draw_plane(struct kept *kept, const struct picture_order *picture, int count, float *out,
+                       struct picture_result *result, struct error *error) {
+    const double until = now_s() + fmax(LEAST_FILTERING_S, 2 * kept->drawing_s);
+    for (int i = 0; i < count && (i == 0 || now_s() < until); i++)
+        if (!is_kept(kept, i) && !filter_run(kept, i, count, error))
+            return false;
+
+    struct slab *slab = &kept->slab;
+    struct views *views = &slab->views;
+    views_clear(views);
+    for (int i = 0; i < count; i++)
+        if (is_kept(kept, i)) {
+            views_add(views, arrived[i].place, arrived[i].angle_rad);
+            result->first_frame = arrived[i].number;
+        }
+    views_weigh(views, slab->recipe.settings.weighting == WEIGHTING_OFFSET ? 2 * M_PI : M_PI);
+    for (int i = 0; i < views->count; i++) {
+        const struct view *view = &views->list[i];
+        rays[i] = (struct ray){(float)view->cos, (float)view->sin, view->weight, view->frame};
+    }
+    result->frames = views->count;
+    result->behind = views->count < count;
+    const struct drawing drawing = {
+        picture->plane,           (int)range_count(slab->recipe.slices),
+        slab->recipe.row.bins,    views->count,
+        (float)picture->axis_bin, (float)(picture->scale * slab_output_scale(slab))};
+    const double start = now_s();
+    const bool ok = store_draw(kept->store, &drawing, rays, out, error);
+    kept->drawing_s = now_s() - start;
+    return ok;
+}
+
+static void draw_projection(struct slab *slab, const struct plane *plane, float *out) {
+    slab->recipe.settings.frames = (struct range){arrived[0].place, arrived[0].place + 1};
+    const struct raw_rows raw = slab_raw_rows(slab);
+    unsigned repaired = 0;
+    for (int row = 0; row < plane->height; row++) {
+        const int64_t z = clamp64(lroundf(plane->corner[2] + (float)row * plane->down[2]), slab->rows.first,
+                                  slab->rows.end - 1);
+        const struct raw_line line = raw_line_at(&raw, (int)z, 0);
+        for (int col = 0; col < plane->width; col++) {
+            const int64_t column =
+                lroundf(plane->corner[0] + (float)col * plane->across[0]) - raw.first_column;
+            *out++ = line_attenuation(&line, (int)clamp64(column, 0, line.columns - 1), &repaired);
+        }
+    }
+}
+
+bool live_draw(const struct order *order, char *pool, struct picture_result *result, struct error *error) {
+    const struct picture_order *picture = &order->picture;
+    *result = (struct picture_result){0};
+    if (picture->frames_id == 0) {
+        keep_within(0);
+        return true;
+    }
+    struct kept *kept = find_set(order, pool, error);
+    const int count = kept ? list_frames(&kept->slab, picture, pool) : 0;
+    if (count == 0)
+        return kept;
+    float *out = (float *)(pool + order->out[0]);
+    *result = (struct picture_result){1, arrived[0].number, arrived[0].number, false};
+    if (picture->is_projection) {
+        draw_projection(&kept->slab, &picture->plane, out);
+        return true;
+    }
+    if (draw_plane(kept, picture, count, out, result, error))
+        return true;
+    keep_within(0);
+    return false;
+}
