@@ -105,7 +105,7 @@ static json_t *make_header(const struct player *player, const struct shot *shot,
     if (player->options.as == AS_RECASTX)
         return json_pack(
             "{sI s[II] ss s{si}}", "frame",
-            (json_int_t)(shot->index + (projects ? round * source->stacks[shot->stack].frames : 0)), "shape",
+            (json_int_t)shot->index + (projects ? round * source->stacks[shot->stack].frames : 0), "shape",
             rows, columns, "type", type, "image_attributes", "scan_index", STACK_DARKS - shot->stack);
     if (player->options.as == AS_ARRAY)
         return json_pack("{ss sI s[II] ss}", "htype", "array-1.0", "frame", (json_int_t)number, "shape", rows,

@@ -125,7 +125,7 @@ bool player_play(struct player *player, int endpoint, struct error *error) {
     const int64_t references = player->shot_count - player->source.stacks[STACK_PROJECTIONS].frames;
     void *socket = player->endpoints.list[endpoint].socket;
     unsigned short seed[3] = {0x330e, (unsigned short)options->seed, (unsigned short)(options->seed >> 16)};
-    int64_t *order = malloc((size_t)player->shot_count * sizeof *order), turn = 0;
+    int64_t *order = calloc((size_t)player->shot_count, sizeof *order), turn = 0;
     if (!order)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     zmq_poll(&(zmq_pollitem_t){socket, 0, options->socket == SOCKET_PUB ? ZMQ_POLLIN : ZMQ_POLLOUT, 0}, 1,

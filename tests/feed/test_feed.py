@@ -85,7 +85,7 @@ def rig(start_daemon):
 COUNTED = "--angles 0:180 --sequence darks:2,flats:3,scans"
 
 
-@pytest.mark.parametrize("endpoints", ["a", "abc"])
+@pytest.mark.parametrize("endpoints", ["a", pytest.param("abc", marks=pytest.mark.threads)])
 @pytest.mark.parametrize(
     ("played", "taken"),
     [
