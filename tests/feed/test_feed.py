@@ -257,3 +257,14 @@ def test_binding_spares_a_file(rig):
 def test_wrong_usage(tmp_path, flags, words):
     places = [f"--connect=ipc://{tmp_path}/a", f"--server=ipc://{tmp_path}/b"]
     assert words in run("tomoctl", "feed", *places, *flags.split(), status=2).stderr
+
+
+def test_the_dectris_recording_becomes_a_scan(rig):
+    folder = measured("dectris-stream2")
+    rig.start("--format dectris --projections 1 --white 100 --count 1 --name {detector_serial_number}")
+    for name in ("start", "image", "end"):
+        rig.socket.send((folder / f"{name}.cbor").read_bytes())
+    assert "with 1 of 1" in rig.finish()
+    scan = rig.daemon.client().call("find_scan", name="E-32-0117")
+    assert (scan["lines_stored"], scan["columns"]) == (4362, 4148)
+    assert scan["metadata"]["header"]["pixel_size_x"] == 7.5e-05
