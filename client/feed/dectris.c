@@ -70,7 +70,8 @@ bool dectris_parse(struct frame *frame, struct bytes message, int parts, const c
                    struct error *error) {
     static const char *const bulk[] = {"data", "flatfield", "pixel_mask",
                                        "countrate_correction_lookup_table"};
-    if (parts != 1 || message.size < 3 || memcmp(message.data, DECTRIS_SIGNATURE, 3) != 0)
+    /* Stream V1 is JSON. The signature is not demanded: a relay that encodes anew drops it. */
+    if (parts != 1 || message.size == 0 || message.data[0] == '{')
         return fail(error, STATUS_INVALID, "the message is not Stream V2: is the detector's format cbor?");
     if (!(frame->header = cbor_to_json(message.data, message.size, error)))
         return false;

@@ -80,6 +80,7 @@ def rig(start_daemon):
     if made.feed:
         made.feed.kill()
         made.feed.wait()
+        print(made.log())
 
 
 COUNTED = "--angles 0:180 --sequence darks:2,flats:3,scans"
