@@ -18,9 +18,36 @@ static const struct ellipsoid {
     {-0.40, 0.42, -0.38, -0.30, 0.08, 0.05, 0.60, 50},
 };
 
+/* Balls, if the detector is square. They keep clear of what is hollow, so that no density is negative. */
+static const struct ball {
+    double density, x, y, z, radius;
+    double travel, swell, lead; /* along z; as a share of the radius; in cycles */
+} balls[] = {
+    {-0.35, -0.46, -0.16, 0.00, 0.11, 0.10, 0.45, 0.00}, {-0.35, 0.01, 0.02, -0.05, 0.08, 0.35, 0.30, 0.30},
+    {-0.35, 0.20, -0.38, 0.25, 0.07, 0.25, 0.40, 0.55},  {-0.35, 0.36, 0.50, -0.05, 0.06, 0.12, 0.45, 0.75},
+    {-0.35, -0.26, 0.02, 0.45, 0.06, 0.12, 0.50, 0.60},  {-0.35, 0.00, 0.36, -0.50, 0.08, 0.10, 0.50, 0.15},
+    {0.45, 0.56, -0.03, 0.10, 0.06, 0.25, 0.00, 0.45},   {0.45, -0.02, -0.42, -0.40, 0.07, 0.20, 0.00, 0.85},
+    {0.45, -0.56, 0.06, -0.10, 0.05, 0.25, 0.00, 0.20},  {0.45, 0.02, 0.26, 0.50, 0.05, 0.20, 0.00, 0.70},
+};
+#define MOST_PARTS (COUNT_OF(ellipsoids) + COUNT_OF(balls))
+
+static size_t count_parts(const struct phantom *phantom) {
+    return phantom->moving ? MOST_PARTS : COUNT_OF(ellipsoids);
+}
+
+static struct ellipsoid part_now(const struct phantom *phantom, size_t index) {
+    if (index < COUNT_OF(ellipsoids))
+        return ellipsoids[index];
+    const struct ball *ball = &balls[index - COUNT_OF(ellipsoids)];
+    const double phase = 2 * M_PI * (phantom->cycle + ball->lead);
+    const double z = ball->z + ball->travel * sin(phase),
+                 radius = ball->radius * (1 + ball->swell * cos(phase));
+    return (struct ellipsoid){ball->density, ball->x, ball->y, z, radius, radius, radius, 0};
+}
+
 /* The ellipse that a row's slice cuts from an ellipsoid, in columns and attenuation per voxel. */
 static bool cut(const struct phantom *phantom, size_t index, int64_t row, struct ellipsoid *ellipse) {
-    const struct ellipsoid *whole = &ellipsoids[index];
+    const struct ellipsoid part = part_now(phantom, index), *whole = &part;
     const double half = (double)phantom->columns / 2;
     const double along = ((double)(2 * row + 1) / (double)phantom->rows - 1 - whole->z) / whole->c;
     const double shrink = sqrt(fmax(0, 1 - along * along)) * half;
@@ -38,7 +65,7 @@ static bool cut(const struct phantom *phantom, size_t index, int64_t row, struct
 double phantom_value(const struct phantom *phantom, double x, double y, int64_t row) {
     double value = 0;
     struct ellipsoid e;
-    for (size_t i = 0; i < COUNT_OF(ellipsoids); i++) {
+    for (size_t i = 0; i < count_parts(phantom); i++) {
         if (!cut(phantom, i, row, &e))
             continue;
         const double c = cos(e.turn_deg * M_PI / 180), s = sin(e.turn_deg * M_PI / 180);
@@ -77,10 +104,10 @@ void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t
                         uint16_t *counts) {
     struct {
         float middle, radius_squared, gain;
-    } shadows[COUNT_OF(ellipsoids)];
+    } shadows[MOST_PARTS];
     size_t shadow_count = 0;
     struct ellipsoid e;
-    for (size_t i = 0; i < COUNT_OF(ellipsoids); i++) {
+    for (size_t i = 0; i < count_parts(phantom); i++) {
         if (!cut(phantom, i, row, &e))
             continue;
         const double turn = angle_rad - e.turn_deg * M_PI / 180;

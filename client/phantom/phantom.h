@@ -3,6 +3,7 @@
 #ifndef CLIENT_PHANTOM_PHANTOM_H
 #define CLIENT_PHANTOM_PHANTOM_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define PHANTOM_WHITE 30000
@@ -13,6 +14,8 @@ struct phantom {
     int64_t columns, rows;
     double center;
     double noise; /* 1 for the noise of counting photons; 0 for none */
+    bool moving;  /* adds beads and bubbles that rise, sink and swell */
+    double cycle; /* how far they have come: at 1 they are as at 0 */
 };
 
 /* Attenuation per voxel at (x, y), in columns from the axis, in a detector row's slice. */

@@ -33,6 +33,8 @@ static const struct field option_fields[] = {
      .help = "Column of the rotation axis; auto is the middle"},
     {"noise", FIELD_REAL, AT(phantom.noise), "0", 0, 100,
      .help = "1 is the noise of 30000 photons in the open beam"},
+    {"moving", FIELD_BOOL, AT(phantom.moving), "false",
+     .help = "Add beads and bubbles that move, and are back at their start when the scan ends"},
     {0},
 };
 
@@ -45,7 +47,9 @@ struct writing {
 };
 
 static bool write_frame(struct writing *writing, int64_t index, uint16_t *counts, struct error *error) {
-    const struct phantom *phantom = &writing->options->phantom;
+    struct phantom moment = writing->options->phantom;
+    moment.cycle = (double)index / (double)writing->options->frames;
+    const struct phantom *phantom = &moment;
     const int64_t beyond = index - writing->options->frames;
     const int stack = beyond < 0 ? STACK_PROJECTIONS : beyond < FLATS ? STACK_FLATS : STACK_DARKS;
     const int64_t frame = beyond < 0 ? index : beyond % FLATS;

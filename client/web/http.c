@@ -1,0 +1,212 @@
+#include "client/web/http.h"
+
+#include <arpa/inet.h>
+#include <civetweb.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/web/guard.h"
+#include "client/web/metrics.h"
+#include "client/web/page.h"
+#include "proto/message.h"
+
+#define MAX_BODY_BYTES 4096
+#define PICTURES "/api/pictures/"
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+
+static const char common_headers[] =
+    "Cache-Control: no-store\r\n"
+    "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'\r\n"
+    "Cross-Origin-Resource-Policy: same-origin\r\n"
+    "X-Content-Type-Options: nosniff\r\n";
+
+static bool has_method(const struct mg_connection *connection, const char *method) {
+    return strcmp(mg_get_request_info(connection)->request_method, method) == 0;
+}
+
+/* These return the code, which tells civetweb that the request is dealt with. */
+static int respond(struct mg_connection *connection, int code, const char *type, const void *body,
+                   size_t size) {
+    char length[24];
+    snprintf(length, sizeof length, "%zu", size);
+    mg_response_header_start(connection, code);
+    mg_response_header_add_lines(connection, common_headers);
+    mg_response_header_add(connection, "Content-Type", type, -1);
+    mg_response_header_add(connection, "Content-Length", length, -1);
+    mg_response_header_send(connection);
+    /* After a body that was cut short, the connection is of no more use. */
+    if (!has_method(connection, "HEAD") && mg_write(connection, body, size) != (int)size)
+        mg_disable_connection_keep_alive(connection);
+    return code;
+}
+
+static int respond_line(struct mg_connection *connection, int code, const char *text) {
+    char line[sizeof(struct error)];
+    snprintf(line, sizeof line, "%s\n", text);
+    return respond(connection, code, PLAIN_TEXT, line, strlen(line));
+}
+
+/* Takes the object. */
+static int respond_json(struct mg_connection *connection, json_t *object) {
+    char *text = json_dumps(object, JSON_COMPACT);
+    json_decref(object);
+    const int code = text ? respond(connection, 200, "application/json", text, strlen(text))
+                          : respond_line(connection, 500, "out of memory");
+    free(text);
+    return code;
+}
+
+static int serve_state(struct mg_connection *connection, struct board *board) {
+    const char *query = mg_get_request_info(connection)->query_string;
+    char seen[24] = "";
+    if (query)
+        mg_get_var(query, strlen(query), "after", seen, sizeof seen);
+    return respond_json(connection, board_get_state(board, strtoll(seen, NULL, 10)));
+}
+
+static int serve_picture(struct mg_connection *connection, struct board *board, int plane) {
+    struct print *print = board_get_print(board, plane);
+    const int code = print ? respond(connection, 200, "application/octet-stream", print->bytes, print->size)
+                           : respond_line(connection, 503, "there is no picture yet");
+    print_release(print);
+    return code;
+}
+
+static int serve_controls(struct mg_connection *connection, struct board *board) {
+    /* No form can send this type, and no other site's script may without asking first. */
+    const char *type = mg_get_header(connection, "Content-Type");
+    if (!type || mg_strncasecmp(type, "application/json", strlen("application/json")) != 0)
+        return respond_line(connection, 415, "the Content-Type must be application/json");
+    char body[MAX_BODY_BYTES + 1];
+    const int size = mg_read(connection, body, sizeof body);
+    if (size > MAX_BODY_BYTES)
+        return respond_line(connection, 413, "the body may have at most 4096 bytes");
+    struct error error;
+    json_t *change = message_decode(body, (size_t)max64(size, 0), &error);
+    const bool ok = change && board_change_controls(board, change, &error);
+    json_decref(change);
+    return ok ? serve_state(connection, board) : respond_line(connection, 400, error.text);
+}
+
+static int serve_metrics(struct mg_connection *connection, struct board *board) {
+    struct error absence;
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return respond_line(connection, 500, "out of memory");
+    json_t *status = board_get_status(board, &absence);
+    metrics_write(status, out);
+    json_decref(status);
+    const int code = fclose(out) == 0 ? respond(connection, 200, "text/plain; version=0.0.4", text, size)
+                                      : respond_line(connection, 500, "out of memory");
+    free(text);
+    return code;
+}
+
+static int serve_health(struct mg_connection *connection, struct board *board) {
+    struct error absence;
+    json_t *status = board_get_status(board, &absence);
+    const char *problem = !status                           ? absence.text
+                          : status_has_ready_device(status) ? NULL
+                                                            : "no device is ready";
+    json_decref(status);
+    return problem ? respond_line(connection, 503, problem) : respond_line(connection, 200, "ok");
+}
+
+static int serve(struct mg_connection *connection) {
+    const struct mg_request_info *request = mg_get_request_info(connection);
+    const struct http *http = request->user_data;
+    const char *path = request->local_uri ? request->local_uri : "";
+    const struct visit visit = {mg_get_header(connection, "Host"), mg_get_header(connection, "Origin"),
+                                mg_get_header(connection, "Sec-Fetch-Site"), strcmp(path, "/") == 0};
+    struct error error;
+    if (!guard_admits(&visit, http->host_names, &error))
+        return respond_line(connection, 403, error.text);
+    if (strcmp(path, "/api/controls") == 0)
+        return has_method(connection, "POST") ? serve_controls(connection, http->board)
+                                              : respond_line(connection, 405, "use POST");
+    if (!has_method(connection, "GET") && !has_method(connection, "HEAD"))
+        return respond_line(connection, 405, "use GET");
+    if (strcmp(path, "/api/state") == 0)
+        return serve_state(connection, http->board);
+    if (strcmp(path, "/metrics") == 0)
+        return serve_metrics(connection, http->board);
+    if (strcmp(path, "/healthz") == 0)
+        return serve_health(connection, http->board);
+    for (int plane = 0; plane < PLANE_COUNT && strncmp(path, PICTURES, strlen(PICTURES)) == 0; plane++)
+        if (strcmp(path + strlen(PICTURES), plane_names[plane]) == 0)
+            return serve_picture(connection, http->board, plane);
+    const struct page_file *file = page_find(path);
+    return file ? respond(connection, 200, file->type, file->bytes, file->size)
+                : respond_line(connection, 404, "there is nothing at that path");
+}
+
+/* civetweb's own syntax would take a bare port for every interface, and has suffixes and lists. */
+bool listen_address_parse(struct listen_address *address, const char *text, struct error *error) {
+    const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : text;
+    const int length = colon ? (int)(colon - text) : 0;
+    char bare[sizeof address->host];
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (!colon || strncmp(text, "localhost:", strlen("localhost:")) == 0)
+        snprintf(address->host, sizeof address->host, "127.0.0.1");
+    else
+        snprintf(address->host, sizeof address->host, "%.*s", length, text);
+    const bool bracketed = length > 2 && text[0] == '[' && text[length - 1] == ']';
+    snprintf(bare, sizeof bare, "%.*s", bracketed ? length - 2 : 0, text + bracketed);
+    const long number = strtol(port, NULL, 10);
+    if ((bracketed ? inet_pton(AF_INET6, bare, &v6) : inet_pton(AF_INET, address->host, &v4)) != 1 ||
+        !port[0] || port[strspn(port, "0123456789")] || number > UINT16_MAX)
+        return fail(error, STATUS_INVALID,
+                    "listen must be PORT or ADDRESS:PORT, such as 0.0.0.0:7480, not '%s'", text);
+    address->port = (int)number;
+    address->is_loopback = bracketed ? IN6_IS_ADDR_LOOPBACK(&v6) : ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+    return true;
+}
+
+/* civetweb tells why it cannot start only through its log, on the thread that starts it. */
+static _Thread_local struct error *start_error;
+
+static int note_message(const struct mg_connection *connection, const char *message) {
+    (void)connection;
+    if (start_error && start_error->status == STATUS_OK)
+        error_set(start_error, STATUS_SYSTEM, "%s", message);
+    return 1;
+}
+
+bool http_start(struct http *http, struct error *error) {
+    char address[sizeof http->address.host + 16];
+    snprintf(address, sizeof address, "%s:%d", http->address.host, http->address.port);
+    /* A connection keeps a thread, and a browser opens at most six. */
+    const char *options[] = {"listening_ports",
+                             address,
+                             "num_threads",
+                             "200",
+                             "request_timeout_ms",
+                             "10000",
+                             "enable_keep_alive",
+                             "yes",
+                             "tcp_nodelay",
+                             "1",
+                             NULL};
+    const struct mg_callbacks callbacks = {.begin_request = serve, .log_message = note_message};
+    struct mg_server_port port;
+    *error = (struct error){STATUS_OK, "no reason was given"};
+    start_error = error;
+    mg_init_library(MG_FEATURES_IPV6);
+    http->context = mg_start(&callbacks, http, options);
+    start_error = NULL;
+    if (!http->context || mg_get_server_ports(http->context, 1, &port) != 1)
+        return fail(error, STATUS_SYSTEM, "cannot listen on %s: %s", address, error->text);
+    http->address.port = port.port;
+    return true;
+}
+
+void http_stop(struct http *http) {
+    if (http->context)
+        mg_stop(http->context);
+    mg_exit_library();
+}

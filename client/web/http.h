@@ -1,0 +1,29 @@
+/* The HTTP server, on threads of its own. docs/web.md lists the routes. */
+#ifndef CLIENT_WEB_HTTP_H
+#define CLIENT_WEB_HTTP_H
+
+#include <netinet/in.h>
+
+#include "client/web/board.h"
+
+struct listen_address {
+    char host[INET6_ADDRSTRLEN + 2]; /* as in a URL */
+    int port;
+    bool is_loopback;
+};
+
+/* Reads ADDRESS:PORT, or a PORT on loopback. */
+bool listen_address_parse(struct listen_address *address, const char *text, struct error *error);
+
+struct http {
+    struct board *board;
+    const json_t *host_names;      /* for guard_admits */
+    struct listen_address address; /* starting replaces a port of 0 */
+    struct mg_context *context;
+};
+
+bool http_start(struct http *http, struct error *error);
+/* Waits for the requests in hand. */
+void http_stop(struct http *http);
+
+#endif

@@ -1,0 +1,16 @@
+/* The page's files, which are built into the program. */
+#ifndef CLIENT_WEB_PAGE_H
+#define CLIENT_WEB_PAGE_H
+
+#include <stddef.h>
+
+struct page_file {
+    const char *path, *type;
+    const unsigned char *bytes;
+    size_t size;
+};
+
+/* NULL if there is none at that path. */
+const struct page_file *page_find(const char *path);
+
+#endif

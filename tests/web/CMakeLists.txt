@@ -1,0 +1,1 @@
+add_fuzzer(web fuzz_web.c web)

@@ -1,0 +1,101 @@
+"""The page in a real browser. Its screenshots are left in the test's folder."""
+
+import pytest
+
+from support.browser import Browser
+from support.programs import wait_until
+from support.scans import disc_scan, half_turn
+
+ANGLES = half_turn(64)
+SCAN = disc_scan(ANGLES, 33, 65, 32)
+NAME = '<img src=x onerror="window.injected=1"> Zähne'
+
+
+def send_scan(daemon, name):
+    client = daemon.client()
+    scan = client.open_scan(SCAN, ANGLES, name=name, settings={"values": "attenuation", "center": 32})
+    client.send(scan, SCAN)
+    return scan
+
+
+@pytest.fixture
+def browser(tmp_path):
+    opened = Browser(tmp_path / "profile", 1280, 720)
+    yield opened
+    opened.close()
+
+
+def point(browser, plane, right, down):
+    """Where a place, in detector pixels from the middle, is on the screen before any zoom."""
+    box = browser.box(f"#{plane} canvas")
+    scale = min(box["width"] / 65, box["height"] / (65 if plane == "xy" else 33))
+    return box["x"] + box["width"] / 2 + right * scale, box["y"] + box["height"] / 2 + down * scale
+
+
+def grey(browser, x, y):
+    box, at = browser.box("#xy canvas"), point(browser, "xy", x, -y)
+    pixel = f"getImageData({at[0] - box['x']}, {at[1] - box['y']}, 1, 1)"
+    return browser.evaluate(f"$('#xy canvas').getContext('2d').{pixel}.data[0]")
+
+
+@pytest.mark.slow
+def test_a_shift_at_the_beamline(start_daemon, start_web, browser, tmp_path):
+    daemon = start_daemon(memory="64MiB")
+    web = start_web(daemon.endpoint)
+    browser.open(web.url)
+    browser.wait_for_text("#devices", "GUPS")
+    browser.wait_for_text("#xy p", "Waiting for frames")
+
+    # Names stay text, and the slice is the right way up: dense at upper left, light at lower right.
+    first = send_scan(daemon, NAME)
+    browser.wait_for_text("#summary", "64 frames")
+    browser.wait_for_text("#scans", NAME)
+    browser.wait_for_text("#projection output", "frame 63")
+    assert browser.evaluate("[$('h1').textContent, document.images.length]") == [NAME, 1]
+    wait_until(lambda: grey(browser, -10, 8) > grey(browser, -10, -8) + 50 > grey(browser, 13, -6.5) + 70)
+
+    # Dragging in one slice moves the other two.
+    browser.drag(point(browser, "xy", 0, 0), point(browser, "xy", -10, -8))
+    browser.wait_for_text("#yz output", "x -10")
+    browser.wait_for_text("#xz output", "y 8")
+    browser.drag(point(browser, "yz", 0, 0), point(browser, "yz", 5, 9))
+    browser.wait_for_text("#xz output", "y 5")
+    browser.wait_for_text("#xy output", "row 25")
+    browser.screenshot(tmp_path / "page.png")
+
+    # Zooming keeps the place under the pointer, and halves the distances from it.
+    browser.mouse("Wheel", point(browser, "xy", -10, -8), deltaX=0, deltaY=-300)
+    browser.wait_for_text("#xy samp", "2\N{MULTIPLICATION SIGN}")
+    browser.click("#xy canvas")
+    browser.wait_for_text("#yz output", "x -5")
+    browser.wait_for_text("#xz output", "y 4")
+
+    before, box = grey(browser, -10, -16), browser.box("#histogram")
+    browser.drag((box["right"] - 30, box["y"] + 20), (box["x"] + box["width"] / 2, box["y"] + 20))
+    wait_until(lambda: grey(browser, -10, -16) > 1.5 * before > 0)
+
+    browser.click("[data-nudge='0.25']")
+    browser.click("[data-span=half_turn]")
+    browser.evaluate("$('#filter').value = 'hann'; $('#filter').dispatchEvent(new Event('change'))")
+    header, _ = web.picture("xy", lambda header: header["settings"]["filter"] == "hann")
+    assert (header["settings"]["center"], header["span"]) == (32.25, "half_turn")
+    web.control(center=30)  # as from another browser
+    browser.wait_for("$('#center').value == '30.00'")
+
+    send_scan(daemon, "second")
+    browser.wait_for_text("h1", "second")
+    browser.wait_for_text("#scans", "second")
+    browser.click(f".scan[value='{first}']")
+    browser.wait_for_text("h1", NAME)
+
+    daemon.process.kill()
+    browser.wait_for_text("#banner", "Waiting for the daemon")
+    browser.screenshot(tmp_path / "no-daemon.png")
+    send_scan(start_daemon("--listen", daemon.endpoint, memory="64MiB"), "after the restart")
+    browser.wait_for_text("h1", "after the restart")
+    assert browser.evaluate("$('#banner').hidden && !window.injected")
+    assert not browser.complaints()
+
+    # A name that was pointed at this machine gets nothing.
+    browser.open(f"http://rebound.test:{web.port}/")
+    browser.wait_for_text("body", "--allow-host")
