@@ -84,7 +84,7 @@ def test_it_outlives_its_daemon(start_daemon, start_web):
     second = start_daemon("--listen", first.endpoint, memory="64MiB")
     send_scan(second.client(), name="after")
     web.picture("xy", showing(name="after", position=2))
-    assert web.request("/healthz").body == b"ok\n"
+    web.wait_for_health(200)
 
 
 @pytest.mark.threads
