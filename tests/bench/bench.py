@@ -1,6 +1,7 @@
 """Measures this machine, tomod, and the peers that are installed. docs/performance.md has the method."""
 
 import argparse
+import json
 import statistics
 import subprocess
 import tempfile
@@ -11,10 +12,11 @@ from typing import Any
 import h5py
 
 from compare import compare, error_of, truth_of
-from machine import Client, has_gpu, output_of, results_of, running_daemon
+from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
+FEED_CONNECTIONS = 4
 
 
 def show(name: str, value: str, error: float | None = None) -> None:
@@ -107,11 +109,66 @@ class Bench:
                 query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader"]
                 show("in use on the GPU", subprocess.check_output(query, text=True).strip())
 
+    def scan_file(self) -> Path:
+        self.release_client()
+        path = self.folder / "scan.h5"
+        if not path.exists():
+            output_of("tomoctl", "phantom", output=path, width=self.size, height=self.rows, noise=1)
+        return path
+
+    def corrections(self) -> None:
+        """Zingers, Vo's rings and Paganin together, in ms per slice"""
+        if has_gpu():
+            show("added to the chain", f"{results_of('bench-corrections-cuda')[0]['added_ms']:.2f}")
+        else:
+            show("not measured", "it needs a GPU")
+
+    def live(self) -> None:
+        """Live: two scans back to back, through the feed, with three views and a reader"""
+        scan, rate_hz, scans = self.scan_file(), 1000 if has_gpu() else 100, 2
+        shape = f"{self.size}x{self.size}"
+        with running_daemon(devices=self.devices, memory=3 * self.scan_bytes, heat_shapes=shape) as daemon:
+            ports = free_loopback_endpoints(FEED_CONNECTIONS)
+            settings = {
+                "center": (self.size - 1) / 2,
+                "projections": self.size,
+                "angles": "0:180",
+                "count": scans,
+            }
+            feed = command(
+                "tomoctl", "feed", *(f"--connect={port}" for port in ports), server=daemon.local, **settings
+            )
+            watch = command(
+                "bench-live",
+                server=daemon.local,
+                scans=scans,
+                rate_hz=rate_hz,
+                ring_bytes=self.ring["output_ring_bytes"],
+            )
+            with subprocess.Popen(watch, stdout=subprocess.PIPE) as watcher, subprocess.Popen(feed):
+                assert watcher.stdout and watcher.stdout.readline()
+                output_of(
+                    "tomoctl",
+                    "replay",
+                    scan,
+                    "--flats-once",
+                    *(f"--bind={port}" for port in ports),
+                    rate_hz=rate_hz,
+                    repeat=scans,
+                )
+                results = [json.loads(line) for line in watcher.stdout]
+        for number, result in enumerate(results, 1):
+            print(f" scan {number}, sent at {rate_hz} frames a second")
+            show("the feed", f"{result['feed_gb_s']} GB/s, {result['missing_frames']} frames lost")
+            show(
+                "the slowest of three views; the slowest move",
+                f"{result['slowest_view_hz']} Hz; {result['slowest_move_ms']} ms",
+            )
+            show("tomod, the whole volume after the last frame", f"{result['volume_s']} s", result["error"])
+
     def files(self) -> None:
         """File to file"""
-        self.release_client()
-        scan, volume = self.folder / "scan.h5", self.folder / "volume.h5"
-        output_of("tomoctl", "phantom", output=scan, width=self.size, height=self.rows, noise=1)
+        scan, volume = self.scan_file(), self.folder / "volume.h5"
         with running_daemon(devices=self.devices, memory=self.scan_bytes // 2) as daemon:
             # Before and after, since a virtual machine may be slow to give out memory for the first time.
             bare = [
@@ -133,14 +190,13 @@ class Bench:
                     "bench-ceilings", input=scan, output=volume, output_bytes=self.rows * self.slice_bytes
                 )
             )
-        scan.unlink()
         bare_s = min(result[0]["seconds"] for result in bare)
         show("a bare parallel read and write of the same bytes", f"{bare_s:.2f} s")
         show("tomod, tomoctl recon", f"{seconds:.2f} s, {seconds / bare_s:.2f} times that", error)
 
 
 def main() -> None:
-    parts = ["ceilings", "slices", "clients", "memory", "files"]
+    parts = ["ceilings", "slices", "corrections", "clients", "memory", "files", "live"]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument(

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -32,6 +33,12 @@ def results_of(program: str, **flags: object) -> list[dict[str, Any]]:
 def has_gpu() -> bool:
     worker = command("tomod-worker-cuda", "--list")
     return Path(worker[0]).exists() and subprocess.run(worker, capture_output=True).returncode == 0
+
+
+def free_loopback_endpoints(count: int) -> list[str]:
+    with contextlib.ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"tcp://127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
 
 
 @dataclass

@@ -4,6 +4,7 @@ Each is a generator of its variants, as (name, run). `run` reconstructs all the 
 first slice. A package that does not load raises, and is reported as such.
 """
 
+import itertools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -42,22 +43,17 @@ def tomobar(sinograms: Floats, angles_rad: Floats) -> Variants:
 
     def variant(**options: object) -> Callable[[], Any]:
         return lambda: finished(
-            tools.FOURIER_INV(data, filter_type="ramp", recon_mask_radius=2.0, **options)[0]
+            tools.FOURIER_INV(data, filter_type="ramp", recon_mask_radius=None, **options)[0]
         )
 
     yield "ToMoBAR FOURIER_INV, defaults", variant()
     # Tuned: whichever of these is fastest.
-    for chunks in (1, 4):
-        for power_of_2 in (True, False):
-            yield (
-                "ToMoBAR FOURIER_INV, tuned",
-                variant(
-                    min_mem_usage_filter=False,
-                    min_mem_usage_ifft2=False,
-                    chunk_count=chunks,
-                    power_of_2_oversampling=power_of_2,
-                ),
-            )
+    for chunks, power_of_2, center_size in itertools.product((1, 4), (True, False), (32768, columns)):
+        options = {"chunk_count": chunks, "power_of_2_oversampling": power_of_2, "center_size": center_size}
+        yield (
+            "ToMoBAR FOURIER_INV, tuned",
+            variant(min_mem_usage_filter=False, min_mem_usage_ifft2=False, **options),
+        )
 
 
 def nabu(sinograms: Floats, angles_rad: Floats) -> Variants:

@@ -116,7 +116,7 @@ __global__ __launch_bounds__(THREADS, 1) void backproject(const gpu_slab slab, i
     constexpr int STEP = STRIPS / GROUPS; /* views in a stage */
     extern __shared__ uint4 memory[];
     shared_memory &shared = *(shared_memory *)memory;
-    const thread_place at;
+    const thread_place at = {};
     const int col = blockIdx.x * BLOCK, row = blockIdx.y * BLOCK;
     const int first_group = groups_before + blockIdx.z * GROUPS, last_group = (slab.slices - 1) / LANES;
     const int view_count = grid_block_is_live(&slab.grid, col, row, BLOCK, BLOCK) ? slab.view_count : 0;

@@ -188,8 +188,12 @@ __global__ __launch_bounds__(THREADS, 1) void backproject(const gpu_slab slab,
 bool describe_views(const gpu_slab &slab, int window, int slices, CUtensorMap *map, struct error *error) {
     static decltype(&cuTensorMapEncodeTiled) encode;
     if (!encode)
+#if CUDART_VERSION >= 12050
         TRY(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", (void **)&encode, 12000,
                                              cudaEnableDefault));
+#else
+        TRY(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", (void **)&encode, cudaEnableDefault));
+#endif
     const cuuint64_t sizes[] = {2 * (cuuint64_t)slab.row.bins, (cuuint64_t)slab.view_count,
                                 (cuuint64_t)divide_up(slab.slices, LANES)};
     const cuuint64_t strides[] = {(cuuint64_t)slab.pitch_bins * LANES * 2, (cuuint64_t)slab.group_bytes};
