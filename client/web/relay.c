@@ -8,6 +8,7 @@
 struct relay {
     struct board *board;
     tomod_client *client;
+    int event_fd; /* asking for it makes it readable, so once only */
     const struct picture_limits *limits;
     struct plane {
         tomod_view *view;
@@ -129,8 +130,7 @@ static bool relay_planes(struct relay *relay, bool *busy, struct error *error) {
 }
 
 static void wait_for_news(const struct relay *relay, int timeout_ms) {
-    struct pollfd sources[] = {{tomod_event_fd(relay->client), POLLIN, 0},
-                               {relay->board->wake_fd, POLLIN, 0}};
+    struct pollfd sources[] = {{relay->event_fd, POLLIN, 0}, {relay->board->wake_fd, POLLIN, 0}};
     eventfd_t count;
     poll(sources, COUNT_OF(sources), timeout_ms);
     for (size_t i = 0; i < COUNT_OF(sources); i++)
@@ -140,7 +140,8 @@ static void wait_for_news(const struct relay *relay, int timeout_ms) {
 
 void relay_run(struct board *board, tomod_client *client, const struct picture_limits *limits,
                bool (*goes_on)(struct error *), struct error *error) {
-    struct relay relay = {.board = board, .client = client, .limits = limits};
+    struct relay relay = {
+        .board = board, .client = client, .event_fd = tomod_event_fd(client), .limits = limits};
     for (int i = 0; i < PLANE_COUNT; i++)
         board_post_problem(board, i, NULL); /* an earlier daemon's pictures */
     for (double status_due_s = 0; goes_on(error);) {

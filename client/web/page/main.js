@@ -18,7 +18,7 @@ let unreachable = false;
 let refusal = "";
 let sending = null; // changes on their way, and those that wait behind them
 let waiting = {};
-let arrivals = []; // recent [time, scan, newest frame]
+let arrivals = []; // of recent projections
 let projectionShades = [0, 1];
 let drawRequested = false;
 
@@ -71,9 +71,13 @@ function movePlanes(coordinates) {
 }
 
 function framesPerSecond() {
-  arrivals = arrivals.filter(([time, scan]) => time > performance.now() - RATE_OVER_MS && scan === arrivals.at(-1)[1]);
-  const [first, last] = [arrivals[0], arrivals.at(-1)];
-  return arrivals.length > 1 ? (1000 * (last[2] - first[2])) / (last[0] - first[0]) : 0;
+  arrivals = arrivals.filter(({ time }) => time > performance.now() - RATE_OVER_MS);
+  let [frames, ms] = [0, 0];
+  arrivals.forEach((later, i) => {
+    const earlier = arrivals[i - 1];
+    if (earlier?.scan === later.scan) [frames, ms] = [frames + later.frame - earlier.frame, ms + later.time - earlier.time];
+  });
+  return ms && (1000 * frames) / ms;
 }
 
 function showCondition(picture) {
@@ -169,7 +173,7 @@ async function refresh(seen) {
   if (slices.some((_, i) => changed[i])) contrast.update(slices.map((pane) => pane.picture).filter(Boolean));
   if (changed[3] && projection.picture) {
     projectionShades = autoShades(sample([projection.picture]));
-    arrivals.push([performance.now(), projection.picture.scan, projection.picture.last_frame]);
+    arrivals.push({ time: performance.now(), scan: projection.picture.scan, frame: projection.picture.last_frame });
   }
   return serial;
 }
