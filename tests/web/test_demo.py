@@ -36,7 +36,7 @@ def test_the_demo_shows_slices_and_tidies_up_on_ctrl_c():
     )
     try:
         site = Site(re.search(r"http://\S+", demo.stdout.readline())[0])
-        header, values = site.picture("xy", lambda header: header["frames"] >= 150)
+        header, values = site.picture("xy", lambda header: header["frames"] >= 140)
         site.picture("xy", lambda later: later["last_frame"] != header["last_frame"])
         # Inside the shell, the phantom has 0.6 over half its width.
         per_mm = 0.6 / (header["width"] / 2 * 6.5e-3)

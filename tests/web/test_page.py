@@ -1,5 +1,9 @@
 """The page in a real browser. Its screenshots are left in the test's folder."""
 
+import functools
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 
 from support.browser import Browser
@@ -25,6 +29,15 @@ def browser(tmp_path):
     opened.close()
 
 
+@pytest.fixture
+def other_site(tmp_path):
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://other.test:{server.server_port}/"
+        server.shutdown()
+
+
 def point(browser, plane, right, down):
     """Where a place, in detector pixels from the middle, is on the screen before any zoom."""
     box = browser.box(f"#{plane} canvas")
@@ -39,7 +52,7 @@ def grey(browser, x, y):
 
 
 @pytest.mark.slow
-def test_a_shift_at_the_beamline(start_daemon, start_web, browser, tmp_path):
+def test_a_shift_at_the_beamline(start_daemon, start_web, browser, other_site, tmp_path):
     daemon = start_daemon(memory="64MiB")
     web = start_web(daemon.endpoint)
     browser.open(web.url)
@@ -99,3 +112,14 @@ def test_a_shift_at_the_beamline(start_daemon, start_web, browser, tmp_path):
     # A name that was pointed at this machine gets nothing.
     browser.open(f"http://rebound.test:{web.port}/")
     browser.wait_for_text("body", "--allow-host")
+
+    browser.open(other_site)
+    outcomes = browser.evaluate(f"""
+        const [url, post] = ["{web.url}api/", {{method: "POST", body: '{{"x": 1}}'}}];
+        Promise.allSettled([
+            fetch("/"),
+            fetch(url + "state"),
+            fetch(url + "controls", {{...post, mode: "no-cors"}}),
+            fetch(url + "controls", {{...post, headers: {{"Content-Type": "application/json"}}}}),
+        ]).then((all) => all.map((one) => one.status))""")
+    assert outcomes == ["fulfilled"] + 3 * ["rejected"] and web.state()["controls"]["x"] == -5
