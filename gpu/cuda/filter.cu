@@ -130,8 +130,11 @@ __global__ void multiply(float4 *lines, const float2 *gains, int half_length) {
 }
 
 bool cufft_ok(cufftResult result, struct error *error) {
-    return result == CUFFT_SUCCESS ||
-           fail(error, result == CUFFT_ALLOC_FAILED ? STATUS_NO_MEMORY : STATUS_DEVICE, "cuFFT's error %d",
+    if (result == CUFFT_SUCCESS)
+        return true;
+    /* cuFFT also fails after an earlier kernel's fault, which is the better thing to report. */
+    TRY(cudaDeviceSynchronize());
+    return fail(error, result == CUFFT_ALLOC_FAILED ? STATUS_NO_MEMORY : STATUS_DEVICE, "cuFFT's error %d",
                 result);
 }
 

@@ -1,5 +1,8 @@
 /* Filtered frames in a GPU's memory. They go through the slabs' corrections and filter, on a high-priority
- * stream. */
+ * stream. Copy engines know no priority, and a job keeps them busy, so kernels here reach into pinned memory.
+ */
+#include <type_traits>
+
 #include "gpu/cuda/correct.cuh"
 #include "gpu/cuda/filter.cuh"
 
@@ -9,7 +12,8 @@ extern "C" {
 
 struct store {
     int batch;
-    int64_t work_bytes;
+    int64_t bytes, work_bytes;
+    char *d_block; /* holds all the rest */
     uint16_t *d_kept;
     char *d_raw, *d_filtered, *d_work;
     float *d_calibration, *d_filter_gains, *d_shifts;
@@ -19,15 +23,60 @@ struct store {
 
 namespace {
 
-constexpr int THREADS = 256;
+constexpr int THREADS = 256, ALIGNMENT = 256;
 constexpr int64_t BATCH_BYTES = 256 * MIB, MOST_BATCH = 256; /* of filtered lines; frames */
 constexpr int64_t SPARE_BYTES = 2 * GIB; /* beside the kept frames, for all of the above */
 constexpr int64_t MOST_SLICES = 65535;   /* the depth of a grid of blocks */
 
 cudaStream_t stream;
 ray *d_rays;
-float *d_picture;
-int64_t picture_bytes;
+char *staging; /* pinned, for what is not in the pool */
+/* The last store's block. Freeing one waits for every stream, so the next scan takes it over instead. */
+struct {
+    char *d_block;
+    int64_t bytes;
+} spare;
+
+template <class Word>
+__global__ void fetch_lines(Word *to, const Word *from, int64_t words, int64_t from_pitch) {
+    for (int64_t i = blockIdx.x * THREADS + threadIdx.x; i < words; i += gridDim.x * THREADS)
+        to[blockIdx.y * words + i] = from[blockIdx.y * from_pitch + i];
+}
+
+/* Packs lines of pinned memory into the GPU's. */
+void fetch(void *d_to, const void *from, int64_t line_bytes, int64_t lines = 1, int64_t from_pitch = 0) {
+    const dim3 blocks(divide_up(line_bytes + 1, 64 * THREADS), lines);
+    if (((uintptr_t)from | line_bytes | from_pitch) % sizeof(uint4) == 0)
+        fetch_lines<<<blocks, THREADS, 0, stream>>>((uint4 *)d_to, (const uint4 *)from,
+                                                    line_bytes / sizeof(uint4), from_pitch / sizeof(uint4));
+    else
+        fetch_lines<<<blocks, THREADS, 0, stream>>>((char *)d_to, (const char *)from, line_bytes, from_pitch);
+}
+
+/* Returns where the staging memory is free again. */
+template <class T> char *fetch_through(char *stage, T *d_to, const T *from, int64_t count) {
+    fetch(d_to, memcpy(stage, from, count * sizeof(T)), count * sizeof(T));
+    return stage + count * sizeof(T);
+}
+
+/* Gives each part its place in the block, and returns the block's size. */
+int64_t lay_out(store &store, const recipe &recipe, int64_t rows, int64_t raw_bytes, int64_t line_bytes) {
+    int64_t used = 0;
+    const auto place = [&](auto *&d_part, int64_t bytes) {
+        d_part = (std::remove_reference_t<decltype(d_part)>)((uintptr_t)store.d_block + used);
+        used += round_up(bytes, ALIGNMENT);
+    };
+    place(store.d_kept, kept_bytes(&recipe));
+    place(store.d_raw, store.batch * raw_bytes);
+    place(store.d_filtered, store.batch * line_bytes);
+    place(store.d_work, store.work_bytes);
+    place(store.d_calibration, rows * slab_row_calibration(&recipe) * sizeof(float));
+    place(store.d_filter_gains, recipe.row.padded * sizeof(float));
+    place(store.d_shifts, store.batch * sizeof(float));
+    place(store.d_views, store.batch * sizeof(view));
+    place(store.d_tallies, range_count(recipe.slices) * sizeof(slice_tally));
+    return used;
+}
 
 __global__ void keep(const gpu_slab slab, uint16_t *kept) {
     const int bin = blockIdx.x * THREADS + threadIdx.x, view = blockIdx.y, slice = blockIdx.z;
@@ -107,6 +156,7 @@ bool store_thread_begin(const device_config *config, struct error *error) {
     TRY(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
     TRY(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest));
     TRY(cudaMalloc(&d_rays, MAX_JOB_FRAMES * sizeof(ray)));
+    TRY(cudaMallocHost(&staging, MAX_JOB_FRAMES * sizeof(ray)));
     return filter_open(stream, error);
 }
 
@@ -123,15 +173,15 @@ bool store_open(store **out, const slab *slab, struct error *error) {
     made->batch = (int)clamp64(BATCH_BYTES / max64(raw_bytes, line_bytes), 2, MOST_BATCH) / 2 * 2;
     recipe.settings.frames = {0, made->batch};
     made->work_bytes = correct_least_bytes(recipe, slices);
-    TRY(cudaMalloc(&made->d_kept, kept_bytes(&recipe)));
-    TRY(cudaMalloc(&made->d_raw, made->batch * raw_bytes));
-    TRY(cudaMalloc(&made->d_filtered, made->batch * line_bytes));
-    TRY(cudaMalloc(&made->d_work, made->work_bytes));
-    TRY(cudaMalloc(&made->d_calibration, rows * slab_row_calibration(&recipe) * sizeof(float)));
-    TRY(cudaMalloc(&made->d_filter_gains, recipe.row.padded * sizeof(float)));
-    TRY(cudaMalloc(&made->d_shifts, made->batch * sizeof(float)));
-    TRY(cudaMalloc(&made->d_views, made->batch * sizeof(view)));
-    TRY(cudaMalloc(&made->d_tallies, slices * sizeof(slice_tally)));
+    made->bytes = lay_out(*made, slab->recipe, rows, raw_bytes, line_bytes);
+    if (spare.bytes == made->bytes) {
+        made->d_block = spare.d_block;
+        spare = {};
+    } else {
+        store_free_spare();
+        TRY(cudaMalloc(&made->d_block, made->bytes));
+    }
+    lay_out(*made, slab->recipe, rows, raw_bytes, line_bytes);
 
     struct spectrum spectrum = {};
     if (!spectrum_update(&spectrum, recipe.settings.filter, recipe.row.padded))
@@ -147,12 +197,17 @@ bool store_open(store **out, const slab *slab, struct error *error) {
 void store_close(store *store) {
     if (!store)
         return;
-    void *const parts[] = {store->d_kept,   store->d_raw,         store->d_filtered,
-                           store->d_work,   store->d_calibration, store->d_filter_gains,
-                           store->d_shifts, store->d_views,       store->d_tallies};
-    for (void *part : parts)
-        cudaFree(part);
+    if (store->d_block) {
+        store_free_spare();
+        spare = {store->d_block, store->bytes};
+    }
     free(store);
+}
+
+void store_free_spare() {
+    if (spare.d_block)
+        cudaFree(spare.d_block);
+    spare = {};
 }
 
 int store_batch(const store *store) {
@@ -163,12 +218,10 @@ bool store_add(store *store, slab *slab, struct error *error) {
     const stack_data &stack = slab->stacks[STACK_PROJECTIONS];
     const gpu_slab on_gpu = describe(*store, *slab);
     const int64_t first = slab->recipe.settings.frames.first, run_bytes = on_gpu.frames * stack.line_bytes;
-    TRY(cudaMemcpy2DAsync(store->d_raw, run_bytes, stack_line(&stack, slab->rows.first, first),
-                          stack.frames * stack.line_bytes, run_bytes, range_count(slab->rows),
-                          cudaMemcpyHostToDevice, stream));
-    if (!upload(store->d_views, slab->views.list, on_gpu.frames, error) ||
-        !upload(store->d_shifts, slab->view_shifts, on_gpu.frames, error))
-        return false;
+    fetch(store->d_raw, stack_line(&stack, slab->rows.first, first), run_bytes, range_count(slab->rows),
+          stack.frames * stack.line_bytes);
+    char *stage = fetch_through(staging, store->d_views, slab->views.list, on_gpu.frames);
+    fetch_through(stage, store->d_shifts, slab->view_shifts, on_gpu.frames);
     reset_tallies<<<on_gpu.slices, 1, 0, stream>>>(store->d_tallies,
                                                    slab->gain && !slab->corrects ? LARGEST_LOGARITHM : 0);
     corrected_lines corrected = {};
@@ -189,21 +242,11 @@ bool store_add(store *store, slab *slab, struct error *error) {
 
 bool store_draw(store *store, const drawing *drawing, const ray *rays, float *out, struct error *error) {
     const plane &plane = drawing->plane;
-    const int64_t bytes = (int64_t)plane.width * plane.height * sizeof(float);
-    if (bytes > picture_bytes) {
-        cudaFree(d_picture);
-        d_picture = nullptr;
-        picture_bytes = 0;
-        TRY(cudaMalloc(&d_picture, bytes));
-        picture_bytes = bytes;
-    }
-    if (!upload(d_rays, rays, drawing->ray_count, error))
-        return false;
+    fetch_through(staging, d_rays, rays, drawing->ray_count);
     const dim3 threads(32, THREADS / 32),
         blocks(divide_up(plane.width, threads.x), divide_up(plane.height, threads.y));
-    draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, d_picture);
+    draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, out);
     TRY(cudaGetLastError());
-    TRY(cudaMemcpyAsync(out, d_picture, bytes, cudaMemcpyDeviceToHost, stream));
     TRY(cudaStreamSynchronize(stream));
     return true;
 }

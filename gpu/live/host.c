@@ -41,6 +41,8 @@ void store_close(struct store *store) {
     free(store);
 }
 
+void store_free_spare(void) {}
+
 int store_batch(const struct store *store) {
     (void)store;
     return BATCH_FRAMES;

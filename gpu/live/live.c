@@ -188,6 +188,7 @@ bool live_draw(const struct order *order, char *pool, struct picture_result *res
     *result = (struct picture_result){0};
     if (picture->frames_id == 0) {
         keep_within(0);
+        store_free_spare();
         return true;
     }
     struct kept *kept = find_set(order, pool, error);

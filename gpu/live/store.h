@@ -17,6 +17,8 @@ bool store_thread_begin(const struct device_config *config, struct error *error)
 /* `slab` is prepared for all the recipe's slices. Call store_close even after a failure. */
 bool store_open(struct store **out, const struct slab *slab, struct error *error);
 void store_close(struct store *store);
+/* A closed store's memory may be kept for the next, until this. */
+void store_free_spare(void);
 /* How many frames store_add takes at once. */
 int store_batch(const struct store *store);
 /* Filters the frames in settings.frames of that same slab, which has a view of weight 1 for each. */

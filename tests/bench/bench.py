@@ -16,7 +16,7 @@ from machine import Client, command, free_loopback_endpoints, has_gpu, output_of
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
-FEED_CONNECTIONS = 4
+FEED_CONNECTIONS = 8
 
 
 def show(name: str, value: str, error: float | None = None) -> None:

@@ -77,7 +77,7 @@ def test_a_fault_inside_a_slab(start_sabotaged, devices, fault, said):
     daemon = start_sabotaged(devices, "--worker-timeout-s", 3, "--gpu-memory", "2GiB")
     client = daemon.client()
     check_whole_and_right(client, start_job(client, fault))
-    assert any(said in device.get("last_fault", "") for device in devices_once_healed(daemon, 1))
+    assert said in " ".join(device.get("last_fault", "") for device in devices_once_healed(daemon, 1))
     check_whole_and_right(client, start_job(client))
 
 
