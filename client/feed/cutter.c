@@ -8,6 +8,7 @@
 #include "client/feed/dectris.h"
 #include "client/feed/lane.h"
 #include "client/feed/name.h"
+#include "client/feed/ring.h"
 
 #define MAX_OPEN_SCANS 3
 #define STRAGGLER_S 1
@@ -23,6 +24,7 @@ struct cut {
     struct frame_shape shape;
     struct take *takes[STACK_COUNT];
     struct delivery delivery;
+    struct ring *ring; /* takes the frames instead */
     double *angles_rad;
     double opened_at, fed_at;
     int users; /* lanes that are sending */
@@ -30,6 +32,10 @@ struct cut {
     int64_t frames;
     bool arrived[];
 };
+
+static struct delivery *delivery_of(struct cut *cut) {
+    return cut->ring ? &cut->ring->delivery : &cut->delivery;
+}
 
 static struct cut *find_cut(const struct feed *feed, int64_t run, int64_t first) {
     struct cut *cut = feed->cuts;
@@ -106,7 +112,8 @@ static bool set_angles(const struct feed *feed, struct cut *cut) {
     if (!feed->angles_rad)
         return true;
     const double step = (feed->angles_rad[count - 1] - feed->angles_rad[0]) / (double)max64(1, count - 1);
-    const double turned = feed->options.continuous ? fmod(step * (double)cut->first, 2 * M_PI) : 0;
+    const double turned =
+        feed->options.continuous || feed->options.ring > 0 ? fmod(step * (double)cut->first, 2 * M_PI) : 0;
     cut->angles_rad = malloc((size_t)count * sizeof *cut->angles_rad);
     for (int64_t i = 0; cut->angles_rad && i < count; i++)
         cut->angles_rad[i] = feed->angles_rad[i] + turned;
@@ -156,6 +163,10 @@ static struct cut *open_cut(struct feed *feed, struct run *run, int64_t first, c
                                              .flats = cut->takes[STACK_FLATS] != NULL,
                                              .darks = cut->takes[STACK_DARKS] != NULL,
                                              .angles_rad = cut->angles_rad};
+    if (feed->options.ring > 0 && !(cut->ring = ring_join(feed, run->serial, cut->takes, &cut->delivery))) {
+        free_cut(cut);
+        return NULL;
+    }
     note_skipped_scans(feed, run, first);
     int open = 0;
     for (; *end; end = &(*end)->next)
@@ -199,8 +210,11 @@ void cutter_take(struct feed *feed, struct run *run, const struct frame *frame) 
     cut->users++;
 
     pthread_mutex_unlock(&feed->mutex);
-    const bool ok = delivery_send(&feed->outlet, &cut->delivery, frame, position - first,
-                                  feed->angles_rad ? NULL : &angle_rad, &error);
+    const double *angle = !feed->angles_rad ? &angle_rad
+                          : cut->ring       ? &cut->angles_rad[position - first]
+                                            : NULL;
+    const bool ok = delivery_send(&feed->outlet, delivery_of(cut), frame,
+                                  cut->ring ? position : position - first, angle, &error);
     pthread_mutex_lock(&feed->mutex);
 
     cut->users--;
@@ -257,7 +271,7 @@ static void send_means(struct feed *feed, struct cut *cut, bool ending) {
         if (!take || !(ending || is_due(feed, cut, take)))
             continue;
         pthread_mutex_unlock(&feed->mutex);
-        delivery_send_mean(&feed->outlet, &cut->delivery, stack, take->mean);
+        delivery_send_mean(&feed->outlet, delivery_of(cut), stack, take->mean);
         pthread_mutex_lock(&feed->mutex);
     }
 }
@@ -278,9 +292,10 @@ static void note_missing(struct feed *feed, const struct cut *cut) {
 
 static void end_cut(struct feed *feed, struct cut *cut) {
     pthread_mutex_unlock(&feed->mutex);
-    const int64_t stored = delivery_end(&feed->outlet, &cut->delivery);
+    const int64_t stored = cut->ring ? atomic_exchange(&cut->ring->delivery.sent, 0)
+                                     : delivery_end(&feed->outlet, &cut->delivery);
     note_missing(feed, cut);
-    if (!feed->options.quiet)
+    if (!feed->options.quiet && !cut->ring)
         feed->journal.say("scan '%s' has ended with %" PRId64 " of %" PRId64 " projections",
                           cut->delivery.name, stored, feed->options.projections);
     pthread_mutex_lock(&feed->mutex);
@@ -290,10 +305,13 @@ static void end_cut(struct feed *feed, struct cut *cut) {
     *at = cut->next;
     feed->scans_ended++;
     feed->frames_stored += stored;
+    if (cut->ring)
+        cut->ring->cuts--;
     free_cut(cut);
 }
 
 bool cutter_tend(struct feed *feed) {
+    rings_end(feed, false);
     for (struct cut *cut = feed->cuts; cut; cut = cut->next) {
         if (!cut->closing && is_over(feed, cut))
             close_cut(feed, cut);

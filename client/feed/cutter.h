@@ -1,5 +1,4 @@
-/* Cuts runs into held scans, and ends them. Lanes hand over projections by run and position alone, so a ring
- * that keeps a run whole would take the cutter's place behind these calls.
+/* Cuts runs into held scans, and ends them. Lanes hand over projections by run and position alone.
  *
  * All need the feed's mutex, and may let go of it meanwhile. */
 #ifndef CLIENT_FEED_CUTTER_H

@@ -9,6 +9,7 @@
 #include "client/feed/cutter.h"
 #include "client/feed/lane.h"
 #include "client/feed/name.h"
+#include "client/feed/ring.h"
 #include "client/formats/angles.h"
 
 #define MOMENT_NS 50000000L
@@ -29,6 +30,8 @@ const struct field feed_fields[] = {
     {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .help = "The last projection is at STOP"},
     {"continuous", FIELD_BOOL, AT(continuous), "false",
      .help = "The sample turns on, so each scan's angles go on from the last's"},
+    {"ring", FIELD_INTEGER, AT(ring), "none", 1, MAX_FRAMES,
+     .help = "The sample turns on: keep this many of the newest frames as one ring, instead of scans"},
     {"angle_key", FIELD_TEXT, AT(frame.angle_key), "", .max = MAX_KEY_BYTES,
      .help = "Where each header has its angle in degrees, such as ndattr.Angle"},
     {"kind_key", FIELD_TEXT, AT(frame.kind_key), "", .max = MAX_KEY_BYTES,
@@ -150,6 +153,7 @@ void feed_close(struct feed *feed) {
     cutter_close_before(feed, INT64_MAX);
     while (feed->cuts)
         cutter_tend(feed);
+    rings_end(feed, true);
     pthread_mutex_unlock(&feed->mutex);
     journal_flush(&feed->journal, true);
     tomod_disconnect(feed->outlet.client);

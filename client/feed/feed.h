@@ -20,7 +20,7 @@ struct feed_options {
     struct endpoint_options endpoints;
     struct frame_options frame;
     int socket;
-    int64_t projections, first_frame, count, queue;
+    int64_t projections, ring, first_frame, count, queue;
     char angles[PATH_MAX], sequence[512], control[512], name[MAX_NAME_BYTES + 1];
     bool angles_inclusive, continuous, quiet;
     double no_data, idle_s, wait_s;
@@ -45,7 +45,8 @@ struct feed {
     pthread_cond_t lane_moved, scan_changed;
     struct runs runs;
     struct takes takes;
-    struct cut *cuts; /* the scans that have not ended, oldest first */
+    struct cut *cuts;   /* the scans that have not ended, oldest first */
+    struct ring *rings; /* newest first */
     int commanded_stack;
     json_t *start;     /* the newest series' start message */
     double interval_s; /* between frames, lately */

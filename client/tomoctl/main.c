@@ -3,10 +3,6 @@
 
 #include "client/tomoctl/command.h"
 
-extern const struct command web_command __attribute__((weak)), center_command __attribute__((weak)),
-    feed_command __attribute__((weak)), replay_command __attribute__((weak)),
-    keygen_command __attribute__((weak));
-
 static const struct command *const commands[] = {
     &recon_command, &center_command, &feed_command,    &save_command,   &replay_command,
     &web_command,   &keygen_command, &phantom_command, &status_command,
@@ -15,15 +11,14 @@ static const struct command *const commands[] = {
 static void print_help(FILE *out) {
     fputs("Usage: tomoctl COMMAND [OPTION]...\n\nCommands:\n", out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (commands[i])
-            fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`tomoctl COMMAND --help` lists a command's options.\n", out);
 }
 
 int main(int argc, char **argv) {
     const char *word = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (commands[i] && strcmp(word, commands[i]->name) == 0)
+        if (strcmp(word, commands[i]->name) == 0)
             return commands[i]->run(commands[i], argc - 1, argv + 1);
     if (strcmp(word, "--version") == 0) {
         puts("tomoctl " TOMOD_VERSION);

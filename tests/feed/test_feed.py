@@ -217,6 +217,21 @@ def test_continuous_half_turns_face_the_same_way(rig):
     rig.check(2)
 
 
+@pytest.mark.threads
+def test_a_ring_keeps_the_newest_frames_until_new_flats_come(rig):
+    rig.start(f"{HALF_TURN} --ring 100 --count 4")
+    rig.calibrate()
+    rig.send(2, np.concatenate([PROJECTIONS, PROJECTIONS[:, :, ::-1]]), range(180))
+    rig.send(1, (FLATS - 500) // 2 + 500)
+    rig.send(2, (PROJECTIONS - 500) // 2 + 500)
+    assert rig.finish().count("\n") == 1, "it should only say that it connects"
+    with rig.daemon.client() as client:
+        rings = {scan["name"]: (scan["kind"], scan["end_frame"]) for scan in client.call("status")["scans"]}
+    assert rings == {"s00001": ("ring", 180), "s00004": ("ring", 60)}
+    assert relative_error(rig.volume(1, frames="90:150")[0], WANTED) < 2e-3
+    rig.check(4)
+
+
 @pytest.mark.parametrize("dtype", [">u2", "<i4", ">f4", "<f8"])
 def test_other_pixel_types(rig, dtype):
     rig.start(f"{HALF_TURN} --count 1")
