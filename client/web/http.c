@@ -144,26 +144,22 @@ static int serve(struct mg_connection *connection) {
                 : respond_line(connection, 404, "there is nothing at that path");
 }
 
-/* civetweb's own syntax would take a bare port for every interface, and has suffixes and lists. */
+/* civetweb's own syntax would take a bare port for every interface, and has suffixes and lists. Debian builds
+ * it without IPv6. */
 bool listen_address_parse(struct listen_address *address, const char *text, struct error *error) {
     const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : text;
-    const int length = colon ? (int)(colon - text) : 0;
-    char bare[sizeof address->host];
-    struct in_addr v4;
-    struct in6_addr v6;
-    if (!colon || strncmp(text, "localhost:", strlen("localhost:")) == 0)
+    struct in_addr bits;
+    if (!colon || strncmp(text, "localhost:", (size_t)(port - text)) == 0)
         snprintf(address->host, sizeof address->host, "127.0.0.1");
     else
-        snprintf(address->host, sizeof address->host, "%.*s", length, text);
-    const bool bracketed = length > 2 && text[0] == '[' && text[length - 1] == ']';
-    snprintf(bare, sizeof bare, "%.*s", bracketed ? length - 2 : 0, text + bracketed);
+        snprintf(address->host, sizeof address->host, "%.*s", (int)(colon - text), text);
     const long number = strtol(port, NULL, 10);
-    if ((bracketed ? inet_pton(AF_INET6, bare, &v6) : inet_pton(AF_INET, address->host, &v4)) != 1 ||
-        !port[0] || port[strspn(port, "0123456789")] || number > UINT16_MAX)
+    if (inet_pton(AF_INET, address->host, &bits) != 1 || !port[0] || port[strspn(port, "0123456789")] ||
+        number > UINT16_MAX)
         return fail(error, STATUS_INVALID,
-                    "listen must be PORT or ADDRESS:PORT, such as 0.0.0.0:7480, not '%s'", text);
+                    "listen must be a PORT or an IPv4 ADDRESS:PORT, such as 0.0.0.0:7480, not '%s'", text);
     address->port = (int)number;
-    address->is_loopback = bracketed ? IN6_IS_ADDR_LOOPBACK(&v6) : ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+    address->is_loopback = ntohl(bits.s_addr) >> 24 == IN_LOOPBACKNET;
     return true;
 }
 
@@ -196,7 +192,7 @@ bool http_start(struct http *http, struct error *error) {
     struct mg_server_port port;
     *error = (struct error){STATUS_OK, "no reason was given"};
     start_error = error;
-    mg_init_library(MG_FEATURES_IPV6);
+    mg_init_library(MG_FEATURES_DEFAULT);
     http->context = mg_start(&callbacks, http, options);
     start_error = NULL;
     if (!http->context || mg_get_server_ports(http->context, 1, &port) != 1)

@@ -7,7 +7,7 @@
 #include "client/web/board.h"
 
 struct listen_address {
-    char host[INET6_ADDRSTRLEN + 2]; /* as in a URL */
+    char host[INET_ADDRSTRLEN + 1]; /* so that one cut short is no address */
     int port;
     bool is_loopback;
 };
