@@ -72,10 +72,11 @@ class Bench:
                 result["error"],
             )
             show("the first job after ready, over the tenth", f"{times[0] / times[9]:.3f}")
-            for name, request in {
+            variants: dict[str, dict[str, object]] = {
                 "every voxel read": {"read_all": True, "readers": 4},
                 "float16 slices": {"settings": {"output_type": "float16"}},
-            }.items():
+            }
+            for name, request in variants.items():
                 result = self.measure(server=daemon.local, options=self.ring, runs=3, **request)
                 show(
                     f"tomod, shared memory, {name}",

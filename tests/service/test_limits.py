@@ -53,7 +53,7 @@ def test_names_stay_text(daemon):
     shown = "a?<0>tomod: forged?[2J??%n%s"
     with daemon.client(name=name) as client:
         scan = client.open_scan(SCAN, ANGLES, name=name, idle_s=0.01)
-        wait_until(lambda: f"'{shown}' ends" in daemon.log())
+        wait_until(lambda: f"'{shown}' has ended" in daemon.log())
         client.call("open_job", scan=scan, settings=SETTINGS)
         assert run("tomoctl", "status", "--server", daemon.endpoint).stdout.count(shown) == 2
         assert client.call("find_scan", scan=scan)["name"] == name
