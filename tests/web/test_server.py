@@ -86,7 +86,9 @@ def test_a_wrong_request_is_named_and_changes_nothing(lone_web):
     assert lone_web.state()["controls"] == before
 
 
-@pytest.mark.parametrize("address", ["", "x", "1s", "65536", "127.0.0.1:", ":1", "1,2", "[::1]:1", "a.test:1"])
+@pytest.mark.parametrize(
+    "address", ["", "x", "1s", "65536", "127.0.0.1:", ":1", "1,2", "[::1]:1", "a.test:1"]
+)
 def test_a_wrong_address_is_refused(address):
     assert "ADDRESS:PORT, such as" in run("tomoctl", "web", "--listen", address, status=2).stderr
 
