@@ -85,7 +85,8 @@ TOMOD_API void tomod_disconnect(tomod_client *client);
 TOMOD_API tomod_status tomod_get_status(tomod_client *client, char **out_json, tomod_error *error);
 
 /* For the caller's own event loop: an eventfd that becomes readable when a call that returned TOMOD_AGAIN
- * might now succeed. Read 8 bytes from it, then make those calls until they return TOMOD_AGAIN again. */
+ * might now succeed. Read 8 bytes from it, then make those calls until they return TOMOD_AGAIN again.
+ * Ask for it once, outside the loop: asking makes it readable. */
 TOMOD_API int tomod_event_fd(tomod_client *client);
 
 /* ---- Scans */

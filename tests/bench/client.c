@@ -87,6 +87,7 @@ static void make_rows(void *context, int index, int count) {
 static void make_scan(void) {
     const size_t frame_pixels = (size_t)(scan.phantom.rows * scan.phantom.columns);
     const size_t bytes = ((size_t)scan.frames + 2UL * FLATS) * frame_pixels * sizeof(uint16_t);
+    require(scan.frames > 0 && scan.phantom.rows > 0, "the scan is empty");
     scan.phantom.center = (double)(scan.phantom.columns - 1) / 2;
     scan.angles_rad = calloc((size_t)scan.frames, sizeof *scan.angles_rad);
     scan.spots = calloc((size_t)scan.phantom.rows, sizeof *scan.spots);
@@ -255,7 +256,7 @@ static json_t *measure(struct run *run) {
     tomod_options_free(options);
     const int64_t bytes_sent = (scan.frames + 2L * FLATS) * scan.phantom.rows * scan.phantom.columns * 2;
     return json_pack("{so so sI sf}", "seconds", seconds, "retry_seconds", retry_seconds, "bytes",
-                     (json_int_t)(bytes_sent + run->bytes_read), "error", worst_error());
+                     (json_int_t)bytes_sent + run->bytes_read, "error", worst_error());
 }
 
 int main(int argc, char **argv) {
