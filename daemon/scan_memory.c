@@ -1,5 +1,6 @@
 #include "daemon/scan_memory.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,9 +39,10 @@ int64_t scan_memory_available(const struct server *server) {
 
 static void evict_oldest(struct server *server, json_t *evicted) {
     struct scan **at = &server->scans;
-    while (!may_give_way(*at))
+    while (*at && !may_give_way(*at))
         at = &(*at)->next;
     struct scan *scan = *at;
+    assert(scan);
     log_line(LOG_INFO, "scan %" PRId64 " '%s' gives way to a new one", scan->id, scan->name);
     json_array_append_new(evicted, json_integer(scan->id));
     server->scans_evicted++;
