@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,8 @@ from support.programs import has_device
 os.environ.pop("TOMOD_SERVER", None)
 # Tests share a few cores, where threads that spin while they wait only hold each other up.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):
