@@ -79,10 +79,8 @@ def test_a_moved_tree_builds_the_examples_and_reconstructs(service, tmp_path):
 
 def test_the_units_are_sound_and_hardened(installed):
     units = installed / "lib/systemd/system"
-    names = ["tomod.service", "tomod.socket"]
-    for template in (ROOT / "client/feed").glob("*@.service"):
-        assert (units / template.name).exists()
-        names.append(template.name)
+    names = ["tomod.service", "tomod.socket", "tomod-feed@.service"]
+    assert (installed / "etc/tomod/feeds").is_dir()
     manuals = installed / "share/man"
     assert shell("systemd-analyze", "verify", *(units / name for name in names), MANPATH=manuals) == ""
     report = shell("systemd-analyze", "security", "--offline=true", units / "tomod.service")
