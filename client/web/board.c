@@ -139,7 +139,7 @@ bool board_change_controls(struct board *board, json_t *change, struct error *er
 
 json_t *board_get_status(struct board *board, struct error *absence) {
     pthread_mutex_lock(&board->lock);
-    json_t *status = json_incref(board->status);
+    json_t *status = json_deep_copy(board->status);
     *absence = board->absence;
     pthread_mutex_unlock(&board->lock);
     return status;
@@ -189,10 +189,11 @@ json_t *board_get_state(struct board *board, int64_t seen) {
     while (board->serial == seen)
         if (pthread_cond_clockwait(&board->changed, &board->lock, CLOCK_MONOTONIC, &deadline) != 0)
             break;
-    json_t *state = json_pack("{sI sO? ss? so so so}", "serial", (json_int_t)board->serial, "status",
-                              board->status, "problem", board->status ? NULL : board->absence.text,
-                              "controls", fields_to_json(control_fields, &board->controls), "planes",
-                              describe_planes(board), "filters", list_filters());
+    json_t *state =
+        json_pack("{sI so? ss? so so so}", "serial", (json_int_t)board->serial, "status",
+                  json_deep_copy(board->status), "problem", board->status ? NULL : board->absence.text,
+                  "controls", fields_to_json(control_fields, &board->controls), "planes",
+                  describe_planes(board), "filters", list_filters());
     pthread_mutex_unlock(&board->lock);
     return state;
 }
