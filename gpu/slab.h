@@ -40,7 +40,7 @@ EVERYWHERE struct raw_line raw_line_at(const struct raw_rows *raw, int row, int 
     const struct raw_line line = {raw->pixels + (row - raw->origin) % raw->places * raw->row_bytes +
                                       ((int64_t)frame * raw->scan_columns + raw->first_column) *
                                           raw->pixel_bytes,
-                                  raw->gain ? raw->dark + at : NULL,
+                                  raw->dark ? raw->dark + at : NULL,
                                   raw->gain ? raw->gain + at : NULL,
                                   raw->type,
                                   raw->columns,

@@ -2,6 +2,7 @@
  * checks what it takes from there, and the daemon drops the picture of a scan that has gone. */
 #include "gpu/live/live.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "gpu/live/store.h"
@@ -170,6 +171,7 @@ static bool draw_plane(struct kept *kept, const struct picture_order *picture, i
 static void draw_projection(struct slab *slab, const struct plane *plane, float *out) {
     slab->recipe.settings.frames = (struct range){arrived[0].place, arrived[0].place + 1};
     const struct raw_rows raw = slab_raw_rows(slab);
+    assert(raw.dark || !raw.gain);
     unsigned repaired = 0;
     for (int row = 0; row < plane->height; row++) {
         const int64_t z = clamp64(lroundf(plane->corner[2] + (float)row * plane->down[2]), slab->rows.first,
