@@ -39,6 +39,9 @@ static struct {
     struct device_config config;
     char *pool;
     int picture_orders[2]; /* a socket pair to the thread that draws */
+    /* A picture's place in the pool may hold a slice next. The daemon waits for the picture's report first,
+     * and this count carries that order from the drawing thread to the main one. */
+    _Atomic int64_t pictures_drawn;
 } worker;
 
 static void send_report(const struct report *report) {
@@ -103,6 +106,7 @@ static void *draw_pictures(void *unused) {
             live_draw(&order, worker.pool, &report.picture, &report.error);
         if (report.error.status == STATUS_DEVICE)
             give_up(&report.error);
+        atomic_fetch_add(&worker.pictures_drawn, 1);
         send_report(&report);
     }
     return unused;
@@ -160,6 +164,7 @@ static void start_task(const struct order *order) {
     struct report *report = &task->report;
     *report = (struct report){.kind = REPORT_DONE, .id = order->id};
     task->on_device = false;
+    (void)atomic_load(&worker.pictures_drawn);
     if (!fill_slab(slab, order, &report->error))
         return;
     if (order->kind == ORDER_CENTER) {
