@@ -7,6 +7,7 @@
 #include "proto/pixels.h"
 
 const char *const scan_kind_names[] = {"held", "streamed", "ring", NULL};
+const char *const content_names[] = {"projections", "volume", NULL};
 const char *const stack_names[] = {"projections", "flats", "darks", NULL};
 const char *const order_names[] = {"projection", "sinogram", NULL};
 
@@ -21,6 +22,7 @@ const struct field open_scan_fields[] = {
     {"no_data", FIELD_REAL, AT(shape.no_data), "none", .min = -3.4e38, .max = 3.4e38},
     {"name", FIELD_TEXT, AT(name), "", .max = MAX_NAME_BYTES},
     {"kind", FIELD_CHOICE, AT(kind), "held", .choices = scan_kind_names},
+    {"content", FIELD_CHOICE, AT(content), "projections", .choices = content_names},
     {"flats_from", FIELD_INTEGER, AT(flats_from), "none", .min = 1, .max = MAX_ID},
     {"window_rows", FIELD_INTEGER, AT(window_rows), "auto", .min = 1, .max = MAX_ROWS},
     {"idle_s", FIELD_REAL, AT(idle_s), "auto", .min = 0.01, .max = 1e7},
@@ -28,6 +30,18 @@ const struct field open_scan_fields[] = {
     {"angles_deg", FIELD_ARRAY, AT(angles_deg), .fallback = "none"},
     {"settings", FIELD_OBJECT, AT(settings), .fallback = "none"},
     {"metadata", FIELD_OBJECT, AT(metadata), .fallback = "none"},
+    {0},
+};
+#undef AT
+
+#define AT(member) offsetof(struct open_job_request, member)
+const struct field open_job_fields[] = {
+    {"scan", FIELD_INTEGER, AT(scan), NULL, .min = 1, .max = MAX_ID},
+    {"settings", FIELD_OBJECT, AT(settings), .fallback = "none"},
+    {"mask_from", FIELD_INTEGER, AT(mask_from), "none", .min = 1, .max = MAX_ID},
+    {"detector_columns", FIELD_INTEGER, AT(detector_columns), "auto", .min = 1, .max = MAX_COLUMNS},
+    {"angles_rad", FIELD_ARRAY, AT(angles_rad), .fallback = "none"},
+    {"angles_deg", FIELD_ARRAY, AT(angles_deg), .fallback = "none"},
     {0},
 };
 #undef AT

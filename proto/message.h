@@ -8,10 +8,12 @@
 #define MAX_ID 9007199254740991.0 /* what every JSON reader holds exactly */
 
 enum { SCAN_HELD, SCAN_STREAMED, SCAN_RING };
+enum { CONTENT_PROJECTIONS, CONTENT_VOLUME };
 enum { STACK_PROJECTIONS, STACK_FLATS, STACK_DARKS, STACK_COUNT };
 enum { ORDER_PROJECTION, ORDER_SINOGRAM };
 
-extern const char *const scan_kind_names[], *const stack_names[], *const order_names[];
+extern const char *const scan_kind_names[], *const content_names[], *const stack_names[],
+                                                                        *const order_names[];
 
 struct scan_shape {
     int64_t frames, rows, columns, flats, darks;
@@ -22,12 +24,18 @@ struct scan_shape {
 struct open_scan_request {
     struct scan_shape shape;
     char name[MAX_NAME_BYTES + 1];
-    int kind;
+    int kind, content;
     int64_t flats_from, window_rows;
     double idle_s;
     json_t *angles_rad, *angles_deg, *settings, *metadata;
 };
 extern const struct field open_scan_fields[];
+
+struct open_job_request {
+    int64_t scan, mask_from, detector_columns;
+    json_t *settings, *angles_rad, *angles_deg;
+};
+extern const struct field open_job_fields[];
 
 /* A block of frames x rows x all columns. */
 struct chunk_request {

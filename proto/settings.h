@@ -20,7 +20,10 @@ enum {
 };
 enum { PADDING_EDGE, PADDING_ZERO };
 enum { MASK_CIRCLE, MASK_NONE };
-enum { WEIGHTING_AUTO, WEIGHTING_UNIFORM, WEIGHTING_OFFSET };
+enum { WEIGHTING_AUTO, WEIGHTING_UNIFORM, WEIGHTING_OFFSET, WEIGHTING_PARKER };
+enum { BEAM_PARALLEL, BEAM_CONE };
+enum { DETECTOR_FLAT, DETECTOR_ARC };
+enum { METHOD_FBP, METHOD_SIRT, METHOD_CGLS };
 enum { INTERPOLATION_LINEAR, INTERPOLATION_NEAREST, INTERPOLATION_OVERSAMPLED };
 enum { PRECISION_MIXED, PRECISION_SINGLE };
 enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
@@ -31,6 +34,7 @@ enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 #define MAX_BIN 32
 #define MAX_RING_WINDOW 255
 #define MAX_WAVELET_LEVELS 10
+#define MAX_ITERATIONS 10000
 
 struct settings {
     double center, center_slope, center_row;
@@ -39,6 +43,12 @@ struct settings {
     int64_t bin, size;
     char roi[MAX_ROI_TEXT + 1];
     int rotation;
+
+    int beam, detector;
+    double source_axis, source_detector, pixel_height, voxel_size; /* metres, like the offsets */
+    int64_t slices;
+    struct range slice_range;
+    double volume_offset_x, volume_offset_y, volume_offset_z;
 
     int values;
     double white;
@@ -51,6 +61,9 @@ struct settings {
     int64_t rings_size, rings_large_size, rings_levels;
     double rings_snr, rings_sigma;
 
+    int method;
+    int64_t iterations;
+    bool nonnegative;
     int filter, padding, mask, weighting;
     int interpolation, precision;
     char kernel[MAX_KERNEL_NAME + 1];

@@ -1,6 +1,8 @@
 #include "client/lib/job.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/lib/scan.h"
 #include "proto/pixels.h"
@@ -26,6 +28,12 @@ void jobs_take_event(tomod_client *client, json_t *event) {
     tomod_job *job = job_find(client, message_integer(event, "job"));
     if (job && message_is(event, "job_failed"))
         message_to_error(event, &job->failure);
+    if (job && message_is(event, "progress")) {
+        job->progress.done = json_number_value(json_object_get(event, "done"));
+        job->progress.iteration = message_integer(event, "iteration");
+        job->progress.iterations = message_integer(event, "iterations");
+        job->progress.residual = json_number_value(json_object_get(event, "residual"));
+    }
     if (!job || (!message_is(event, "job_started") && !message_is(event, "job_done")))
         return;
     if (!job->report) {
@@ -72,17 +80,31 @@ static bool start_reading(tomod_job *job, const json_t *opened, struct error *er
     return client_call(client, request, NULL, NULL, NULL, error);
 }
 
-tomod_status tomod_job_open(tomod_job **out, tomod_scan *scan, const tomod_options *settings,
-                            tomod_error *out_error) {
+/* The job's own options are fields of the request; all other names are taken for settings. */
+static json_t *make_request(const tomod_scan *scan, const tomod_options *options) {
+    json_t *request = json_pack("{ss sI s{}}", "type", "open_job", "scan", (json_int_t)scan->id, "settings");
+    const char *name;
+    json_t *value;
+    json_object_foreach(options ? options->values : NULL, name, value) {
+        const bool own = fields_find(open_job_fields, name) && !json_object_get(request, name);
+        json_object_set_new(own ? request : json_object_get(request, "settings"), name,
+                            json_deep_copy(value));
+    }
+    return request;
+}
+
+static tomod_status open_job(tomod_job **out, tomod_scan *scan, int64_t frames, const double *angles_rad,
+                             const tomod_options *options, tomod_error *out_error) {
     struct error error = {STATUS_NO_MEMORY, "out of memory"};
     tomod_job *job = *out = calloc(1, sizeof *job);
     if (!job)
         return conclude(false, &error, out_error);
     job->client = scan->client;
-    json_t *opened = NULL,
-           *request = json_pack("{ss sI so*}", "type", "open_job", "scan", (json_int_t)scan->id, "settings",
-                                settings ? json_deep_copy(settings->values) : NULL);
-    bool ok = client_call(job->client, request, &opened, NULL, NULL, &error);
+    job->progress.residual = NAN;
+    json_t *opened = NULL, *request = make_request(scan, options);
+    bool ok = (!angles_rad || add_numbers(request, "angles_rad", angles_rad, frames, &error)) &&
+              client_call(job->client, json_incref(request), &opened, NULL, NULL, &error);
+    json_decref(request);
     job->id = message_integer(opened, "job");
     ok = ok && start_reading(job, opened, &error);
     json_decref(opened);
@@ -91,6 +113,17 @@ tomod_status tomod_job_open(tomod_job **out, tomod_scan *scan, const tomod_optio
         *out = NULL;
     }
     return conclude(ok, &error, out_error);
+}
+
+tomod_status tomod_job_open(tomod_job **out, tomod_scan *scan, const tomod_options *settings,
+                            tomod_error *error) {
+    return open_job(out, scan, 0, NULL, settings, error);
+}
+
+tomod_status tomod_job_open_projection(tomod_job **out, tomod_scan *volume, int64_t frames,
+                                       const double *angles_rad, const tomod_options *options,
+                                       tomod_error *error) {
+    return open_job(out, volume, frames, angles_rad, options, error);
 }
 
 void tomod_job_close(tomod_job *job) {
@@ -155,6 +188,15 @@ tomod_status tomod_job_get_report(tomod_job *job, char **out_json, tomod_error *
     const bool ok = job->report && give_json(json_deep_copy(job->report), out_json, &error);
     pthread_mutex_unlock(&job->client->mutex);
     return conclude(ok, &error, out_error);
+}
+
+void tomod_job_get_progress(tomod_job *job, tomod_job_progress *progress) {
+    pthread_mutex_lock(&job->client->mutex);
+    tomod_job_progress now = job->progress;
+    now.done = job->done ? 1 : fmax(now.done, (double)job->read_count / (double)job->info.slices);
+    pthread_mutex_unlock(&job->client->mutex);
+    now.size = progress->size;
+    memcpy(progress, &now, progress->size < sizeof now ? progress->size : sizeof now);
 }
 
 tomod_status tomod_job_read(tomod_job *job, const tomod_slice **out, int timeout_ms, tomod_error *out_error) {

@@ -24,7 +24,8 @@ struct tomod_job {
     json_t *read_request;
 
     tomod_job_input input;
-    tomod_job_info info; /* whole once there is a report */
+    tomod_job_info info;
+    tomod_job_progress progress; /* whole once there is a report */
     json_t *report;
     bool done;
     struct error failure;

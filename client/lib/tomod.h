@@ -100,8 +100,10 @@ typedef struct tomod_scan_shape {
 } tomod_scan_shape;
 #define TOMOD_SCAN_SHAPE_INIT .size = sizeof(tomod_scan_shape)
 
-/* The options are the scan's own (name, kind, no_data, flats_from, window_rows, idle_s, and metadata as
- * JSON), and any settings, as defaults for its jobs. */
+/* The options are the scan's own (name, kind, content, no_data, flats_from, window_rows, idle_s, and metadata
+ * as JSON), and any settings, as defaults for its jobs.
+ * With content "volume" it holds voxels, to project or to mask with, and has no angles, flats or darks. Its
+ * rows are the slices and its frames their lines, so a chunk in sinogram order is [slice][row][column]. */
 TOMOD_API tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
                                        const tomod_options *options, tomod_error *error);
 /* A scan that any client opened: by id, or if id is 0 the newest with that name, or if name is NULL too the
@@ -176,9 +178,16 @@ TOMOD_API tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, 
 /* ---- Jobs */
 
 /* Asks for slices of the scan, which may still be empty. docs/settings.md lists the settings.
- * The job does not need the scan's handle afterwards. */
+ * The job does not need the scan's handle afterwards.
+ * The option mask_from is the id of a held, ended uint8 volume, with the slices' height and width and either
+ * one slice or as many as the job. Voxels are zero where it is. */
 TOMOD_API tomod_status tomod_job_open(tomod_job **out, tomod_scan *scan, const tomod_options *settings,
                                       tomod_error *error);
+/* Forward projection of a volume in a parallel beam. Each of the job's slices is a sinogram, with a line for
+ * each angle. The options are detector_columns and the settings that docs/iterative.md lists. */
+TOMOD_API tomod_status tomod_job_open_projection(tomod_job **out, tomod_scan *volume, int64_t frames,
+                                                 const double *angles_rad, const tomod_options *options,
+                                                 tomod_error *error);
 /* Cancels what is left of the job. Its slices that were not released are gone too. */
 TOMOD_API void tomod_job_close(tomod_job *job);
 
@@ -202,6 +211,18 @@ TOMOD_API tomod_status tomod_job_get_info(tomod_job *job, const tomod_job_info *
                                           tomod_error *error);
 /* JSON with every setting used. After TOMOD_END it also has the totals and the warnings. */
 TOMOD_API tomod_status tomod_job_get_report(tomod_job *job, char **out_json, tomod_error *error);
+
+typedef struct tomod_job_progress {
+    size_t size;
+    double done; /* the share of its work, from 0 to 1 */
+    /* Of the slab that an iterative method last reported on; 0, 0 and NaN before that, and for other jobs. */
+    int64_t iteration, iterations;
+    double residual; /* relative to the measured attenuation */
+} tomod_job_progress;
+#define TOMOD_JOB_PROGRESS_INIT .size = sizeof(tomod_job_progress)
+
+/* Never waits. */
+TOMOD_API void tomod_job_get_progress(tomod_job *job, tomod_job_progress *progress);
 
 typedef struct tomod_slice {
     int64_t index; /* in a parallel beam, the detector row */
