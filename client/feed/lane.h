@@ -24,6 +24,7 @@ struct lane {
     struct endpoint *endpoint;
     void *monitor;
     bool was_cut;
+    bool has_heard; /* since the last cut */
     int queue_frames;
     struct message *held[MAX_HELD];
     int held_count;

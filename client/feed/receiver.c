@@ -84,7 +84,8 @@ static void size_queue(struct lane *lane, const struct frame *frame) {
         socket_set(lane->endpoint->socket, ZMQ_RCVHWM, lane->queue_frames = (int)frames);
 }
 
-/* ZeroMQ tries again after any cut but one for a message that is too large. */
+/* ZeroMQ tries again after any cut but one for a message that is too large. A sender that leaves after
+ * sending has simply finished, as far as can be told: what it still owed shows as missing. */
 static void watch_connection(struct lane *lane) {
     struct journal *journal = &lane->feed->journal;
     const bool was_cut = lane->was_cut;
@@ -94,11 +95,16 @@ static void watch_connection(struct lane *lane) {
         uint16_t kind;
         memcpy(&kind, zmq_msg_data(&event->parts[0]), sizeof kind);
         lane->was_cut = kind == ZMQ_EVENT_DISCONNECTED;
-        journal_note(journal, TROUBLE_SENDER_CUTS, lane->was_cut, "%s: it left, or sent more than %s at once",
-                     lane->endpoint->address, bytes_text(MAX_PART_BYTES).text);
+        journal_note(journal, TROUBLE_SENDER_CUTS, lane->was_cut && lane->endpoint->binds && !lane->has_heard,
+                     "%s: it left without a frame, or sent more than %s at once", lane->endpoint->address,
+                     bytes_text(MAX_PART_BYTES).text);
+        lane->has_heard &= !lane->was_cut;
     }
     if (!was_cut || !lane->was_cut || lane->endpoint->binds)
         return;
+    journal_note(journal, TROUBLE_SENDER_CUTS, 1,
+                 "%s: it sent more than %s at once, or does not speak ZeroMQ", lane->endpoint->address,
+                 bytes_text(MAX_PART_BYTES).text);
     zmq_disconnect(lane->endpoint->socket, lane->endpoint->address);
     lane->was_cut = !endpoint_attach(lane->endpoint, &error);
 }
@@ -130,6 +136,7 @@ void feed_receive(struct feed *feed, int index) {
     int parts;
     struct message *message = receive(lane->endpoint->socket, &parts);
     if (message) {
+        lane->has_heard = true;
         take(lane, message, parts);
     } else if (zmq_poll(&(zmq_pollitem_t){lane->endpoint->socket, 0, ZMQ_POLLIN, 0}, 1, POLL_MS) == 0) {
         watch_connection(lane);

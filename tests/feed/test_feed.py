@@ -1,6 +1,7 @@
 """tomoctl feed and tomoctl replay, with each other and with senders that share no code with them."""
 
 import json
+import socket
 import struct
 import subprocess
 import sys
@@ -284,3 +285,16 @@ def test_the_dectris_recording_becomes_a_scan(rig):
     scan = rig.daemon.client().call("find_scan", name="E-32-0117")
     assert (scan["lines_stored"], scan["columns"]) == (4362, 4148)
     assert scan["metadata"]["header"]["pixel_size_x"] == 7.5e-05
+
+
+def test_a_sender_that_has_finished_is_no_cut_but_a_stranger_is(rig):
+    with socket.socket(socket.AF_UNIX) as stranger:
+        stranger.bind(f"{rig.folder}/b")
+        stranger.listen()
+        rig.start(HALF_TURN, "ab")
+        rig.replay("")
+        wait_until(lambda: "s00001" in rig.log(), "the scan")
+        with stranger.accept()[0] as link:
+            link.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"OTHER".ljust(52, b"\0"))
+            wait_until(lambda: "cuts from a sender" in rig.log(), "the cut")
+    assert f"cuts from a sender: 1: ipc://{rig.folder}/b" in rig.log()
