@@ -13,10 +13,11 @@ const char *const span_names[] = {"all", "half_turn", NULL};
 const struct field control_fields[] = {
     {"scan", FIELD_INTEGER, AT(scan), "auto", 1, MAX_ID, .help = "The scan to show; auto follows the newest"},
     {"x", FIELD_REAL, AT(x), "auto", -MAX_COLUMNS, MAX_COLUMNS,
-     .help = "The yz plane, in detector pixels from the axis"},
+     .help =
+         "The yz plane, in detector pixels from the axis, or in a cone's voxels from its volume's middle"},
     {"y", FIELD_REAL, AT(y), "auto", -MAX_COLUMNS, MAX_COLUMNS, .help = "The xz plane, likewise"},
     {"row", FIELD_REAL, AT(row), "auto", 0, MAX_ROWS,
-     .help = "The xy plane's detector row; auto is the middle"},
+     .help = "The xy plane's detector row, or a cone's slice; auto is the middle"},
     {"center", FIELD_REAL, AT(center), "auto", -MAX_COLUMNS, 2 * MAX_COLUMNS,
      .help = "Column of the rotation axis; auto is the scan's own setting"},
     {"filter", FIELD_TEXT, AT(filter), "auto", .max = MAX_FILTER_NAME,

@@ -2,7 +2,7 @@
 // drawn the last, so a slow browser simply sees fewer.
 
 import { autoShades, Contrast, sample } from "./contrast.js";
-import { brief, clamp, middle, Pane, parsePicture } from "./pane.js";
+import { brief, clamp, label, middle, Pane, parsePicture, reach, rowsOf } from "./pane.js";
 import { scanName, showStatus } from "./tables.js";
 
 const PATIENCE_MS = 15000;
@@ -60,8 +60,8 @@ async function change(values) {
 // Where a plane may lie.
 function limits(name) {
   const picture = anyPicture();
-  const [first, end] = picture.settings.rows;
-  const half = Math.floor(((picture.width - 1) * picture.step) / 2);
+  const [first, end] = rowsOf(picture.settings);
+  const half = reach(picture.settings, (picture.width - 1) * picture.step + 1);
   return name === "row" ? [first, end - 1] : [-half, half];
 }
 
@@ -120,7 +120,7 @@ function showPanes(picture) {
   const coordinates = picture && {
     x: numberOr(now.x, 0),
     y: numberOr(now.y, 0),
-    row: numberOr(now.row, panes[0].picture?.position ?? middle(picture.settings.rows)),
+    row: numberOr(now.row, panes[0].picture?.position ?? middle(rowsOf(picture.settings))),
     column: center(),
   };
   for (const pane of panes) {
@@ -130,7 +130,7 @@ function showPanes(picture) {
     pane.notice.textContent = outside ? "This plane lies outside the scan"
       : pane.picture ? "" : (state.planes[pane.plane].problem ?? "Waiting for frames");
     pane.caption.value = !pane.picture ? ""
-      : name ? `${name} ${brief(position, 6)}` : `frame ${pane.picture.last_frame}`;
+      : name ? `${label(name, pane.picture.settings)} ${brief(position, 6)}` : `frame ${pane.picture.last_frame}`;
     if (name) pane.slider.disabled = !picture;
     if (name && picture) {
       [pane.slider.min, pane.slider.max] = limits(name);

@@ -1,7 +1,7 @@
 // One picture on a canvas, with its zoom and the lines of the other planes.
 //
 // A place in a pane is [right, down] in detector pixels from the picture's middle. Each of the two axes stands for a
-// coordinate: x, y, row or column.
+// coordinate: x, y, row or column. A cone's slices are in its voxels instead, and its "row" is a slice's index.
 
 const AXES = { xy: ["x", "y"], xz: ["x", "row"], yz: ["y", "row"], projection: ["column", "row"] };
 const LINE_COLOURS = { x: "--yz", y: "--xz", row: "--xy", column: "--axis" };
@@ -11,6 +11,19 @@ export const colour = (name) => getComputedStyle(document.documentElement).getPr
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const brief = (value, digits = 3) => String(Number(value.toPrecision(digits)));
 export const middle = ([first, end]) => (first + end - 1) / 2;
+const isCone = (settings) => settings.beam === "cone";
+export const rowsOf = (settings) => (isCone(settings) ? settings.slice_range : settings.rows);
+export const label = (name, settings) => (name === "row" && isCone(settings) ? "slice" : name);
+// How far from the middle a plane may lie.
+export const reach = (settings, width) => Math.floor(((isCone(settings) ? settings.size : width) - 1) / 2);
+
+// [slice in the middle, slices per row] of a cone's projection, by where the slices cross the axis.
+function slicesOnDetector(settings) {
+  const metres = (name) => parseFloat(settings[name]);
+  const perRow = (metres("pixel_height") * metres("source_axis")) / metres("source_detector") / metres("voxel_size");
+  const central = (settings.slices - 1) / 2 - metres("volume_offset_z") / metres("voxel_size");
+  return [central + (middle(settings.rows) - settings.center_row) * perRow, perRow];
+}
 
 // Clears a canvas, and returns its context, in CSS pixels at the screen's own resolution.
 export function prepare(canvas) {
@@ -25,7 +38,8 @@ export function parsePicture(buffer) {
   const bytes = new Uint8Array(buffer);
   const start = bytes.indexOf(10) + 1;
   const picture = JSON.parse(new TextDecoder().decode(bytes.subarray(0, start)));
-  for (const name of ["rows", "columns"]) picture.settings[name] = picture.settings[name].split(":").map(Number);
+  for (const name of ["rows", "columns", "slice_range"])
+    picture.settings[name] = picture.settings[name]?.split(":").map(Number);
   return { ...picture, levels: new Uint16Array(buffer, start), perLevel: (picture.high - picture.low) / 65535 };
 }
 
@@ -103,17 +117,19 @@ export class Pane {
     });
   }
 
-  // [coordinate in the middle, direction] of an axis.
+  // [coordinate in the middle, its change from one place to the next] of an axis.
   #frame(i) {
-    const { rows, columns } = this.picture.settings;
+    const { settings } = this.picture;
     const name = this.axes[i];
-    return name === "row" ? [middle(rows), 1] : name === "column" ? [middle(columns), 1] : [0, i ? -1 : 1];
+    if (name === "row" && this.plane === "projection" && isCone(settings)) return slicesOnDetector(settings);
+    return name === "row" ? [middle(rowsOf(settings)), 1]
+      : name === "column" ? [middle(settings.columns), 1] : [0, i ? -1 : 1];
   }
 
   #coordinatesAt(point) {
     return Object.fromEntries(this.#placeAt(point).map((place, i) => {
-      const [origin, direction] = this.#frame(i);
-      return [this.axes[i], origin + direction * place];
+      const [origin, pace] = this.#frame(i);
+      return [this.axes[i], origin + pace * place];
     }));
   }
 
@@ -136,8 +152,8 @@ export class Pane {
   // The lines leave a gap where they cross, so that they do not hide what is being looked at.
   #drawLines(context, coordinates) {
     const cross = this.axes.map((name, i) => {
-      const [origin, direction] = this.#frame(i);
-      return Math.round(this.#pointOf(i, (coordinates[name] - origin) * direction)) + 0.5;
+      const [origin, pace] = this.#frame(i);
+      return Math.round(this.#pointOf(i, (coordinates[name] - origin) / pace)) + 0.5;
     });
     const gap = this.plane === "projection" ? 0 : 14;
     context.globalAlpha = 0.8;
@@ -156,7 +172,8 @@ export class Pane {
   }
 
   #drawScaleBar(context) {
-    const metres = parseFloat(this.picture.settings.pixel_size);
+    const { settings } = this.picture;
+    const metres = parseFloat(isCone(settings) && this.plane !== "projection" ? settings.voxel_size : settings.pixel_size);
     const perPoint = (metres || 1) / this.#scale;
     const most = (perPoint * this.#size[0]) / 6;
     const decade = 10 ** Math.floor(Math.log10(most));
@@ -172,12 +189,13 @@ export class Pane {
   }
 
   #describePointer() {
-    const { width, height, step, levels, low, perLevel } = this.picture;
+    const { width, height, step, levels, low, perLevel, settings } = this.picture;
     const zoom = this.#zoom > 1 ? [`${brief(this.#zoom, 2)}×`] : [];
     if (!this.#pointer) return zoom;
     const [column, row] = this.#placeAt(this.#pointer).map((at, i) => Math.floor((at + this.#extent[i] / 2) / step));
     if (column < 0 || column >= width || row < 0 || row >= height) return zoom;
-    const where = Object.entries(this.#coordinatesAt(this.#pointer)).map(([name, at]) => `${name} ${at.toFixed(1)}`);
+    const where = Object.entries(this.#coordinatesAt(this.#pointer))
+      .map(([name, at]) => `${label(name, settings)} ${at.toFixed(1)}`);
     return [...where, `value ${brief(low + perLevel * levels[row * width + column])}`, ...zoom];
   }
 

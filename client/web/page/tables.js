@@ -31,7 +31,7 @@ export function showStatus({ scans, devices, jobs, memory }, shownScan) {
   fill(document.querySelector("#scans .list"), newest, "button", (scan, row) => {
     const frames = Math.min(scan.frames, Math.floor(scan.lines_stored / scan.rows));
     Object.assign(row, { className: "scan", value: scan.scan });
-    row.disabled = scan.kind === "streamed" || scan.state === "aborted";
+    row.disabled = scan.kind === "streamed" || scan.state === "aborted" || scan.content === "volume";
     row.setAttribute("aria-current", scan.scan === shownScan);
     return [
       [`#${scan.scan}`, "faint"],
