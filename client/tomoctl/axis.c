@@ -10,11 +10,20 @@ bool axis_rows_are_stated(const struct input *input) {
 
 static json_t *make_settings(const struct input *input) {
     /* These only shape the slices, which nobody looks at. */
-    static const char *const unused[] = {"center", "bin", "roi", "delta_beta", "rings", "weighting"};
+    static const char *const unused[] = {"center",    "bin",    "roi",        "delta_beta",  "rings",
+                                         "weighting", "method", "iterations", "nonnegative", "kernel"};
+    static const char *const cone_grid[] = {
+        "rows", "slice_range", "voxel_size", "volume_offset_x", "volume_offset_y", "volume_offset_z"};
     json_t *values = json_copy(input->values);
     for (size_t i = 0; i < COUNT_OF(unused); i++)
         json_object_del(values, unused[i]);
     json_object_set_new(values, "size", json_integer(SLICE_WIDTH));
+    if (input->settings.beam == BEAM_CONE) { /* the slice in the central ray's plane, whatever is asked for */
+        for (size_t i = 0; i < COUNT_OF(cone_grid); i++)
+            json_object_del(values, cone_grid[i]);
+        json_object_set_new(values, "slices", json_integer(1));
+        return values;
+    }
     const struct range rows = input_rows(input), asked = input->settings.rows;
     const int64_t count = min64(range_count(rows), AXIS_ROWS),
                   first = rows.first + (range_count(rows) - count) / 2;

@@ -14,8 +14,8 @@ struct command {
     const char *name, *synopsis, *summary;
     int (*run)(const struct command *command, int argc, char **argv);
 };
-extern const struct command recon_command, center_command, feed_command, save_command, replay_command,
-    web_command, keygen_command, phantom_command, status_command;
+extern const struct command recon_command, project_command, center_command, feed_command, save_command,
+    replay_command, web_command, keygen_command, phantom_command, status_command;
 
 /* Parses the flags and checks the number of operands. Returns KEEP_GOING, or the exit status after printing
  * the help or the mistake. Call flags_free in either case. */

@@ -1,11 +1,13 @@
 #include "client/tomoctl/input.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "client/formats/angles.h"
 #include "client/formats/record.h"
+#include "client/formats/volume_file.h"
 #include "client/tomoctl/command.h"
 
 const struct field input_fields[] = {
@@ -14,23 +16,64 @@ const struct field input_fields[] = {
     {0},
 };
 
-/* A stored value gives way not only to its own flag, but to one that takes its place. */
-static void drop_displaced(json_t *stored, const json_t *typed_options, const json_t *typed_settings) {
-    static const struct {
-        const char *typed, *displaced;
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+/* What a cone's record states although the daemon worked it out. */
+#define CONE_GRID "voxel_size", "size", "slices", "slice_range"
+
+static void drop(json_t *values, const char *const *names) {
+    for (; *names; names++)
+        json_object_del(values, *names);
+}
+
+/* A stored value gives way not only to its own flag, but to one that takes its place or that it followed
+ * from.
+ */
+static void drop_displaced(json_t *options, json_t *settings, const json_t *typed_options,
+                           const json_t *typed_settings) {
+    const struct {
+        int beam; /* the stored one for which it holds, or -1 for any */
+        const char *typed;
+        const char *const *displaced;
     } rules[] = {
-        {"angles", "angles_inclusive"},
-        {"flats", "white"},
-        {"flats", "flats_before"},
-        {"center", "center_rows"},
-        {"bin", "size"},
-        {"columns", "size"},
-        {"columns", "weighting"},
-        {"output_type", "output_range"},
+        {-1, "angles", NAMES("angles_inclusive")},
+        {-1, "flats", NAMES("white", "flats_before")},
+        {-1, "center", NAMES("center_rows")},
+        {-1, "bin", NAMES("size")},
+        {-1, "columns", NAMES("size", "weighting")},
+        {-1, "output_type", NAMES("output_range")},
+        {-1, "beam", NAMES("size", "weighting")},
+        {-1, "method", NAMES("iterations", "nonnegative")},
+        {BEAM_CONE, "bin", NAMES(CONE_GRID)},
+        {BEAM_CONE, "voxel_size", NAMES(CONE_GRID)},
+        {BEAM_CONE, "source_axis", NAMES(CONE_GRID)},
+        {BEAM_CONE, "source_detector", NAMES(CONE_GRID)},
+        {BEAM_CONE, "pixel_size", NAMES(CONE_GRID, "pixel_height")},
+        {BEAM_CONE, "pixel_height", NAMES("slices", "slice_range")},
+        {BEAM_CONE, "slices", NAMES("slice_range")},
+        {BEAM_CONE, "rows", NAMES("slice_range")},
+        {BEAM_CONE, "slice_range", NAMES("rows")},
+        {BEAM_CONE, "angles", NAMES("weighting")},
+        {BEAM_CONE, "frames", NAMES("weighting")},
     };
-    for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (json_object_get(typed_options, rules[i].typed) || json_object_get(typed_settings, rules[i].typed))
-            json_object_del(stored, rules[i].displaced);
+    const int beam = strcmp(message_text(settings, "beam"), "cone") == 0 ? BEAM_CONE : BEAM_PARALLEL;
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        const json_t *setting = json_object_get(typed_settings, rules[i].typed);
+        const bool changes = json_object_get(typed_options, rules[i].typed) ||
+                             (setting && !json_equal(setting, json_object_get(settings, rules[i].typed)));
+        if (changes && (rules[i].beam < 0 || rules[i].beam == beam)) {
+            drop(options, rules[i].displaced);
+            drop(settings, rules[i].displaced);
+        }
+    }
+}
+
+/* A typed parallel beam overrides all that the record or the files say of a cone. */
+static void drop_cone(json_t *values, json_t *typed_settings) {
+    if (strcmp(message_text(typed_settings, "beam"), "parallel") != 0)
+        return;
+    drop(values, NAMES("detector", "source_axis", "source_detector", "pixel_height", "voxel_size", "slices",
+                       "slice_range", "volume_offset_x", "volume_offset_y", "volume_offset_z"));
+    json_object_update(values, typed_settings);
 }
 
 /* Checks what is stored, and fills the two objects with it. */
@@ -40,6 +83,8 @@ static bool take_stored(struct input *input, json_t *options, json_t *settings, 
         return false;
     json_object_update(options, json_object_get(json_object_get(record, "input"), "options"));
     json_object_update(settings, json_object_get(record, "settings"));
+    snprintf(input->stored_mask, sizeof input->stored_mask, "%s",
+             message_text(json_object_get(record, "input"), "mask_from"));
     json_decref(record);
     return (fields_parse(source_fields, &input->options, options, "input option", error) &&
             fields_parse(settings_table, &input->settings, settings, "setting", error)) ||
@@ -81,13 +126,18 @@ static json_t *describe_options(const struct source_options *options) {
     return described;
 }
 
-static void describe(struct input *input) {
-    const json_t *found = input->source.findings.warnings;
-    json_t *warnings = json_array();
+/* Adds them to `warnings` too, unless that is NULL. */
+static void say_warnings(const struct source *source, json_t *warnings) {
+    const json_t *found = source->findings.warnings;
     for (size_t i = 0; i < json_array_size(found); i++) {
         say("warning: %s", json_string_value(json_array_get(found, i)));
         json_array_append_new(warnings, json_string(json_string_value(json_array_get(found, i))));
     }
+}
+
+static void describe(struct input *input) {
+    json_t *warnings = json_array();
+    say_warnings(&input->source, warnings);
     const struct source_stack *stacks = input->source.stacks;
     input->additions = json_pack(
         "{s{so* so sI sI sI so} s{} s[]}", "input", "path", absolute_place(input->path), "options",
@@ -106,14 +156,14 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     input->path = path;
     input->values = json_object();
     bool ok = !input->settings_from[0] || take_stored(input, options, input->values, error);
-    drop_displaced(options, typed_options, typed_settings);
-    drop_displaced(input->values, typed_options, typed_settings);
+    drop_displaced(options, input->values, typed_options, typed_settings);
     json_object_update(options, typed_options);
     json_object_update(input->values, typed_settings);
     ok = ok && fields_parse(source_fields, &input->options, options, "input option", error) &&
          source_open(&input->source, path, &input->options, error);
     json_decref(options);
     json_object_update_missing(input->values, input->source.settings);
+    drop_cone(input->values, typed_settings);
     if (!ok || !fields_parse(settings_table, &input->settings, input->values, "setting", error))
         return false;
     const int64_t flats = input->source.stacks[STACK_FLATS].frames;
@@ -125,7 +175,31 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     return true;
 }
 
+bool input_open_mask(struct input *input, const char *typed, struct error *error) {
+    const char *path = typed[0] ? typed : input->stored_mask;
+    if (!path[0] || strcmp(path, "none") == 0)
+        return true;
+    if (!volume_open_mask(&input->mask, path, error))
+        return fail(error, error->status, "the mask: %s", error->text);
+    json_t *described = json_object_get(input->additions, "input");
+    say_warnings(&input->mask, json_object_get(described, "warnings"));
+    if (json_object_set_new(described, "mask_from", absolute_place(path)) != 0)
+        say("warning: the path of mask_from is not UTF-8, so it is not stored with the output");
+    return true;
+}
+
+bool input_open_volume(struct input *input, const char *path, json_t *typed_settings, struct error *error) {
+    input->path = path;
+    input->values = json_copy(typed_settings);
+    if (!volume_open(&input->source, path, error))
+        return false;
+    say_warnings(&input->source, NULL);
+    json_object_update_missing(input->values, input->source.settings);
+    return fields_parse(settings_table, &input->settings, input->values, "setting", error);
+}
+
 void input_close(struct input *input) {
+    source_close(&input->mask);
     source_close(&input->source);
     json_decref(input->values);
     json_decref(input->additions);
@@ -135,4 +209,9 @@ struct range input_rows(const struct input *input) {
     const struct range rows = input->settings.rows;
     const int64_t all = input->source.rows;
     return (struct range){min64(rows.first, all - 1), rows.end < 0 ? all : min64(rows.end, all)};
+}
+
+double input_center_row(const struct input *input) {
+    const double stated = input->settings.center_row;
+    return isnan(stated) ? (double)(input->source.rows - 1) / 2 : stated;
 }

@@ -8,14 +8,19 @@
 #define ERASE_REST_OF_LINE "\033[K"
 
 void progress_show(int64_t done, int64_t total, const char *things, double elapsed_s) {
+    char text[80];
+    snprintf(text, sizeof text, "%" PRId64 "/%" PRId64 " %s", done, total, things);
+    progress_show_share((double)done / (double)total, text, elapsed_s);
+}
+
+void progress_show_share(double share, const char *text, double elapsed_s) {
     if (!isatty(STDERR_FILENO))
         return;
     const int width = (int)sizeof BAR - 1;
     char left[32] = "";
-    if (done > 0)
-        snprintf(left, sizeof left, ", %.0f s left", elapsed_s * (double)(total - done) / (double)done);
-    fprintf(stderr, "\r[%-*.*s] %" PRId64 "/%" PRId64 " %s%s" ERASE_REST_OF_LINE, width,
-            (int)(width * done / total), BAR, done, total, things, left);
+    if (share > 0)
+        snprintf(left, sizeof left, ", %.0f s left", elapsed_s * (1 - share) / share);
+    fprintf(stderr, "\r[%-*.*s] %s%s" ERASE_REST_OF_LINE, width, (int)(width * share), BAR, text, left);
 }
 
 void progress_clear(void) {

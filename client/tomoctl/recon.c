@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "client/tomoctl/axis.h"
+#include "client/tomoctl/cone.h"
 #include "client/tomoctl/download.h"
 
 struct options {
-    char output[PATH_MAX];
+    char output[PATH_MAX], mask_from[PATH_MAX];
     bool force, quiet;
 };
 
@@ -16,6 +17,8 @@ static const struct field option_fields[] = {
      .help = "NAME.h5, NAME.tif, NAME.zarr, a folder for a TIFF per slice, or NAME.png for the middle slice"},
     {"force", FIELD_BOOL, AT(force), "false", .help = "Replace an existing output"},
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
+    {"mask_from", FIELD_TEXT, AT(mask_from), "", .max = PATH_MAX - 1,
+     .help = "Keep voxels at zero where this volume is zero: HDF5 or TIFF, of one slice or of all; or none"},
     {0},
 };
 
@@ -38,17 +41,19 @@ static bool settle_center(struct upload *upload, struct error *error) {
 }
 
 /* The daemon would find the centre in a streamed scan's first window, whose rows may be above the sample.
- * Files can be read in any order, so then the middle rows go first, by themselves. */
+ * Files can be read in any order, so then the middle rows go first, by themselves. A cone's always do, or the
+ * window would have to reach from the first slice's rows to them. */
 static bool open_job(struct upload *upload, struct error *error) {
     struct input *input = &upload->input;
     /* Each band of rows costs a pass over whole frames, so such a scan gets the widest window that fits. */
     const bool wide = input->source.stacks[STACK_PROJECTIONS].whole_frames;
     upload->most_rows = range_count(input_rows(input));
+    upload->spread_rows = cone_spread_rows(input, input_rows(input));
     if (isnan(input->settings.center)) {
-        const bool stated = axis_rows_are_stated(input);
-        if (!stated && !upload_open_streamed(upload, input->values, wide, error))
+        const bool apart = axis_rows_are_stated(input) || input->settings.beam == BEAM_CONE;
+        if (!apart && !upload_open_streamed(upload, input->values, wide, error))
             return false;
-        if (!stated && upload_holds_job(upload))
+        if (!apart && upload_holds_job(upload))
             return true;
         if (!settle_center(upload, error))
             return false;
@@ -60,10 +65,13 @@ static bool reconstruct(struct upload *upload, const struct options *options, do
                         struct error *error) {
     struct crew crew = CREW_INIT;
     struct sink sink;
-    if (!source_check_output(&upload->input.source, options->output, error))
+    if (!input_open_mask(&upload->input, options->mask_from, error) ||
+        !source_check_output(&upload->input.source, options->output, error) ||
+        !source_check_output(&upload->input.mask, options->output, error))
         return false;
     command_catch_signals();
-    bool ok = sink_open(&sink, options->output, options->force, error) && open_job(upload, error);
+    bool ok = sink_open(&sink, options->output, options->force, error) && open_job(upload, error) &&
+              upload_apply_mask(upload, error);
     if (ok) {
         sink.additions = upload->input.additions;
         sender_start(&upload->sender, upload->job, &crew);

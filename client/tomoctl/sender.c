@@ -117,9 +117,8 @@ static bool send_pieces(void *context, struct error *error) {
     return false;
 }
 
-void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew) {
+static void start(struct sender *sender, const tomod_job_input *input, struct crew *crew) {
     const struct source *source = sender->source;
-    const tomod_job_input *input = tomod_job_get_input(job);
     const struct range frames = {input->first_frame, input->first_frame + input->frames};
     const struct range rows = {input->first_row, input->first_row + input->rows};
     const int64_t window = tomod_scan_window_rows(sender->scan),
@@ -139,4 +138,13 @@ void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew
     for (size_t i = 0; i < COUNT_OF(sender->cuttings); i++)
         sender->pieces_left += sender->cuttings[i].pieces;
     crew_start(crew, crew_size_for_files(), send_pieces, sender);
+}
+
+void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew) {
+    start(sender, tomod_job_get_input(job), crew);
+}
+
+void sender_start_whole(struct sender *sender, struct crew *crew) {
+    const struct source *source = sender->source;
+    start(sender, &(tomod_job_input){0, source->stacks[STACK_PROJECTIONS].frames, 0, source->rows, 1}, crew);
 }

@@ -34,5 +34,7 @@ void sender_init(struct sender *sender, struct source *source, const struct sett
                  int64_t first_row);
 /* Has the crew send what the job needs, and then end the scan. */
 void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew);
+/* Likewise for the whole of a held scan. */
+void sender_start_whole(struct sender *sender, struct crew *crew);
 
 #endif

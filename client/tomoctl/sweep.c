@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "client/tomoctl/cone.h"
 #include "client/tomoctl/download.h"
 #include "client/tomoctl/progress.h"
 
@@ -12,6 +13,16 @@ static double center_at(const struct sweep *sweep, int64_t index) {
 
 static void set_row(json_t *values, int64_t row) {
     json_object_set_new(values, "rows", json_sprintf("%" PRId64 ":%" PRId64, row, row + 1));
+}
+
+/* Makes a cone's volume that one slice, since its indices would shift with the band of rows that is sent. */
+static void set_cone_slice(json_t *values, const struct input *input) {
+    const double z = cone_middle_z(input);
+    json_object_del(values, "rows");
+    json_object_del(values, "slice_range");
+    json_object_set_new(values, "slices", json_integer(1));
+    if (isfinite(z))
+        json_object_set_new(values, "volume_offset_z", json_sprintf("%.12gm", z));
 }
 
 /* Opens a held scan of the row and the neighbours that it needs, with a job for the middle centre. */
@@ -26,20 +37,27 @@ static bool open_band(struct upload *upload, const struct sweep *sweep, struct e
     json_t *values = json_copy(input->values);
     json_object_del(values, "center_rows");
     json_object_set_new(values, "center", json_real(center_at(sweep, sweep->count / 2)));
-    set_row(values, row);
-    set_row(json_object_get(input->additions, "settings"), row);
+    const bool is_cone = settings->beam == BEAM_CONE;
+    json_t *stored = json_object_get(input->additions, "settings");
+    if (is_cone) {
+        set_cone_slice(values, input);
+        json_object_set_new(stored, "rows", json_string("all"));
+        upload->spread_rows = cone_spread_rows(input, (struct range){row, row + 1});
+    } else {
+        set_row(values, row);
+        set_row(stored, row);
+    }
     /* Only a job can tell which rows those are. */
     bool ok = upload_open_streamed(upload, values, false, error);
     if (ok) {
         const tomod_job_input *needed = tomod_job_get_input(upload->job);
         const struct range band = {needed->first_row / settings->bin * settings->bin,
                                    needed->first_row + needed->rows};
-        const double center_row =
-            isnan(settings->center_row) ? (double)(input->source.rows - 1) / 2 : settings->center_row;
-        set_row(values, row - band.first);
+        const double center_row = input_center_row(input);
+        if (!is_cone)
+            set_row(values, row - band.first);
         json_object_set_new(values, "center_row", json_real(center_row - (double)band.first));
-        json_object_set_new(json_object_get(input->additions, "settings"), "center_row",
-                            json_real(center_row));
+        json_object_set_new(stored, "center_row", json_real(center_row));
         ok = upload_open_held(upload, values, band, error) && upload_open_job(upload, NULL, error);
     }
     json_decref(values);

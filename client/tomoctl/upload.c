@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/tomoctl/cone.h"
 #include "proto/pixels.h"
 
 /* What a private daemon gets for rows, unless the input is best read in whole frames. */
@@ -38,16 +39,27 @@ static void size_private_daemon(const struct upload *upload, tomod_options *opti
     const double machine_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     const double row_bytes =
         (double)projections->frames * (double)(source->columns * pixel_bytes(projections->pixel_type) + 9);
-    const double most_rows = projections->whole_frames
-                                 ? machine_bytes / 4 / row_bytes
-                                 : fmin(PRIVATE_WINDOW_ROWS, PRIVATE_WINDOW_BYTES / row_bytes);
-    const double neighbours = 4 * (double)settings->bin + (isnan(settings->delta_beta) ? 0 : PHASE_ROWS);
+    const struct projection *projection = &upload->projection;
+    const double spread = upload->spread_rows, spare_rows = machine_bytes / 4 / row_bytes - spread;
+    /* Each of a cone's slabs filters its spread anew, so they had best be as thick. */
+    const double most_rows =
+        projections->whole_frames && !projection->angles_rad
+            ? spare_rows
+            : fmax(fmin(PRIVATE_WINDOW_ROWS, PRIVATE_WINDOW_BYTES / row_bytes), fmin(spread, spare_rows));
+    const double neighbours =
+        spread + 4 * (double)settings->bin + (isnan(settings->delta_beta) ? 0 : PHASE_ROWS);
     const double rows = fmax(fmin((double)upload->most_rows, most_rows), 32) + neighbours;
     const double window_bytes = row_bytes * fmin((double)source->rows, ldexp(rows, upload->growth));
     const double mean_bytes = MOST_MEANS * (double)source->rows * (double)(4 * source->columns + 64);
     /* Slices go to the client's ring. This is for one that turns out too wide for it. */
-    const double width = (double)(settings->size > 0 ? settings->size : 2 * source->columns);
-    const double slice_bytes = 4 * width * width + MIB;
+    const double width = settings->size > 0 ? (double)settings->size
+                                            : 2 * (double)source->columns * cone_widening(&upload->input);
+    const double slice_bytes =
+        4 * (projection->angles_rad ? (double)(projection->frames * projection->columns) : width * width) +
+        MIB;
+    const struct source *mask = &upload->input.mask;
+    const double mask_bytes =
+        (double)mask->rows * (double)(mask->stacks[STACK_PROJECTIONS].frames * (mask->columns + 25) + 64);
 
     tomod_options_set(options, "private", upload->private.devices[0] ? "always" : "auto");
     if (upload->private.devices[0])
@@ -57,7 +69,7 @@ static void size_private_daemon(const struct upload *upload, tomod_options *opti
         return;
     }
     tomod_options_set_number(options, "private_memory",
-                             ceil(mean_bytes + 1.4 * window_bytes + slice_bytes) +
+                             ceil(mean_bytes + mask_bytes + 1.4 * window_bytes + slice_bytes) +
                                  16 * (double)projections->frames + MIB);
     tomod_options_set_number(options, "private_slice_memory", slice_bytes);
 }
@@ -79,6 +91,27 @@ static void close_scan(struct upload *upload) {
     tomod_scan_close(upload->sender.scan);
     upload->job = NULL;
     upload->sender.scan = NULL;
+    if (upload->mask)
+        tomod_scan_delete(upload->mask, NULL);
+    tomod_scan_close(upload->mask);
+    upload->mask = NULL;
+}
+
+/* Before the scan, whose window may take all the room that is left. It stays open until it is needed, since
+ * an ended one would give way to that scan. */
+static bool reserve_mask(struct upload *upload, struct error *error) {
+    const struct source *mask = &upload->input.mask;
+    if (mask->rows == 0)
+        return true;
+    const tomod_scan_shape shape = {TOMOD_SCAN_SHAPE_INIT, .frames = mask->stacks[STACK_PROJECTIONS].frames,
+                                    .rows = mask->rows, .columns = mask->columns, .type = TOMOD_UINT8};
+    tomod_options *options = tomod_options_new();
+    tomod_options_set(options, "name", "mask");
+    tomod_options_set(options, "content", "volume");
+    const bool ok = LIBRARY(tomod_scan_open, &upload->mask, upload->client, &shape, options) ||
+                    fail(error, error->status, "the mask: %s", error->text);
+    tomod_options_free(options);
+    return ok;
 }
 
 /* The settings are the scan's defaults, from which the daemon sizes its window unless window_rows is stated.
@@ -105,7 +138,9 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
         length--;
     const char *slash = memrchr(input->path, '/', (size_t)length), *start = slash ? slash + 1 : input->path;
     snprintf(name, sizeof name, "%.*s", (int)(input->path + length - start), start);
-    const bool ok = options_add(options, values, error);
+    const bool is_volume = upload->projection.angles_rad;
+    const bool ok = is_volume || options_add(options, values, error);
+    tomod_options_set(options, "content", is_volume ? "volume" : NULL);
     tomod_options_set(options, "name", name); /* a name that is not UTF-8 is left out */
     tomod_options_set(options, "metadata", metadata);
     tomod_options_set(options, "kind", kind);
@@ -113,7 +148,7 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
     if (window_rows > 0)
         tomod_options_set_number(options, "window_rows", (double)window_rows);
     const bool opened =
-        ok && connect_once(upload, error) &&
+        ok && connect_once(upload, error) && reserve_mask(upload, error) &&
         LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
         (!source->shifts_columns || LIBRARY(tomod_scan_set_shifts, sender->scan, source->shifts_columns));
     tomod_options_free(options);
@@ -131,11 +166,41 @@ bool upload_open_job(struct upload *upload, json_t *changes, struct error *error
     return ok;
 }
 
+static bool open_projection(struct upload *upload, json_t *values, struct error *error) {
+    const struct projection *projection = &upload->projection;
+    tomod_options *options = tomod_options_new();
+    tomod_options_set_number(options, "detector_columns", (double)projection->columns);
+    const bool ok = options_add(options, values, error) &&
+                    LIBRARY(tomod_job_open_projection, &upload->job, upload->sender.scan, projection->frames,
+                            projection->angles_rad, options);
+    tomod_options_free(options);
+    return ok;
+}
+
+bool upload_apply_mask(struct upload *upload, struct error *error) {
+    if (!upload->mask)
+        return true;
+    struct crew crew = CREW_INIT;
+    struct sender sender = {.source = &upload->input.mask, .scan = upload->mask};
+    sender_start_whole(&sender, &crew);
+    tomod_options *options = tomod_options_new();
+    tomod_options_set_number(options, "mask_from", (double)tomod_scan_id(upload->mask));
+    /* It is closed last, since a streamed scan is aborted when its only job leaves. */
+    tomod_job *unmasked = upload->job;
+    upload->job = NULL;
+    const bool ok =
+        crew_finish(&crew, error) && LIBRARY(tomod_job_open, &upload->job, upload->sender.scan, options);
+    tomod_job_close(unmasked);
+    tomod_options_free(options);
+    return ok;
+}
+
 static bool open_with_window(struct upload *upload, json_t *values, int64_t window_rows,
                              struct error *error) {
     return open_scan(upload, values, "streamed", (struct range){0, upload->input.source.rows}, window_rows,
                      error) &&
-           upload_open_job(upload, NULL, error);
+           (upload->projection.angles_rad ? open_projection(upload, values, error)
+                                          : upload_open_job(upload, NULL, error));
 }
 
 /* Takes the daemon's own window, and widens it for as long as the job is refused for it. */
@@ -194,4 +259,5 @@ void upload_close(struct upload *upload) {
     close_scan(upload);
     tomod_disconnect(upload->client);
     input_close(&upload->input);
+    free(upload->projection.angles_rad);
 }

@@ -15,11 +15,19 @@ struct upload {
         int64_t memory;
     } private;
 
-    int64_t most_rows; /* that any of the command's jobs reconstructs: set it before the first is opened */
-    int growth;        /* how often a private daemon's pool has been doubled */
+    /* Set these before the first job is opened. */
+    int64_t most_rows;  /* that any of the command's jobs reconstructs */
+    double spread_rows; /* that one slice of a cone needs beyond its own */
+    struct projection {
+        int64_t frames, columns;
+        double *angles_rad; /* NULL unless the input is a volume, to project. upload_close frees it */
+    } projection;
+
+    int growth; /* how often a private daemon's pool has been doubled */
     tomod_client *client;
     tomod_job *job;
     struct sender sender; /* has the scan */
+    tomod_scan *mask;
 };
 extern const struct field private_fields[];
 
@@ -29,6 +37,8 @@ enum { UPLOAD_OPTIONS = 1, UPLOAD_SETTINGS = 3 };
     [UPLOAD_OPTIONS] = {"Input:", source_fields, &(upload)->input.options, NULL},                            \
     {"Settings:", input_fields, &(upload)->input, NULL},                                                     \
     [UPLOAD_SETTINGS] = {NULL, settings_table, &(upload)->input.settings, NULL},                             \
+    UPLOAD_DAEMON_GROUPS(upload)
+#define UPLOAD_DAEMON_GROUPS(upload)                                                                         \
     {"The daemon. With none named or running, a private one is started:", server_fields, &(upload)->server,  \
      NULL},                                                                                                  \
     {                                                                                                        \
@@ -48,6 +58,8 @@ bool upload_open_held(struct upload *upload, json_t *values, struct range rows, 
 
 /* Replaces the job by one on the same scan. `changes` are settings, or NULL. */
 bool upload_open_job(struct upload *upload, json_t *changes, struct error *error);
+/* If the input has a mask, sends it and replaces the job by one that applies it. Call it before sending. */
+bool upload_apply_mask(struct upload *upload, struct error *error);
 /* Whether the scan's window holds all the rows that the job reads. */
 bool upload_holds_job(const struct upload *upload);
 /* A new object, or NULL. */
