@@ -6,6 +6,7 @@
 #include "client/formats/file_io.h"
 #include "client/formats/hdf5_read.h"
 #include "client/formats/layout.h"
+#include "client/formats/record.h"
 #include "proto/settings.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -250,13 +251,27 @@ static bool lay_out(struct search *search, const struct place *place, struct err
     return true;
 }
 
+/* The standard distances cannot tell of a cone: a synchrotron's files have them too. */
+static bool take_stored_settings(const struct search *search, struct error *error) {
+    if (!search->layout->settings || !hdf5_has_link(search->file, RECORD_OF_SCAN))
+        return true;
+    char *text = hdf5_read_text(search->file, RECORD_OF_SCAN);
+    json_t *record = record_parse(text ? text : "", error), *stored = json_object_get(record, "settings");
+    struct settings settings;
+    const bool ok = record && fields_parse(settings_table, &settings, stored, "setting", error);
+    json_object_update(search->layout->settings, stored);
+    json_decref(record);
+    free(text);
+    return ok || fail(error, error->status, RECORD_OF_SCAN ": %s", error->text);
+}
+
 bool hdf5_find_layout(struct layout *layout, const struct place *place, struct error *error) {
     struct search search = {
         .file = hdf5_open_file(place->file, error), .path = place->file, .layout = layout};
     if (search.file < 0)
         return false;
-    const bool ok =
-        lay_out(&search, place, error) || fail(error, error->status, "%s: %s", place->file, error->text);
+    const bool ok = (lay_out(&search, place, error) && take_stored_settings(&search, error)) ||
+                    fail(error, error->status, "%s: %s", place->file, error->text);
     H5Fclose(search.file);
     return ok;
 }

@@ -13,6 +13,8 @@
 #define RECORD_DATASET "/process/tomod/report"
 #define RECORD_LINE "\ntomod="
 #define RECORD_ATTRIBUTE "tomod"
+/* A scan that tomoctl wrote may have one too, with the settings of its geometry. */
+#define RECORD_OF_SCAN "/process/tomod/scan"
 
 /* Adds the version, and the software's. */
 void record_stamp(json_t *report);

@@ -7,6 +7,7 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/hdf5_util.h"
+#include "client/formats/record.h"
 #include "proto/pixels.h"
 
 static bool lay_out(struct scan_file *file, hid_t hdf5, const double *angles_rad) {
@@ -39,6 +40,17 @@ bool scan_file_create(struct scan_file *file, const char *path, bool force, cons
         return hdf5_fail(error, path);
     file->fd = open(file->draft.path, O_WRONLY | O_CLOEXEC);
     return file->fd >= 0 || fail(error, STATUS_SYSTEM, "cannot write %s: %m", path);
+}
+
+bool scan_file_store_settings(struct scan_file *file, json_t *settings, struct error *error) {
+    json_t *record = json_pack("{sO}", "settings", settings);
+    record_stamp(record);
+    char *text = json_dumps(record, 0);
+    const hid_t hdf5 = H5Fopen(file->draft.path, H5F_ACC_RDWR, H5P_DEFAULT);
+    const bool written = text && hdf5 >= 0 && hdf5_write_text(hdf5, RECORD_OF_SCAN, text);
+    free(text);
+    json_decref(record);
+    return (hdf5 >= 0 && H5Fclose(hdf5) >= 0 && written) || hdf5_fail(error, file->draft.final_path);
 }
 
 bool scan_file_write(struct scan_file *file, int stack, int64_t frame, struct range rows, const void *pixels,

@@ -187,19 +187,38 @@ static bool open_tiff(struct opening *opening, struct error *error) {
     return ok;
 }
 
+static bool open_scanner(struct opening *opening, struct error *error) {
+    json_t *series = scanner_read(&opening->scanner, error);
+    struct reel *reel = series ? tiff_reel_open(series, &opening->source->findings, error) : NULL;
+    json_decref(series);
+    if (reel)
+        reel->order = ORDER_PROJECTION;
+    return add_stacks(opening, reel, (json_t *[STACK_COUNT]){0}, error) &&
+           scanner_complete(&opening->scanner, error);
+}
+
+static bool open_frames(struct opening *opening, struct error *error) {
+    if (is_hdf5(&opening->input))
+        return open_hdf5(opening, error);
+    return scanner_find(&opening->scanner, opening->input.file, error) &&
+           (opening->scanner.path[0] ? open_scanner : open_tiff)(opening, error);
+}
+
 bool source_open(struct source *source, const char *path, const struct source_options *options,
                  struct error *error) {
     *source = (struct source){.settings = json_object(),
                               .metadata = json_object(),
+                              .needs = json_object(),
                               .findings = {json_array(), json_array()},
                               .read = source_read};
     struct opening opening = {.source = source,
                               .options = options,
-                              .layout = {.settings = source->settings, .metadata = source->metadata}};
+                              .layout = {.settings = source->settings, .metadata = source->metadata},
+                              .scanner = {.source = source}};
     place_parse(&opening.input, path, "");
-    const bool ok = (is_hdf5(&opening.input) ? open_hdf5 : open_tiff)(&opening, error) &&
-                    source_find_views(&opening, error);
+    const bool ok = open_frames(&opening, error) && source_find_views(&opening, error);
     free(opening.keys.values);
+    scanner_free(&opening.scanner);
     return ok;
 }
 
@@ -211,9 +230,20 @@ void source_close(struct source *source) {
     free(source->shifts_columns);
     json_decref(source->settings);
     json_decref(source->metadata);
+    json_decref(source->needs);
     json_decref(source->findings.files);
     json_decref(source->findings.warnings);
     *source = (struct source){0};
+}
+
+bool source_check_needs(const struct source *source, const json_t *given, struct error *error) {
+    const char *setting;
+    json_t *reason;
+    json_object_foreach(source->needs, setting, reason) {
+        if (!json_object_get(given, setting))
+            return fail(error, STATUS_UNSUPPORTED, "%s", json_string_value(reason));
+    }
+    return true;
 }
 
 bool source_check_output(const struct source *source, const char *output, struct error *error) {

@@ -38,6 +38,7 @@ struct source {
     double *shifts_columns; /* likewise, or NULL */
     json_t *settings;       /* what the files say, such as pixel_size; flags override it */
     json_t *metadata;       /* what else they say, such as the sample's name */
+    json_t *needs; /* by setting: why the user must give it, since the files' own value is of no use */
     struct findings findings;
 
     /* Fills `out` with touching lines, in the stack's order. Several threads may call it at once. */
@@ -56,6 +57,8 @@ void source_close(struct source *source);
 bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,
                       float zinger_ratio, float *out, struct error *error);
 
+/* Fails if the files need a setting that `given` lacks. */
+bool source_check_needs(const struct source *source, const json_t *given, struct error *error);
 /* Fails if `output` is one of the files that the source reads, or a folder that holds one. */
 bool source_check_output(const struct source *source, const char *output, struct error *error);
 

@@ -4,14 +4,15 @@
 
 #include "client/formats/layout.h"
 #include "client/formats/numbers.h"
-#include "client/formats/source.h"
+#include "client/formats/scanner.h"
 
 struct opening {
     struct source *source;
     const struct source_options *options;
     struct place input;
     struct layout layout;
-    struct numbers keys; /* if one stack holds every kind of frame: an enum image_key for each */
+    struct scanner scanner; /* its path is empty for other scans */
+    struct numbers keys;    /* if one stack holds every kind of frame: an enum image_key for each */
 };
 
 /* The first three are the numbers of the stacks. */

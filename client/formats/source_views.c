@@ -105,6 +105,8 @@ static bool find_angles(struct opening *opening, struct error *error) {
         return fail(error, STATUS_INVALID, "--angles-inclusive needs --angles START:STOP");
     if (place.file[0])
         return read_angles(opening, &place, error);
+    if (opening->scanner.path[0])
+        return (source->angles_rad = scanner_angles(&opening->scanner, error));
     if (opening->layout.is_exchange)
         return assume_angles(opening, error);
     if (!opening->layout.image_key.file[0] ||

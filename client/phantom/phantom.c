@@ -6,7 +6,7 @@
 
 #define STRETCH 256
 
-/* Lengths are in half the detector's width; along z, in half its height. Densities add up. */
+/* Lengths are in the field's radius; along z, in half the detector's height. Densities add up. */
 static const struct ellipsoid {
     double density, x, y, z, a, b, c, turn_deg;
 } ellipsoids[] = {
@@ -45,10 +45,16 @@ static struct ellipsoid part_now(const struct phantom *phantom, size_t index) {
     return (struct ellipsoid){ball->density, ball->x, ball->y, z, radius, radius, radius, 0};
 }
 
+/* In voxels. A cone's outermost rays pass nearer to the axis than its detector's ends lie. */
+static double field_radius(const struct phantom *phantom) {
+    const double half = (double)phantom->columns / 2, source = phantom->source_pixels;
+    return source > 0 ? source * sin(phantom->arc ? half / source : atan(half / source)) : half;
+}
+
 /* The ellipse that a row's slice cuts from an ellipsoid, in columns and attenuation per voxel. */
 static bool cut(const struct phantom *phantom, size_t index, int64_t row, struct ellipsoid *ellipse) {
     const struct ellipsoid part = part_now(phantom, index), *whole = &part;
-    const double half = (double)phantom->columns / 2;
+    const double half = field_radius(phantom);
     const double along = ((double)(2 * row + 1) / (double)phantom->rows - 1 - whole->z) / whole->c;
     const double shrink = sqrt(fmax(0, 1 - along * along)) * half;
     *ellipse = (struct ellipsoid){1.5 * whole->density / half,
@@ -100,8 +106,8 @@ static void expose(const struct phantom *phantom, const float *transmission, int
     }
 }
 
-void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t row, uint64_t seed,
-                        uint16_t *counts) {
+static void project_parallel(const struct phantom *phantom, double angle_rad, int64_t row, uint64_t seed,
+                             uint16_t *counts) {
     struct {
         float middle, radius_squared, gain;
     } shadows[MOST_PARTS];
@@ -131,6 +137,82 @@ void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t
             line[k] = expf(-line[k]);
         expose(phantom, line, first, count, row, seed, counts);
     }
+}
+
+/* An ellipsoid as one row of a cone sees it. A ray has the direction (across, ahead, height) from the source.
+ * Where the ellipsoid is the unit ball, that is d, and the ray's moment about the middle is m. Both are
+ * linear in (across, ahead, 1), and the chord is 2 sqrt(d.d - m.m) / d.d times the direction's length. */
+struct cone_shadow {
+    double d[3][3], m[3][3], density;
+    double left, right; /* columns beyond which it casts none */
+};
+
+static struct cone_shadow cast(const struct phantom *phantom, size_t index, double angle_rad, double height) {
+    const struct ellipsoid part = part_now(phantom, index);
+    const double half = field_radius(phantom), half_height = (double)phantom->rows / 2;
+    const double a = part.a * half, b = part.b * half, c = part.c * half_height;
+    const double across = (part.x * cos(angle_rad) + part.y * sin(angle_rad)) * half,
+                 ahead = (part.y * cos(angle_rad) - part.x * sin(angle_rad)) * half + phantom->source_pixels;
+    const double turn = angle_rad - part.turn_deg * M_PI / 180;
+    struct cone_shadow shadow = {
+        .d = {{cos(turn) / a, -sin(turn) / a, 0}, {sin(turn) / b, cos(turn) / b, 0}, {0, 0, height / c}},
+        .density = 1.5 * part.density / half};
+    const double middle[3] = {shadow.d[0][0] * across + shadow.d[0][1] * ahead,
+                              shadow.d[1][0] * across + shadow.d[1][1] * ahead, part.z * half_height / c};
+    for (int i = 0; i < 3; i++)
+        for (int j = 0; j < 3; j++)
+            shadow.m[i][j] = middle[(i + 1) % 3] * shadow.d[(i + 2) % 3][j] -
+                             middle[(i + 2) % 3] * shadow.d[(i + 1) % 3][j];
+    const double bearing = atan2(across, ahead), spread = asin(fmin(1, fmax(a, b) / hypot(across, ahead)));
+    const double low = fmax(bearing - spread, -M_PI_2), high = fmin(bearing + spread, M_PI_2);
+    shadow.left = phantom->center + phantom->source_pixels * (phantom->arc ? low : tan(low));
+    shadow.right = phantom->center + phantom->source_pixels * (phantom->arc ? high : tan(high));
+    return shadow;
+}
+
+static void add_chords(const struct cone_shadow *shadow, const double *across, const double *ahead, int first,
+                       int end, double *restrict sums) {
+    for (int k = first; k < end; k++) {
+        double dd = 0, mm = 0;
+        for (int i = 0; i < 3; i++) {
+            const double d = shadow->d[i][0] * across[k] + shadow->d[i][1] * ahead[k] + shadow->d[i][2],
+                         m = shadow->m[i][0] * across[k] + shadow->m[i][1] * ahead[k] + shadow->m[i][2];
+            dd += d * d;
+            mm += m * m;
+        }
+        sums[k] += 2 * shadow->density * sqrt(dd > mm ? dd - mm : 0) / dd;
+    }
+}
+
+static void project_cone(const struct phantom *phantom, double angle_rad, int64_t row, uint64_t seed,
+                         uint16_t *counts) {
+    const double source = phantom->source_pixels, height = (double)row - (double)(phantom->rows - 1) / 2;
+    struct cone_shadow shadows[MOST_PARTS];
+    const size_t shadow_count = count_parts(phantom);
+    for (size_t i = 0; i < shadow_count; i++)
+        shadows[i] = cast(phantom, i, angle_rad, height);
+    for (int first = 0; first < phantom->columns; first += STRETCH) {
+        const int count = (int)min64(STRETCH, phantom->columns - first);
+        double across[STRETCH], ahead[STRETCH], sums[STRETCH] = {0};
+        float line[STRETCH];
+        for (int k = 0; k < STRETCH; k++) {
+            const double along = first + k - phantom->center;
+            across[k] = phantom->arc ? source * sin(along / source) : along;
+            ahead[k] = phantom->arc ? source * cos(along / source) : source;
+        }
+        for (size_t i = 0; i < shadow_count; i++)
+            add_chords(&shadows[i], across, ahead, (int)fmin(count, fmax(0, shadows[i].left - first)),
+                       (int)fmin(count, fmax(0, shadows[i].right - first + 1)), sums);
+        for (int k = 0; k < count; k++)
+            line[k] =
+                expf((float)(-sums[k] * sqrt(across[k] * across[k] + ahead[k] * ahead[k] + height * height)));
+        expose(phantom, line, first, count, row, seed, counts);
+    }
+}
+
+void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t row, uint64_t seed,
+                        uint16_t *counts) {
+    (phantom->source_pixels > 0 ? project_cone : project_parallel)(phantom, angle_rad, row, seed, counts);
 }
 
 static void expose_evenly(const struct phantom *phantom, float transmission, int64_t row, uint64_t seed,

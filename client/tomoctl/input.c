@@ -160,7 +160,8 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     json_object_update(options, typed_options);
     json_object_update(input->values, typed_settings);
     ok = ok && fields_parse(source_fields, &input->options, options, "input option", error) &&
-         source_open(&input->source, path, &input->options, error);
+         source_open(&input->source, path, &input->options, error) &&
+         source_check_needs(&input->source, input->values, error);
     json_decref(options);
     json_object_update_missing(input->values, input->source.settings);
     drop_cone(input->values, typed_settings);

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "client/formats/angles.h"
 #include "client/formats/scan_file.h"
@@ -10,6 +11,7 @@
 #include "client/tomoctl/crew.h"
 #include "client/tomoctl/progress.h"
 #include "proto/pixels.h"
+#include "proto/settings.h"
 
 #define FLATS 10
 #define ROWS_AT_ONCE 64
@@ -19,6 +21,8 @@ struct options {
     bool force;
     int64_t frames;
     struct phantom phantom;
+    int beam, detector;
+    double source_axis, source_detector, pixel_size; /* metres */
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -28,13 +32,23 @@ static const struct field option_fields[] = {
     {"width", FIELD_INTEGER, AT(phantom.columns), "512", 1, MAX_COLUMNS, .help = "Detector columns"},
     {"height", FIELD_INTEGER, AT(phantom.rows), "32", 1, MAX_ROWS, .help = "Detector rows"},
     {"projections", FIELD_INTEGER, AT(frames), "auto", 1, MAX_FRAMES, .help = "How many; auto is the width"},
-    {"angles", FIELD_TEXT, AT(angles), "0:180", .max = 63, .help = "START:STOP in degrees, without STOP"},
+    {"angles", FIELD_TEXT, AT(angles), "auto", .max = 63,
+     .help = "START:STOP in degrees, without STOP; auto is 0:180, or 0:360 for a cone"},
     {"center", FIELD_REAL, AT(phantom.center), "auto", -MAX_COLUMNS, 2 * MAX_COLUMNS,
      .help = "Column of the rotation axis; auto is the middle"},
     {"noise", FIELD_REAL, AT(phantom.noise), "0", 0, 100,
      .help = "1 is the noise of 30000 photons in the open beam"},
     {"moving", FIELD_BOOL, AT(phantom.moving), "false",
      .help = "Add beads and bubbles that move, and are back at their start when the scan ends"},
+    {"beam", FIELD_CHOICE, AT(beam), "parallel", .choices = (const char *const[]){"parallel", "cone", NULL},
+     .help = "A cone needs the three lengths below, which are stored with the scan"},
+    {"detector", FIELD_CHOICE, AT(detector), "flat", .choices = (const char *const[]){"flat", "arc", NULL},
+     .help = "For a cone: a plane, or an arc about the source"},
+    {"source_axis", FIELD_LENGTH, AT(source_axis), "none", 1e-9, 1e9,
+     .help = "For a cone: from the source to the rotation axis"},
+    {"source_detector", FIELD_LENGTH, AT(source_detector), "none", 1e-9, 1e9,
+     .help = "For a cone: from the source to the detector"},
+    {"pixel_size", FIELD_LENGTH, AT(pixel_size), "none", 1e-10, 1, .help = "Side of a detector pixel"},
     {0},
 };
 
@@ -78,10 +92,51 @@ static bool write_frames(void *context, struct error *error) {
     return ok;
 }
 
-static bool write_scan(struct options *options, struct error *error) {
+static void settle(struct options *options) {
     struct phantom *phantom = &options->phantom;
+    const bool cone = options->beam == BEAM_CONE;
     options->frames = options->frames > 0 ? options->frames : phantom->columns;
     phantom->center = isnan(phantom->center) ? (double)(phantom->columns - 1) / 2 : phantom->center;
+    phantom->source_pixels = cone ? options->source_detector / options->pixel_size : 0;
+    phantom->arc = options->detector == DETECTOR_ARC;
+    if (strcmp(options->angles, "auto") == 0)
+        snprintf(options->angles, sizeof options->angles, "0:%d", cone ? 360 : 180);
+}
+
+static const char *find_misuse(const struct options *options) {
+    const struct phantom *phantom = &options->phantom;
+    if (!options->output[0])
+        return "the output is missing";
+    if (options->beam != BEAM_CONE)
+        return phantom->arc || !isnan(options->source_axis) || !isnan(options->source_detector)
+                   ? "--detector, --source-axis and --source-detector need --beam cone"
+                   : NULL;
+    if (isnan(options->source_axis) || isnan(phantom->source_pixels))
+        return "a cone needs --source-axis, --source-detector and --pixel-size";
+    if (options->source_detector < options->source_axis)
+        return "the detector is nearer than the axis: --source-detector must be at least --source-axis";
+    const double reach = fmax(phantom->center + 0.5, (double)phantom->columns - 0.5 - phantom->center);
+    if (phantom->arc && reach >= M_PI_2 * phantom->source_pixels)
+        return "the arc reaches 90 degrees from the central ray: raise --source-detector, or lower "
+               "--pixel-size";
+    return NULL;
+}
+
+/* What the scan's file has no standard place for, or NULL. */
+static json_t *describe_geometry(const struct options *options) {
+    static const char *const names[] = {"pixel_size",      "beam",  "detector", "source_axis",
+                                        "source_detector", "center"};
+    if (isnan(options->pixel_size))
+        return NULL;
+    json_t *all = fields_to_json(option_fields, options), *settings = json_object();
+    for (size_t i = 0; i < (options->beam == BEAM_CONE ? COUNT_OF(names) : 1); i++)
+        json_object_set(settings, names[i], json_object_get(all, names[i]));
+    json_decref(all);
+    return settings;
+}
+
+static bool write_scan(const struct options *options, struct error *error) {
+    const struct phantom *phantom = &options->phantom;
     const struct scan_shape shape = {
         options->frames, phantom->rows, phantom->columns, FLATS, FLATS, PIXEL_UINT16, NAN};
     double *angles_rad = angles_from_text(options->angles, false, options->frames, error);
@@ -89,7 +144,10 @@ static bool write_scan(struct options *options, struct error *error) {
         return false;
     struct writing writing = {.options = options, .angles_rad = angles_rad, .crew = CREW_INIT};
     command_catch_signals();
-    bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, angles_rad, error);
+    json_t *geometry = describe_geometry(options);
+    bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, angles_rad, error) &&
+              (!geometry || scan_file_store_settings(&writing.file, geometry, error));
+    json_decref(geometry);
     if (ok) {
         crew_start(&writing.crew, 2 * crew_size_for_files(), write_frames, &writing);
         for (const double start = now_s(); !crew_is_done(&writing.crew);)
@@ -104,14 +162,17 @@ static bool write_scan(struct options *options, struct error *error) {
 }
 
 static int run(const struct command *command, int argc, char **argv) {
-    struct options options;
+    struct options options = {0};
     struct flag_group groups[] = {{"Options:", option_fields, &options, NULL}, {0}};
     struct command_line line = {.groups = groups};
     struct error error;
     int status = command_parse(command, &line, 0, argc, argv);
-    if (status == KEEP_GOING)
-        status = options.output[0] ? command_result(write_scan(&options, &error), &error)
-                                   : command_misused(command, "the output is missing");
+    if (status == KEEP_GOING) {
+        settle(&options);
+        const char *misuse = find_misuse(&options);
+        status =
+            misuse ? command_misused(command, misuse) : command_result(write_scan(&options, &error), &error);
+    }
     flags_free(&line);
     return status;
 }

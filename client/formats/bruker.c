@@ -1,0 +1,125 @@
+/* The .log files of Bruker's SkyScan scanners. docs/files.md says what the conventions rest on. */
+#include <math.h>
+#include <string.h>
+
+#include "client/formats/file_io.h"
+#include "client/formats/scanner.h"
+
+#define SECTION "Acquisition"
+
+static double number(struct scanner *scanner, const char *key, double fallback) {
+    return ini_number(&scanner->ini, SECTION, key, fallback);
+}
+
+static const char *text(struct scanner *scanner, const char *key, const char *fallback) {
+    return ini_text(&scanner->ini, SECTION, key, fallback);
+}
+
+/* A tall sample is scanned in parts NAME~00, NAME~01 and so on. NAME.log is a copy of the first one's. */
+static bool is_a_part(struct scanner *scanner) {
+    const char *prefix = text(scanner, "Filename Prefix", ""), *name = last_name(scanner->path);
+    return strchr(prefix, '~') && strncasecmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static void refuse_other_kinds(struct scanner *scanner) {
+    struct ini *ini = &scanner->ini;
+    if (!ini_has_section(ini, SECTION))
+        ini_refuse(ini, STATUS_INVALID, "it is not a SkyScan log: it has no section [" SECTION "]");
+    const char *trajectory = text(scanner, "Scanning Trajectory", "ROUND");
+    if (strcasecmp(trajectory, "ROUND") != 0)
+        ini_refuse(ini, STATUS_UNSUPPORTED,
+                   "Scanning Trajectory is %.40s; only ROUND is supported, and no helical scan", trajectory);
+    const double positions = number(scanner, "Number Of Horizontal Offset Positions", 1),
+                 parts = number(scanner, "Number of connected scans", 1);
+    if (positions > 1)
+        ini_refuse(ini, STATUS_UNSUPPORTED,
+                   "Number Of Horizontal Offset Positions is %g, and joining images side by side is not "
+                   "supported",
+                   positions);
+    if (parts > 1 && !is_a_part(scanner))
+        ini_refuse(ini, STATUS_UNSUPPORTED,
+                   "Number of connected scans is %g, and joining them is not supported: name one part's own "
+                   "log, NAME~00.log, to reconstruct it alone",
+                   parts);
+    else if (parts > 1)
+        findings_warn(&scanner->source->findings, "this is one of %g connected scans, which are not joined",
+                      parts);
+}
+
+static double white_level(struct scanner *scanner) {
+    if (strcasecmp(text(scanner, "Flat Field Correction", "ON"), "OFF") == 0)
+        return 0;
+    if (text(scanner, "Reference Intensity", NULL))
+        return ini_positive(&scanner->ini, SECTION, "Reference Intensity");
+    return text(scanner, "Depth (bits)", NULL)
+               ? exp2((double)ini_count(&scanner->ini, SECTION, "Depth (bits)", 32)) - 1
+               : 0;
+}
+
+static void describe_files(struct scanner *scanner) {
+    struct ini *ini = &scanner->ini;
+    scanner->name = text(scanner, "Filename Prefix", NULL);
+    if (text(scanner, "Filename Index Length", NULL))
+        scanner->digits = ini_count(ini, SECTION, "Filename Index Length", 16);
+    /* Some models count a preview among the files. */
+    scanner->most_files = ini_count(ini, SECTION, "Number of Files", MAX_FRAMES);
+    scanner->least_files = max64(1, scanner->most_files - 1);
+    scanner->rows = ini_count(ini, SECTION, "Number of Rows", MAX_ROWS);
+    scanner->columns = ini_count(ini, SECTION, "Number of Columns", MAX_COLUMNS);
+    scanner->start_deg = number(scanner, "Scanning Start Angle", 0);
+    scanner->step_deg = ini_positive(ini, SECTION, "Rotation Step (deg)");
+    scanner->white = white_level(scanner);
+    scanner_note(scanner, "sample", scanner->name);
+    scanner_note(scanner, "scanner", ini_text(ini, "System", "Scanner", NULL));
+    scanner_note(scanner, "start_time", text(scanner, "Study Date and Time", NULL));
+}
+
+/* The camera's own pixel size is nominal. The one at the axis is calibrated, and has the binning in it. */
+static void describe_lengths(struct scanner *scanner) {
+    struct ini *ini = &scanner->ini;
+    const char *voxel_key = text(scanner, "Scaled Image Pixel Size (um)", NULL)
+                                ? "Scaled Image Pixel Size (um)"
+                                : "Image Pixel Size (um)";
+    const double source_axis = ini_positive(ini, SECTION, "Object to Source (mm)"),
+                 source_detector = ini_positive(ini, SECTION, "Camera to Source (mm)"),
+                 voxel_mm = ini_positive(ini, SECTION, voxel_key) / 1000;
+    scanner_set_mm(scanner, "source_axis", "Object to Source (mm)", source_axis);
+    scanner_set_mm(scanner, "source_detector", "Camera to Source (mm)", source_detector);
+    scanner_set_mm(scanner, "pixel_size", voxel_key, voxel_mm * source_detector / source_axis);
+
+    const char *ratio_key =
+        ini_text(ini, "System", "CameraXYRatio", NULL) ? "CameraXYRatio" : "Camera X/Y Ratio";
+    const double ratio = ini_number(ini, "System", ratio_key, 1);
+    if (ratio != 1)
+        findings_warn(&scanner->source->findings,
+                      "%s is %g, but pixels are taken as square, as in NRecon's cone angles, unless "
+                      "--pixel-height is given",
+                      ratio_key, ratio);
+}
+
+static void describe_axis(struct scanner *scanner) {
+    const char *direction = text(scanner, "Rotation Direction", "CC");
+    if (strcasecmp(direction, "CC") == 0 || strcasecmp(direction, "CW") == 0)
+        scanner_set(scanner, "rotation", "", json_string(strcasecmp(direction, "CC") == 0 ? "cw" : "ccw"));
+    else
+        scanner_need(scanner, "rotation", "Rotation Direction is '%.40s', not CC or CW: give --rotation",
+                     direction);
+    /* Lines count from the bottom. */
+    if (text(scanner, "Optical Axis (line)", NULL))
+        scanner_set(scanner, "center_row", "Optical Axis (line)",
+                    json_real((double)(scanner->rows - 1) - number(scanner, "Optical Axis (line)", NAN)));
+    const double roll_deg = number(scanner, "Image Rotation", 0), slope = fabs(tan(roll_deg * (M_PI / 180)));
+    if (roll_deg != 0)
+        scanner_need(scanner, "center_slope",
+                     "Image Rotation is %g degrees, and its direction is not known: give --center-slope %.6f "
+                     "or %.6f, or 0 if the images are already upright. The right one is sharpest in the top "
+                     "and bottom slices, and holds for all of this camera's scans",
+                     roll_deg, slope, -slope);
+}
+
+void bruker_describe(struct scanner *scanner) {
+    refuse_other_kinds(scanner);
+    describe_files(scanner);
+    describe_lengths(scanner);
+    describe_axis(scanner);
+}

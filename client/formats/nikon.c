@@ -1,0 +1,128 @@
+/* Nikon's .xtekct files. Lengths are millimetres and angles degrees. docs/files.md says what the signs rest
+ * on. */
+#include <math.h>
+#include <string.h>
+
+#include "client/formats/scanner.h"
+
+#define SECTION "XTekCT"
+#define MAX_SLOPE 0.035
+
+static double number(struct scanner *scanner, const char *key, double fallback) {
+    return ini_number(&scanner->ini, SECTION, key, fallback);
+}
+
+static bool has(struct scanner *scanner, const char *key) {
+    return ini_text(&scanner->ini, SECTION, key, NULL);
+}
+
+static void refuse_other_kinds(struct scanner *scanner) {
+    struct ini *ini = &scanner->ini;
+    if (ini_has_section(ini, "XTekHelixCT"))
+        ini_refuse(ini, STATUS_UNSUPPORTED,
+                   "[XTekHelixCT] is a helical scan; only circular ones are supported");
+    if (!ini_has_section(ini, SECTION))
+        ini_refuse(ini, STATUS_INVALID, "it has no section [" SECTION "]");
+    const char *units = ini_text(ini, SECTION, "Units", "mm");
+    if (strcasecmp(units, "mm") != 0)
+        ini_refuse(ini, STATUS_UNSUPPORTED, "Units is '%.40s'; only mm is supported", units);
+    const double tilt = number(scanner, "ObjectTilt", 0), increment = number(scanner, "Increment", 1);
+    if (tilt != 0)
+        ini_refuse(ini, STATUS_UNSUPPORTED,
+                   "ObjectTilt is %g degrees, and an axis that leans along the beam is not supported. To do "
+                   "without it, set it to 0 in a copy of the file",
+                   tilt);
+    if (increment != 1)
+        ini_refuse(ini, STATUS_UNSUPPORTED, "Increment is %g; only a scan that uses every file is supported",
+                   increment);
+}
+
+static void describe_files(struct scanner *scanner) {
+    struct ini *ini = &scanner->ini;
+    const char *name = ini_text(ini, SECTION, "Name", NULL);
+    scanner->subfolder = ini_text(ini, SECTION, "InputFolderName", "");
+    scanner->name = ini_text(ini, SECTION, "InputName", name);
+    scanner->separator = ini_text(ini, SECTION, "InputSeparator", "_");
+    /* The scanner may save one more, which closes the turn. */
+    scanner->least_files = scanner->most_files = ini_count(ini, SECTION, "Projections", MAX_FRAMES);
+    scanner->rows = ini_count(ini, SECTION, "DetectorPixelsY", MAX_ROWS);
+    scanner->columns = ini_count(ini, SECTION, "DetectorPixelsX", MAX_COLUMNS);
+    scanner->start_deg = number(scanner, "InitialAngle", 0);
+    scanner->step_deg = number(scanner, "AngularStep", NAN);
+    if (scanner->step_deg == 0)
+        ini_refuse(ini, STATUS_INVALID, "AngularStep is 0");
+    scanner->lists_angles = strcasecmp(ini_text(ini, "CTPro", "AngleFile_Use", "False"), "True") == 0;
+    scanner->white = has(scanner, "WhiteLevel") ? ini_positive(ini, SECTION, "WhiteLevel") : 0;
+    scanner_note(scanner, "sample", name);
+    scanner_note(scanner, "scanner", "Nikon");
+}
+
+/* Newer files give the axis at the object. Older ones give its shadow at the detector's top and bottom. */
+static void describe_axis(struct scanner *scanner, double source_detector, double magnification, double width,
+                          double height) {
+    const double top = number(scanner, "CentreOfRotationTop", number(scanner, "CentreOfRotation", 0)),
+                 bottom = number(scanner, "CentreOfRotationBottom", top);
+    const bool has_offset = has(scanner, "ObjectOffsetX"), has_roll = has(scanner, "ObjectRoll");
+    const char *offset_key = has_offset ? "ObjectOffsetX" : "CentreOfRotationTop",
+               *roll_key = has_roll ? "ObjectRoll" : "CentreOfRotationTop less CentreOfRotationBottom";
+    const double offset = has_offset ? number(scanner, offset_key, 0) * magnification : (top + bottom) / 2;
+    const double slope = has_roll ? tan(number(scanner, roll_key, 0) * (M_PI / 180)) * height / width
+                                  : (bottom - top) / width / (double)scanner->rows;
+    /* It is zero until Nikon's software has measured it. */
+    if (offset != 0)
+        scanner_set(scanner, "center", offset_key,
+                    json_real((double)(scanner->columns - 1) / 2 + offset / width));
+    if (fabs(slope) > MAX_SLOPE)
+        scanner_need(scanner, "center_slope",
+                     "%s makes the axis move %.4g columns per row, but the limit is %g: --center-slope "
+                     "overrides it",
+                     roll_key, slope, MAX_SLOPE);
+    else if (slope != 0)
+        scanner_set(scanner, "center_slope", roll_key, json_real(slope));
+
+    /* The detector faces the source, not the axis, so a far-off axis sees it turned. */
+    const double half = (double)scanner->columns / 2 * width;
+    const double error_columns = fabs(offset) * pow(half / source_detector, 2) / width;
+    if (error_columns > 0.5)
+        findings_warn(&scanner->source->findings,
+                      "%s is applied as a shift of the detector, which is %.1f columns out at its edges",
+                      offset_key, error_columns);
+}
+
+static void need_unless_zero(struct scanner *scanner, const char *key, const char *setting,
+                             const char *advice) {
+    const double value = number(scanner, key, 0);
+    if (value != 0)
+        scanner_need(scanner, setting, "%s is %g mm, and its direction is not known: give %s", key, value,
+                     advice);
+}
+
+static void warn_of_beam_hardening(struct scanner *scanner) {
+    if (number(scanner, "CoefX1", 1) != 1 || number(scanner, "CoefX2", 0) != 0 ||
+        number(scanner, "CoefX3", 0) != 0 || number(scanner, "CoefX4", 0) != 0 ||
+        has(scanner, "BeamHardeningLUTFile"))
+        findings_warn(&scanner->source->findings,
+                      "the file's own beam hardening correction (CoefX1 to CoefX4, BeamHardeningLUTFile) is "
+                      "not applied: see --beam-hardening");
+}
+
+void nikon_describe(struct scanner *scanner) {
+    struct ini *ini = &scanner->ini;
+    refuse_other_kinds(scanner);
+    describe_files(scanner);
+    const double source_axis = ini_positive(ini, SECTION, "SrcToObject"),
+                 source_detector = ini_positive(ini, SECTION, "SrcToDetector"),
+                 width = ini_positive(ini, SECTION, "DetectorPixelSizeX"),
+                 height = ini_positive(ini, SECTION, "DetectorPixelSizeY");
+    scanner_set_mm(scanner, "source_axis", "SrcToObject", source_axis);
+    scanner_set_mm(scanner, "source_detector", "SrcToDetector", source_detector);
+    scanner_set_mm(scanner, "pixel_size", "DetectorPixelSizeX", width);
+    if (height != width)
+        scanner_set_mm(scanner, "pixel_height", "DetectorPixelSizeY", height);
+    scanner_set(scanner, "rotation", "", json_string("ccw"));
+    describe_axis(scanner, source_detector, source_detector / source_axis, width, height);
+    need_unless_zero(scanner, "DetectorOffsetX", "center", "the axis's column as --center, or --center auto");
+    need_unless_zero(scanner, "DetectorOffsetY", "center_row", "the central ray's row as --center-row");
+    need_unless_zero(scanner, "ObjectOffsetY", "source_axis", "the true distance as --source-axis");
+    warn_of_beam_hardening(scanner);
+}

@@ -1,0 +1,48 @@
+/* A laboratory scanner's scan: numbered TIFF files, and a file beside them that has their geometry. */
+#ifndef CLIENT_FORMATS_SCANNER_H
+#define CLIENT_FORMATS_SCANNER_H
+
+#include "client/formats/ini.h"
+#include "client/formats/source.h"
+
+/* Starts zeroed, but for `source`, whose settings, metadata, needs and findings are filled. */
+struct scanner {
+    struct source *source;
+    char path[PATH_MAX];
+    struct ini ini; /* it holds the failure, if any */
+
+    /* A projection is NAME, SEPARATOR, a number and .tif. The texts are borrowed from `ini`. */
+    const char *subfolder, *name, *separator;
+    int64_t digits; /* 0 if they are not stated */
+    int64_t least_files, most_files, rows, columns;
+
+    double start_deg, step_deg;
+    bool lists_angles; /* a file of their own has the true ones */
+    double white;      /* 0 if there is none */
+};
+
+/* Sets `path` if the input is a scanner's file, or a folder with one. Fails for a folder with several. */
+bool scanner_find(struct scanner *scanner, const char *input, struct error *error);
+/* Reads the file, and returns the series of its projections, or NULL. */
+json_t *scanner_read(struct scanner *scanner, struct error *error);
+/* Once the source has its stacks: checks their size, and gives it its white level. */
+bool scanner_complete(struct scanner *scanner, struct error *error);
+/* A new array with an angle in radians for each projection, or NULL. */
+double *scanner_angles(struct scanner *scanner, struct error *error);
+void scanner_free(struct scanner *scanner);
+
+/* ---- For each maker's reader */
+
+void nikon_describe(struct scanner *scanner);
+void bruker_describe(struct scanner *scanner);
+
+/* These make a setting. `key` is what the file calls it, in case that it is out of range. */
+void scanner_set(struct scanner *scanner, const char *setting, const char *key, json_t *value);
+void scanner_set_mm(struct scanner *scanner, const char *setting, const char *key, double mm);
+/* Adds a text to the metadata, if there is one. */
+void scanner_note(struct scanner *scanner, const char *name, const char *text);
+/* The file has something that cannot be applied: the scan is refused unless the user gives this setting. */
+void scanner_need(struct scanner *scanner, const char *setting, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#endif
