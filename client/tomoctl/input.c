@@ -163,6 +163,7 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
          source_open(&input->source, path, &input->options, error) &&
          source_check_needs(&input->source, input->values, error);
     json_decref(options);
+    drop_displaced(NULL, input->source.settings, NULL, typed_settings);
     json_object_update_missing(input->values, input->source.settings);
     drop_cone(input->values, typed_settings);
     if (!ok || !fields_parse(settings_table, &input->settings, input->values, "setting", error))

@@ -124,6 +124,7 @@ static bool project(struct upload *upload, const struct options *options, double
     command_catch_signals();
     bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, projection->angles_rad,
                                error) &&
+              scan_file_store_settings(&writing.file, settings, error) &&
               upload_open_streamed(upload, input->values, false, error);
     if (ok) {
         sender_start(&upload->sender, upload->job, &crew);
