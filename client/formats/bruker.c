@@ -113,7 +113,7 @@ static void describe_axis(struct scanner *scanner) {
         scanner_need(scanner, "center_slope",
                      "Image Rotation is %g degrees, and its direction is not known: give --center-slope %.6f "
                      "or %.6f, or 0 if the images are already upright. The right one is sharpest in the top "
-                     "and bottom slices, and holds for all of this camera's scans",
+                     "and bottom slices",
                      roll_deg, slope, -slope);
 }
 

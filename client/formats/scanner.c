@@ -217,7 +217,8 @@ static bool read_angles(struct scanner *scanner, double *angles_deg, int64_t cou
     if (listed >= 0 && listed < count)
         return fail(error, STATUS_INVALID, "%s has no angle for projection %" PRId64, path.text, listed + 1);
     /* Readers differ on the list's sign, so it is trusted only where it runs the way of the stated step. */
-    if (listed > 1 && remainder(angles_deg[1] - angles_deg[0], 360) * scanner->step_deg <= 0)
+    if (listed == count && count > 1 &&
+        remainder(angles_deg[1] - angles_deg[0], 360) * scanner->step_deg <= 0)
         return fail(error, STATUS_INVALID, "%s runs against AngularStep", path.text);
     return listed >= 0;
 }
