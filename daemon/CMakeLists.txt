@@ -20,6 +20,7 @@ add_library(
   ingest.c
   job.c
   job_events.c
+  job_inputs.c
   job_requests.c
   listen.c
   log.c

@@ -28,6 +28,7 @@ static void order_slab(struct server *server, const struct assignment *slab) {
                           .id = job->id,
                           .recipe = job->recipe};
     scan_place_order(job->scan, &order);
+    job_inputs_place_order(&job->inputs, &order);
     if (order.kind == ORDER_SLAB) {
         order.kernel = job->work.offers[slab->device].kernel;
         order.slices = absolute_slices(job, slab);
@@ -39,7 +40,26 @@ static void order_slab(struct server *server, const struct assignment *slab) {
         worker_kill(server, worker, &(struct error){STATUS_DEVICE, "its worker takes no orders"});
 }
 
+/* Other slabs are soon done, but iterations may go on for long. */
+static void cancel_iterations(struct server *server, struct job *job) {
+    if (job->phase != JOB_FAILED || job->work.running == 0 || job->recipe.settings.method == METHOD_FBP ||
+        job->cancelled_slabs)
+        return;
+    job->cancelled_slabs = true;
+    for (int device = 0; device < server->worker_count; device++) {
+        const struct scheduled_device *scheduled = &server->scheduler.devices[device];
+        bool has_slab = false;
+        for (int i = 0; i < scheduled->queued; i++)
+            has_slab |= scheduled->queue[i].work == &job->work;
+        if (has_slab && server->workers[device].state == WORKER_READY)
+            job->cancelled_slabs &=
+                worker_send(&server->workers[device], &(struct order){ORDER_CANCEL, .id = job->id}, -1);
+    }
+}
+
 void dispatch_orders(struct server *server) {
+    for (struct job *job = server->jobs; job; job = job->next)
+        cancel_iterations(server, job);
     for (int device = 0; device < server->worker_count; device++)
         if (server->workers[device].state == WORKER_READY)
             ask_for_offer(server, device);
@@ -75,6 +95,13 @@ static void take_result(struct server *server, int device, const struct report *
     }
 }
 
+static void take_iteration(struct server *server, int device, const struct report *report) {
+    const struct assignment *slab = &server->scheduler.devices[device].queue[0];
+    struct job *job = slab->work->owner;
+    if (job->phase == JOB_RUNNING)
+        job_take_iteration(job, absolute_slices(job, slab), &report->iteration, server->now);
+}
+
 void dispatch_reports(struct server *server, struct worker *worker) {
     const int device = (int)(worker - server->workers);
     struct report report;
@@ -85,6 +112,8 @@ void dispatch_reports(struct server *server, struct worker *worker) {
             views_take_picture(server, &report);
         else if (report.kind == REPORT_OFFER)
             take_offer(server, device, &report);
+        else if (report.kind == REPORT_ITERATION)
+            take_iteration(server, device, &report);
         else
             take_result(server, device, &report);
 }

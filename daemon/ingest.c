@@ -24,7 +24,9 @@ static bool check_place(const struct scan *scan, const struct chunk_request *chu
     if (chunk->stack != STACK_PROJECTIONS)
         return !scan->borrows_flats ||
                fail(error, STATUS_STATE, "scan %" PRId64 " borrows its flats and darks", scan->id);
-    if (!scan->has_angles && !has_angles)
+    if (scan->content == CONTENT_VOLUME && has_angles)
+        return fail(error, STATUS_INVALID, "a volume's chunks have no angles: its jobs do");
+    if (scan->content == CONTENT_PROJECTIONS && !scan->has_angles && !has_angles)
         return fail(error, STATUS_INVALID,
                     "the scan has no angles, so the chunk needs angles_rad or angles_deg");
     const struct range window = stack_window(scan->stacks[STACK_PROJECTIONS]);

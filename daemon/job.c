@@ -21,10 +21,15 @@ static void adopt_center(struct job *job) {
     job->center_confidence = job->scan->center.confidence;
 }
 
-/* The middle of the job's rows, or of as many of them as the first window holds. */
-static struct range default_center_rows(struct range rows, int64_t window_rows) {
+/* The middle of the job's rows, or of as many of them as the first window holds. Only the rows about a cone's
+ * central ray see the same from opposite sides. */
+static struct range default_center_rows(const struct recipe *recipe, int64_t window_rows) {
+    const bool cone = recipe->settings.beam == BEAM_CONE;
+    const struct range rows = cone ? (struct range){0, recipe->scan.rows} : recipe->settings.rows;
     const int64_t span = min64(range_count(rows), window_rows), count = min64(span, CENTER_ROWS);
-    const int64_t first = rows.first + (span - count) / 2;
+    const int64_t first =
+        cone ? clamp64(llround(recipe->settings.center_row - (double)(count - 1) / 2), 0, rows.end - count)
+             : rows.first + (span - count) / 2;
     return (struct range){first, first + count};
 }
 
@@ -43,7 +48,7 @@ static bool check_window(const struct job *job, struct error *error) {
                     "rows before %" PRId64 " of the streamed scan are gone: open jobs first",
                     projections->first_row);
     return end - first <= window_rows || fail(error, STATUS_INVALID,
-                                              "the first slice and center_rows need rows %" PRId64 ":%" PRId64
+                                              "a slice and center_rows need rows %" PRId64 ":%" PRId64
                                               " at once, but window_rows is %" PRId64,
                                               first, end, window_rows);
 }
@@ -57,20 +62,21 @@ static bool check_room(struct server *server, const struct client *reader, struc
                 "the client already has max_jobs, %" PRId64 " jobs: close those that are done", count);
 }
 
-struct job *job_create(struct server *server, struct scan *scan, json_t *changes, struct client *reader,
-                       struct error *error) {
+struct job *job_create(struct server *server, struct scan *scan, const struct open_job_request *request,
+                       struct client *reader, struct error *error) {
     struct settings settings = scan->settings;
     struct job draft = {.scan_id = scan->id, .reader = reader, .scan = scan, .center_confidence = NAN};
     if ((scan->state == SCAN_ABORTED && !scan_check_open(scan, error)) ||
         !check_room(server, reader, error) ||
-        !fields_update(settings_table, &settings, changes, "setting", error) ||
-        !recipe_begin(&draft.recipe, &settings, &scan->shape, error))
+        !fields_update(settings_table, &settings, request->settings, "setting", error) ||
+        !job_inputs_plan(&draft.recipe, request, scan, &settings, error))
         return NULL;
     draft.states_center_rows = settings.center_rows.first > 0 || settings.center_rows.end >= 0;
-    if (isnan(settings.center) && !draft.states_center_rows)
-        draft.recipe.settings.center_rows = default_center_rows(
-            draft.recipe.settings.rows, scan->stacks[STACK_PROJECTIONS]->shape.window_rows);
-    if (!check_window(&draft, error))
+    if (isnan(draft.recipe.settings.center) && !draft.states_center_rows)
+        draft.recipe.settings.center_rows =
+            default_center_rows(&draft.recipe, scan->stacks[STACK_PROJECTIONS]->shape.window_rows);
+    if (!check_window(&draft, error) ||
+        !job_inputs_take(&draft.inputs, server, request, &draft.recipe, error))
         return NULL;
 
     struct job *job = allocate(sizeof *job);
@@ -82,6 +88,8 @@ struct job *job_create(struct server *server, struct scan *scan, json_t *changes
     job->states = allocate((size_t)range_count(job->recipe.slices));
     job->totals.devices = json_array();
     job->totals.kernels = json_array();
+    job->totals.iterations =
+        allocate((size_t)max64(1, job->recipe.settings.iterations) * sizeof(struct iteration));
     delivery_init(&job->delivery, job->recipe.slices);
     scan->holds++;
     scan->had_job = true;
@@ -183,8 +191,8 @@ static void start_running(struct server *server, struct job *job) {
     struct error error;
     if (isnan(settings->center))
         adopt_center(job);
-    if (!recipe_finish(&job->recipe, settings->center, scan_covers_full_turn(job->scan, settings->frames),
-                       &error)) {
+    if (!recipe_finish(&job->recipe, settings->center, scan_arc(job->scan, settings->frames), &error) ||
+        !job_inputs_check_mask(&job->inputs, &job->recipe, &error)) {
         job_fail(job, &error);
         return;
     }
@@ -253,7 +261,8 @@ static int64_t missing_flats(const struct job *job, int64_t slice) {
 void job_take_slab(struct job *job, const struct worker *worker, const struct assignment *slab,
                    const struct slab_result *result) {
     struct job_totals *totals = &job->totals;
-    const char *kernel = worker->card.kernels[job->work.offers[slab->device].kernel];
+    const char *kernel =
+        job->recipe.projects ? "joseph" : worker->card.kernels[job->work.offers[slab->device].kernel];
     const int64_t count = range_count(slab->slices);
     totals->missing_frames = max64(totals->missing_frames, result->missing_frames);
     totals->wedge_rad = fmax(totals->wedge_rad, result->wedge_rad);
@@ -299,6 +308,7 @@ static void keep_running(struct server *server, struct job *job) {
 static void let_go_of_scan(struct server *server, struct job *job) {
     struct scan *scan = job->scan;
     scheduler_remove(&server->scheduler, &job->work);
+    job_inputs_release(&job->inputs, server);
     job->scan = NULL;
     scan->holds--;
     if (scan->center_finder == job)
@@ -335,6 +345,7 @@ void jobs_advance(struct server *server) {
         json_decref(job->metadata);
         json_decref(job->totals.devices);
         json_decref(job->totals.kernels);
+        free(job->totals.iterations);
         free(job->states);
         free(job);
     }

@@ -3,7 +3,7 @@
 #define DAEMON_JOB_H
 
 #include "daemon/delivery.h"
-#include "daemon/scan.h"
+#include "daemon/job_inputs.h"
 
 enum job_phase {
     JOB_WAITING,   /* for its first rows, or its centre */
@@ -20,20 +20,24 @@ struct job_totals {
     int64_t repaired_pixels, empty_slices;
     double wedge_rad;
     json_t *devices, *kernels;
+    struct iteration *iterations; /* of an iterative method: each one's sums over the slabs */
+    int64_t slice_iterations;
+    double told_at;
 };
 
 struct job {
     struct job *next;
     int64_t id, scan_id;
-    struct client *reader; /* NULL once it is closed and only waiting to be freed */
-    struct scan *scan;     /* NULL once it has finished with the scan */
+    struct client *reader;    /* NULL once it is closed and only waiting to be freed */
+    struct scan *scan;        /* NULL once it has finished with the scan */
+    struct job_inputs inputs; /* released with the scan */
     json_t *scan_name, *metadata;
     enum job_phase phase;
     struct error failure, refusal; /* the second is the latest reason that a device gave */
 
     struct recipe recipe;
     double center_confidence; /* NaN if the centre was given */
-    bool states_center_rows;
+    bool states_center_rows, cancelled_slabs;
     struct range noticed; /* rows that may have become ready */
 
     struct work work; /* the search for the centre, then the slices */
@@ -42,8 +46,8 @@ struct job {
     struct job_totals totals;
 };
 
-struct job *job_create(struct server *server, struct scan *scan, json_t *settings, struct client *reader,
-                       struct error *error);
+struct job *job_create(struct server *server, struct scan *scan, const struct open_job_request *request,
+                       struct client *reader, struct error *error);
 /* Finds closed jobs too if `reader` is NULL. */
 struct job *job_find(struct server *server, const struct client *reader, int64_t id, struct error *error);
 void job_fail(struct job *job, const struct error *reason);
@@ -67,6 +71,8 @@ bool jobs_await_the_door(const struct server *server);
 
 /* job_events.c. The event for the phase that the job is in, if that has one. */
 void job_tell_phase(const struct job *job);
+/* Adds up a slab's iteration, and now and then tells the reader. */
+void job_take_iteration(struct job *job, struct range slices, const struct iteration *iteration, double now);
 json_t *job_describe(const struct job *job);
 
 #endif

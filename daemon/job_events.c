@@ -3,6 +3,8 @@
 
 #include "daemon/job.h"
 
+#define PROGRESS_EVERY_S 0.1
+
 static const char *const phase_names[] = {"waiting", "centering", "running", "done", "failed"};
 
 static json_t *warnings_of(const struct job *job) {
@@ -50,6 +52,36 @@ static json_t *event_of(const struct job *job, const char *type) {
     return event;
 }
 
+static double relative_residual(const struct iteration *iteration) {
+    const double residual = sqrt(iteration->residual / iteration->measured);
+    return isfinite(residual) ? residual : 0;
+}
+
+static json_t *residuals_of(const struct job *job) {
+    json_t *residuals = json_array();
+    for (int64_t i = 0; i < job->recipe.settings.iterations; i++)
+        json_array_append_new(residuals, json_real(relative_residual(&job->totals.iterations[i])));
+    return residuals;
+}
+
+void job_take_iteration(struct job *job, struct range slices, const struct iteration *iteration, double now) {
+    struct job_totals *totals = &job->totals;
+    const int64_t iterations = job->recipe.settings.iterations;
+    totals->iterations[iteration->number - 1].residual += iteration->residual;
+    totals->iterations[iteration->number - 1].measured += iteration->measured;
+    totals->slice_iterations += range_count(slices);
+    if (!job->reader || (now < totals->told_at + PROGRESS_EVERY_S && iteration->number < iterations))
+        return;
+    totals->told_at = now;
+    /* A slab that a lost worker began is counted twice. */
+    const double done = fmin(1, (double)totals->slice_iterations / (double)(job->work.slices * iterations));
+    client_tell(job->reader,
+                json_pack("{ss sI sf sI sI sI sI sf}", "type", "progress", "job", (json_int_t)job->id, "done",
+                          done, "first_slice", (json_int_t)slices.first, "slices",
+                          (json_int_t)range_count(slices), "iteration", (json_int_t)iteration->number,
+                          "iterations", (json_int_t)iterations, "residual", relative_residual(iteration)));
+}
+
 void job_tell_phase(const struct job *job) {
     if (!job->reader || !job->delivery.wanted)
         return;
@@ -63,6 +95,8 @@ void job_tell_phase(const struct job *job) {
                                                 (json_int_t)totals->repaired_pixels, "missing_wedge_deg",
                                                 totals->wedge_rad * 180 / M_PI, "devices", totals->devices,
                                                 "kernels", totals->kernels, "warnings", warnings_of(job)));
+        if (job->recipe.settings.method != METHOD_FBP)
+            json_object_set_new(event, "residuals", residuals_of(job));
         client_tell(job->reader, event);
     } else if (job->phase == JOB_FAILED) {
         json_t *event = message_from_error("job_failed", &job->failure);

@@ -5,18 +5,12 @@
 
 struct job_request {
     int64_t id;
-    json_t *settings;
     int64_t ring, space_bytes, band_bytes, slice;
 };
 
 #define AT(member) offsetof(struct job_request, member)
 #define JOB_FIELD                                                                                            \
     { "job", FIELD_INTEGER, AT(id), NULL, .min = 1, .max = MAX_ID }
-static const struct field open_fields[] = {
-    {"scan", FIELD_INTEGER, AT(id), NULL, .min = 1, .max = MAX_ID},
-    {"settings", FIELD_OBJECT, AT(settings), .fallback = "none"},
-    {0},
-};
 static const struct field read_fields[] = {
     JOB_FIELD,
     {"ring", FIELD_INTEGER, AT(ring), "none", .min = 1, .max = MAX_ID},
@@ -36,14 +30,13 @@ static struct job *named_job(struct request *request, const struct field *table,
 }
 
 bool serve_open_job(struct request *request, struct error *error) {
-    struct job_request fields;
-    if (!request_parse(request, open_fields, &fields, error))
+    struct open_job_request fields;
+    if (!request_parse(request, open_job_fields, &fields, error))
         return false;
-    struct scan *scan = scan_find(request->server, fields.id, error);
+    struct scan *scan = scan_find(request->server, fields.scan, error);
     if (scan && scan->kind == SCAN_RING)
         scan = snapshot_begin(request->server, scan, fields.settings, error);
-    const struct job *job =
-        scan ? job_create(request->server, scan, fields.settings, request->client, error) : NULL;
+    const struct job *job = scan ? job_create(request->server, scan, &fields, request->client, error) : NULL;
     if (!job)
         return false;
     const struct recipe *recipe = &job->recipe;

@@ -41,6 +41,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
                          struct client *producer, json_t *evicted, struct error *error) {
     struct scan *scan = allocate(sizeof *scan);
     *scan = (struct scan){.kind = request->kind,
+                          .content = request->content,
                           .shape = request->shape,
                           .has_angles = request->angles_rad || request->angles_deg,
                           .producer = producer,
@@ -125,7 +126,7 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
     return true;
 }
 
-bool scan_covers_full_turn(const struct scan *scan, struct range frames) {
+struct arc scan_arc(const struct scan *scan, struct range frames) {
     static struct views views;
     if (!views.list && !views_init(&views))
         abort();
@@ -134,7 +135,7 @@ bool scan_covers_full_turn(const struct scan *scan, struct range frames) {
     for (int64_t frame = frames.first; frame < frames.end; frame++)
         if (!isnan(angles_rad[frame]))
             views_add(&views, 0, angles_rad[frame]);
-    return views_cover_full_turn(&views);
+    return views_arc(&views);
 }
 
 int64_t scan_revision(const struct scan *scan) {
@@ -249,6 +250,7 @@ json_t *scan_describe(const struct scan *scan) {
         (json_int_t)shape->darks, "first_row", (json_int_t)window.first, "end_row", (json_int_t)window.end,
         "lines_stored", (json_int_t)projections->stored_lines, "bytes", (json_int_t)scan_memory_bytes(scan),
         "center", isnan(scan->center.column) ? json_null() : json_real(scan->center.column));
+    json_object_set_new(described, "content", json_string(content_names[scan->content]));
     if (scan->kind == SCAN_RING)
         json_object_set_new(described, "end_frame", json_integer(projections->end_frame));
     return described;

@@ -10,7 +10,7 @@ struct scan {
     struct scan *next;
     int64_t id;
     char name[MAX_NAME_BYTES + 1];
-    int kind;
+    int kind, content;
     struct scan_shape shape;
     struct settings settings; /* its jobs' defaults */
     json_t *metadata;
@@ -58,7 +58,8 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
 /* Moves a streamed scan's window after its jobs, and tells the producer. */
 void scan_follow_jobs(struct server *server, struct scan *scan);
 
-bool scan_covers_full_turn(const struct scan *scan, struct range frames);
+/* Of the frames whose angles are known. */
+struct arc scan_arc(const struct scan *scan, struct range frames);
 /* Rises with whatever makes its filtered frames stale. */
 int64_t scan_revision(const struct scan *scan);
 /* Says in an order where the scan lies in the pool. */

@@ -51,6 +51,12 @@ bool serve_open_scan(struct request *request, struct error *error) {
         return fail(error, STATUS_INVALID,
                     "a ring takes its angles from its chunks, not from angles_rad or angles_deg");
 
+    if (fields.content == CONTENT_VOLUME &&
+        (fields.kind == SCAN_RING || fields.angles_rad || fields.angles_deg || fields.shape.flats > 0 ||
+         fields.shape.darks > 0 || fields.flats_from > 0))
+        return fail(error, STATUS_INVALID,
+                    "a scan with content volume is held or streamed, and has no angles, flats or darks");
+
     json_t *evicted = json_array();
     json_object_set_new(request->reply, "evicted", evicted);
     struct scan *scan = scan_create(request->server, &fields, request->client, evicted, error);
@@ -70,7 +76,9 @@ bool serve_find_scan(struct request *request, struct error *error) {
         found = scan_find(request->server, fields.scan, error);
     } else {
         for (const struct scan *scan = request->server->scans; scan; scan = scan->next)
-            if (!scan->deleted && !scan->is_copy && (!fields.text[0] || strcmp(scan->name, fields.text) == 0))
+            if (!scan->deleted && !scan->is_copy &&
+                (fields.text[0] ? strcmp(scan->name, fields.text) == 0
+                                : scan->content == CONTENT_PROJECTIONS))
                 found = scan;
         if (!found)
             error_set(error, STATUS_NOT_FOUND,
@@ -85,6 +93,8 @@ bool serve_find_scan(struct request *request, struct error *error) {
 }
 
 static bool check_may_change(const struct server *server, const struct scan *scan, struct error *error) {
+    if (scan->content == CONTENT_VOLUME)
+        return fail(error, STATUS_UNSUPPORTED, "a volume has neither angles nor shifts");
     if (scan->kind == SCAN_RING)
         return fail(error, STATUS_UNSUPPORTED,
                     "a ring's angles come with its chunks, and it takes no shifts");

@@ -19,7 +19,8 @@ static void end_center_job(struct server *server, struct live_view *view) {
 static void begin_center_job(struct server *server, struct live_view *view, struct scan *scan) {
     struct error ignored;
     json_t *settings = json_deep_copy(view->settings);
-    const struct job *job = job_create(server, scan, settings, view->reader, &ignored);
+    const struct job *job =
+        job_create(server, scan, &(struct open_job_request){.settings = settings}, view->reader, &ignored);
     json_decref(settings);
     view->center_scan = scan->id;
     view->center_job = job ? job->id : 0;
@@ -30,7 +31,8 @@ void view_close(struct live_view *view) {
 }
 
 static bool can_show(const struct scan *scan) {
-    return !scan->deleted && !scan->is_copy && scan->kind != SCAN_STREAMED && scan->state != SCAN_ABORTED &&
+    return !scan->deleted && !scan->is_copy && scan->content == CONTENT_PROJECTIONS &&
+           scan->kind != SCAN_STREAMED && scan->state != SCAN_ABORTED &&
            scan->stacks[STACK_PROJECTIONS]->whole_frames > 0;
 }
 

@@ -8,9 +8,9 @@
 
 bool view_settings(const struct live_view *view, const struct scan *scan, struct settings *settings,
                    struct error *error) {
-    static const char *const left_out[] = {"rings",         "zingers",      "frames", "roi",
-                                           "output_type",   "output_range", "kernel", "precision",
-                                           "interpolation", "center_rows"};
+    static const char *const left_out[] = {
+        "rings",     "zingers",       "frames",      "roi",    "output_type", "output_range", "kernel",
+        "precision", "interpolation", "center_rows", "method", "iterations",  "nonnegative"};
     *settings = scan->settings;
     if (!fields_update(settings_table, settings, view->settings, "setting", error))
         return false;
@@ -21,10 +21,19 @@ bool view_settings(const struct live_view *view, const struct scan *scan, struct
     return true;
 }
 
+/* A cone's weights are set before its frames are filtered. Until its angles are all known, it is taken for a
+ * full turn. */
+static struct arc arc_of(const struct scan *scan, const struct settings *settings) {
+    const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
+    const bool known = scan->kind != SCAN_RING &&
+                       (scan->has_angles || scan->settled || projections->whole_frames == scan->shape.frames);
+    return settings->beam == BEAM_CONE && !known ? FULL_TURN : scan_arc(scan, settings->frames);
+}
+
 static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan *scan,
                         double center, struct error *error) {
     return recipe_begin(recipe, settings, &scan->shape, error) &&
-           recipe_finish(recipe, center, scan_covers_full_turn(scan, recipe->settings.frames), error);
+           recipe_finish(recipe, center, arc_of(scan, &recipe->settings), error);
 }
 
 static json_t *key_of(const struct recipe *wanted, const struct scan *scan) {
@@ -54,15 +63,19 @@ static int count_sets(const struct server *server, const struct live_view *view,
     return count;
 }
 
-/* Widens the wanted recipe by the margin, and bins it until its frames fit. */
+/* Widens the wanted recipe by the margin, and bins it until its frames fit. A cone keeps its voxels. Its
+ * weights follow the centre, as an offset axis's do, so neither has a margin. */
 static bool plan_set(struct frame_set *set, const struct recipe *wanted, const struct scan *scan,
                      int64_t room_bytes, struct error *error) {
     struct settings settings = wanted->settings;
     const double field = (double)(settings.size * settings.bin);
-    set->margin =
-        settings.weighting == WEIGHTING_OFFSET ? 0 : MARGIN_SHARE * (double)range_count(settings.columns);
+    const bool cone = settings.beam == BEAM_CONE;
+    set->margin = cone || settings.weighting == WEIGHTING_OFFSET
+                      ? 0
+                      : MARGIN_SHARE * (double)range_count(settings.columns);
     for (; settings.bin <= MAX_BIN; settings.bin *= 2) {
-        settings.size = (int64_t)ceil((field + 2 * set->margin) / (double)settings.bin) + 4;
+        if (!cone)
+            settings.size = (int64_t)ceil((field + 2 * set->margin) / (double)settings.bin) + 4;
         if (!make_recipe(&set->recipe, &settings, scan, settings.center, error))
             return false;
         if (kept_bytes(&set->recipe) <= room_bytes)
@@ -117,7 +130,35 @@ static double plan_projection(const struct view_options *options, const struct s
     return step;
 }
 
-/* Works in detector pixels, with z as the row, and converts to the kept frames' voxels at the end. */
+/* The volume that a plane cuts, in the units of a view's options: detector pixels, with z as the row, or a
+ * cone's voxels, with z as the slice. */
+struct space {
+    double width, least_step;
+    struct range z;
+    double voxel;     /* of the kept frames */
+    double origin[3]; /* of their coordinates; x and y are from the volume's middle */
+    double radius;    /* in their voxels */
+};
+
+static struct space space_of(const struct settings *wanted, const struct recipe *kept) {
+    const double bin = (double)kept->settings.bin, field = (double)(wanted->size * wanted->bin);
+    const bool masked = wanted->mask == MASK_CIRCLE;
+    if (wanted->beam == BEAM_PARALLEL)
+        return (struct space){field,
+                              bin,
+                              wanted->rows,
+                              bin,
+                              {0, 0, ((double)kept->slices.first + 0.5) * bin - 0.5},
+                              field / bin * (masked ? 0.5 : M_SQRT1_2)};
+    return (struct space){(double)wanted->size,
+                          bin / (double)wanted->bin,
+                          kept->slices,
+                          1,
+                          {-wanted->volume_offset_x / wanted->voxel_size,
+                           -wanted->volume_offset_y / wanted->voxel_size, (double)kept->slices.first},
+                          kept->cone.reach * (1 + 1e-6)};
+}
+
 static double plan_plane(const struct view_options *options, const struct settings *wanted,
                          const struct recipe *kept, double *position, struct plane *plane) {
     enum { ACROSS, DOWN, NORMAL };
@@ -133,25 +174,25 @@ static double plan_plane(const struct view_options *options, const struct settin
     for (int axis = ACROSS; axis <= NORMAL; axis++)
         turn_pair(&axes[axis][1], &axes[axis][0], options->turn_deg);
 
-    const double bin = (double)kept->settings.bin, field = (double)(wanted->size * wanted->bin);
-    const double rows = (double)range_count(wanted->rows),
-                 middle_row = (double)(wanted->rows.first + wanted->rows.end - 1) / 2;
+    const struct space space = space_of(wanted, kept);
+    const double field = space.width, rows = (double)range_count(space.z),
+                 middle_row = (double)(space.z.first + space.z.end - 1) / 2;
     const double height = options->tilt_deg != 0       ? fmax(field, rows)
                           : options->plane == PLANE_XY ? field
                                                        : rows;
-    const double step = fit_picture(plane, field, height, bin, options->max_size);
+    const double step = fit_picture(plane, field, height, space.least_step, options->max_size);
     const double zero = options->plane == PLANE_XY ? middle_row : 0;
     /* A whole row, so that the default slice is one that a job would make. */
     *position = isnan(options->position) ? floor(zero + 0.5) : options->position;
-    const double first_row = ((double)kept->slices.first + 0.5) * bin - 0.5;
     for (int i = 0; i < 3; i++) {
-        const double middle = (*position - zero) * axes[NORMAL][i] + (i == 2 ? middle_row - first_row : 0);
+        const double middle =
+            (*position - zero) * axes[NORMAL][i] + (i == 2 ? middle_row : 0) - space.origin[i];
         const double to_corner = (plane->width - 1) * axes[ACROSS][i] + (plane->height - 1) * axes[DOWN][i];
-        plane->corner[i] = (float)((middle - step * to_corner / 2) / bin);
-        plane->across[i] = (float)(step * axes[ACROSS][i] / bin);
-        plane->down[i] = (float)(step * axes[DOWN][i] / bin);
+        plane->corner[i] = (float)((middle - step * to_corner / 2) / space.voxel);
+        plane->across[i] = (float)(step * axes[ACROSS][i] / space.voxel);
+        plane->down[i] = (float)(step * axes[DOWN][i] / space.voxel);
     }
-    plane->radius = (float)(field / bin * (wanted->mask == MASK_CIRCLE ? 0.5 : M_SQRT1_2));
+    plane->radius = (float)space.radius;
     return step;
 }
 
@@ -184,7 +225,9 @@ bool view_plan(struct server *server, struct live_view *view, const struct scan 
         .is_projection = options->plane == PLANE_PROJECTION,
         .last_turn_only = options->span == SPAN_HALF_TURN,
         .axis_bin = kept->row.axis_bin + (center - kept->settings.center) / bin,
-        .scale = settings.unit == UNIT_PER_VOXEL ? (double)settings.bin / bin : 1,
+        .scale = settings.unit == UNIT_PER_VOXEL && settings.beam == BEAM_PARALLEL
+                     ? (double)settings.bin / bin
+                     : 1,
     };
     struct plane *plane = &order->picture.plane;
     double position = 0;

@@ -6,7 +6,7 @@
 #include "daemon/request.h"
 
 static void claim(struct client *client, struct scan *scan) {
-    if (scan->kind != SCAN_HELD || scan->deleted || scan->is_copy)
+    if (scan->kind != SCAN_HELD || scan->content == CONTENT_VOLUME || scan->deleted || scan->is_copy)
         return;
     struct claim *made = allocate(sizeof *made);
     made->scan = scan;

@@ -1,12 +1,12 @@
 # What the daemon shares with the workers.
-add_library(recipe STATIC corrections.c recipe.c views.c)
+add_library(recipe STATIC cone_plan.c corrections.c projection.c recipe.c views.c)
 target_link_libraries(recipe PUBLIC proto)
 
-add_library(maths STATIC center.c fft.c filter.c mirror.c reference.c slab.c)
+add_library(maths STATIC center.c fft.c filter.c mirror.c quartets.c rebin.c reference.c slab.c)
 target_link_libraries(maths PUBLIC recipe)
 
 # These call a device, which the program that links them provides.
-add_library(heat OBJECT heat.c trial.c)
+add_library(heat OBJECT heat.c solver.c trial.c)
 target_link_libraries(heat PUBLIC maths)
 add_library(worker OBJECT worker.c)
 target_link_libraries(worker PUBLIC maths)

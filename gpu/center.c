@@ -2,7 +2,9 @@
  *
  * A full turn has many such pairs. A half turn has only its two ends, which are not quite opposed, so each is
  * continued to the middle of the gap between them. The search is made at several blurs: a narrow one is more
- * precise, and a wide one stands more noise and lets more views take part. */
+ * precise, and a wide one stands more noise and lets more views take part.
+ *
+ * A cone's views are first rebinned to parallel ones. */
 #include "gpu/center.h"
 
 #include <stdlib.h>
@@ -10,6 +12,7 @@
 
 #include "gpu/device.h"
 #include "gpu/mirror.h"
+#include "gpu/rebin.h"
 #include "gpu/shift.h"
 
 /* Rows are averaged in bands of CENTER_ROWS. Of many rows, a few bands are taken. */
@@ -30,33 +33,31 @@
 #define BLURS 6 /* each twice the last */
 /* A half turn's axis is not looked for in this share of the columns at either side. */
 #define HALF_TURN_MARGIN 0.08
-
-struct place {
-    double angle; /* rises from zero */
-    int view;
-};
+/* A cone is rebinned anew if its axis is this share of the columns from the middle. */
+#define OFF_MIDDLE_SHARE 0.01
 
 struct finder {
     const struct slab *slab;
     int columns, count, bands;
-    struct place *places;
-    float *stripes; /* [band][column] */
+    struct folded_view *places; /* their angles rise from zero */
+    struct rebinning rebinning;
+    double first_angle; /* of the places, among the rebinning's views */
+    float *stripes;     /* [band][column] */
     float *line, *spare;
     struct profile_pairs pairs;
 };
 
 static int compare_places(const void *a, const void *b) {
-    const struct place *left = a, *right = b;
+    const struct folded_view *left = a, *right = b;
     return left->angle != right->angle ? (left->angle > right->angle ? 1 : -1) : left->view - right->view;
 }
 
 /* Orders the views round the circle, starting after its widest gap. */
-static void place_views(struct finder *finder) {
-    struct place *places = finder->places;
-    const int count = finder->count;
+static void place_views(const struct views *views, struct folded_view *places) {
+    const int count = views->count;
     for (int i = 0; i < count; i++) {
-        const double angle = finder->slab->views.list[i].angle_rad;
-        places[i] = (struct place){angle - 2 * M_PI * floor(angle / (2 * M_PI)), i};
+        const double angle = views->list[i].angle_rad;
+        places[i] = (struct folded_view){angle - 2 * M_PI * floor(angle / (2 * M_PI)), i};
     }
     qsort(places, (size_t)count, sizeof *places, compare_places);
     double start = places[0].angle, widest = start + 2 * M_PI - places[count - 1].angle;
@@ -70,6 +71,27 @@ static void place_views(struct finder *finder) {
     qsort(places, (size_t)count, sizeof *places, compare_places);
 }
 
+static bool is_cone(const struct finder *finder) {
+    return finder->slab->recipe.settings.beam == BEAM_CONE;
+}
+
+/* Takes the views as places, but for those of a short scan's ends that lack some of their parallel rays. */
+static void choose_places(struct finder *finder) {
+    const struct folded_view *views = finder->rebinning.views;
+    const int count = finder->slab->views.count;
+    const double span = views[count - 1].angle;
+    const bool open = is_cone(finder) && 2 * M_PI - span > WEDGE_STEPS * span / (count - 1);
+    const double least = open ? -rebin_fan_angle(&finder->rebinning, 0) : 0;
+    const double most = span - (open ? rebin_fan_angle(&finder->rebinning, finder->columns - 1) : 0);
+    finder->count = 0;
+    for (const struct folded_view *view = views; view < views + count; view++)
+        if (view->angle >= least && view->angle <= most) {
+            finder->first_angle = finder->count == 0 ? view->angle : finder->first_angle;
+            finder->places[finder->count++] =
+                (struct folded_view){view->angle - finder->first_angle, view->view};
+        }
+}
+
 static struct range band_rows(const struct finder *finder, int band) {
     const struct range rows = finder->slab->rows;
     const int64_t first = rows.first + range_count(rows) * band / finder->bands;
@@ -77,12 +99,14 @@ static struct range band_rows(const struct finder *finder, int band) {
     return (struct range){first, min64(end, first + CENTER_ROWS)};
 }
 
-static void add_band(const struct finder *finder, int band, int view, float weight, float *sum) {
+static void add_band(const struct finder *finder, int band, int place, float weight, float *sum) {
     const struct range rows = band_rows(finder, band);
     const float share = weight / (float)range_count(rows);
     unsigned repaired = 0;
-    for (int64_t row = rows.first; row < rows.end; row++) {
-        const struct raw_line line = slab_line(finder->slab, row, view);
+    if (is_cone(finder))
+        rebin_add(&finder->rebinning, rows, finder->first_angle + finder->places[place].angle, share, sum);
+    for (int64_t row = rows.first; !is_cone(finder) && row < rows.end; row++) {
+        const struct raw_line line = slab_line(finder->slab, row, finder->places[place].view);
         for (int k = 0; k < finder->columns; k++)
             sum[k] += share * line_attenuation(&line, k, &repaired);
     }
@@ -107,8 +131,7 @@ static void find_stripes(struct finder *finder, int band) {
     const int reach = (int)clamp64(columns / 16, 1, STRIPE_REACH);
     memset(finder->line, 0, (size_t)columns * sizeof(float));
     for (int i = 0; i < views; i++)
-        add_band(finder, band, finder->places[i * finder->count / views].view, 1 / (float)views,
-                 finder->line);
+        add_band(finder, band, i * finder->count / views, 1 / (float)views, finder->line);
     for (int k = 0; k < columns; k++)
         finder->stripes[band * columns + k] =
             finder->line[k] - median_around(finder->line, columns, k, reach);
@@ -118,16 +141,16 @@ static void find_stripes(struct finder *finder, int band) {
 static void add_view(struct finder *finder, int band, int place, float weight, float *profile) {
     const struct slab *slab = finder->slab;
     const struct corrections *plan = &slab->recipe.corrections;
-    const int columns = finder->columns, view = finder->places[place].view;
+    const int columns = finder->columns;
+    const float view_shift = is_cone(finder) ? 0 : slab->view_shifts[finder->places[place].view];
     for (int k = 0; k < columns; k++)
         finder->line[k] = -finder->stripes[band * columns + k];
-    add_band(finder, band, view, 1, finder->line);
+    add_band(finder, band, place, 1, finder->line);
     for (int k = 0; k < columns; k++)
         finder->spare[k] = median_around(finder->line, columns, k, SPIKE_REACH);
     const struct range rows = band_rows(finder, band);
     const float row = (float)(rows.first + rows.end - 1) / 2;
-    const struct shift shift =
-        shift_by(slab->view_shifts[view] + plan->center_slope * (row - plan->center_row));
+    const struct shift shift = shift_by(view_shift + plan->center_slope * (row - plan->center_row));
     for (int k = 0; k < columns; k++)
         profile[k] += weight * shifted_value(finder->spare, columns, false, &shift, k);
 }
@@ -139,7 +162,7 @@ static float *next_pair(struct profile_pairs *pairs) {
 
 /* For the first `count` places, each of which has views on both sides of its opposite. */
 static void pair_opposed_views(struct finder *finder, int band, int count) {
-    const struct place *places = finder->places;
+    const struct folded_view *places = finder->places;
     const int pairs = (int)min64(count, MOST_PAIRS / finder->bands);
     for (int i = 0, after = 1; i < pairs; i++) {
         const int place = i * count / pairs;
@@ -157,7 +180,7 @@ static void pair_opposed_views(struct finder *finder, int band, int count) {
 
 /* Fits a straight line through each column of some views, and continues it to an angle. */
 static void extrapolate(struct finder *finder, int band, int first, int views, double angle, float *profile) {
-    const struct place *places = finder->places + first;
+    const struct folded_view *places = finder->places + first;
     double mean = 0, spread = 1e-12;
     for (int i = 0; i < views; i++)
         mean += places[i].angle / views;
@@ -249,34 +272,51 @@ static double contrast(const float *lines, int count, int columns) {
     return sum / count / columns;
 }
 
+/* Counts the centre from the first column in use. */
+static bool search(struct finder *finder, struct center *center, struct error *error) {
+    struct mirror mirrors[BLURS];
+    choose_places(finder);
+    finder->pairs.count = 0;
+    if (finder->count < 2)
+        return fail(error, STATUS_INVALID, "no rotation axis shows in so short an arc of views: set center");
+    if (!match_at_each_blur(finder, mirrors, error))
+        return false;
+    *center = combine(mirrors, finder->columns - 1);
+    /* If the sample is fainter than the stripes, what is left of them may have made the match. */
+    const double sample = contrast(finder->pairs.values, 2 * finder->pairs.count, finder->columns);
+    const double stripes = contrast(finder->stripes, finder->bands, finder->columns);
+    center->confidence *= sample < stripes ? sample / stripes : 1;
+    return true;
+}
+
 bool center_find(const struct slab *slab, struct center *center, struct error *error) {
     if (slab->views.count < 2)
         return fail(error, STATUS_INVALID, "no rotation axis shows in fewer than two frames: set center");
     const int columns = (int)range_count(slab->recipe.settings.columns);
+    struct folded_view *views = calloc(2 * (size_t)slab->views.count, sizeof *views);
     struct finder finder = {.slab = slab,
                             .columns = columns,
-                            .count = slab->views.count,
-                            .bands = (int)min64(MOST_BANDS, divide_up(range_count(slab->rows), CENTER_ROWS))};
-    struct mirror mirrors[BLURS];
-    finder.places = calloc((size_t)finder.count, sizeof *finder.places);
-    finder.line = calloc((size_t)columns * (2 + MOST_BANDS + 2 * MOST_PAIRS), sizeof(float));
-    bool ok = (finder.places && finder.line) || fail(error, STATUS_NO_MEMORY, "no memory to find the centre");
+                            .bands = (int)min64(MOST_BANDS, divide_up(range_count(slab->rows), CENTER_ROWS)),
+                            .rebinning = {slab, views, (columns - 1) / 2.0},
+                            .line =
+                                calloc((size_t)columns * (2 + MOST_BANDS + 2 * MOST_PAIRS), sizeof(float))};
+    bool ok = (views && finder.line) || fail(error, STATUS_NO_MEMORY, "no memory to find the centre");
     if (ok) {
+        finder.places = views + slab->views.count;
         finder.spare = finder.line + columns;
         finder.stripes = finder.spare + columns;
         finder.pairs = (struct profile_pairs){0, columns, finder.stripes + MOST_BANDS * columns};
-        place_views(&finder);
-        ok = match_at_each_blur(&finder, mirrors, error);
+        place_views(&slab->views, views);
+        ok = search(&finder, center, error);
     }
-    if (ok) {
-        *center = combine(mirrors, columns - 1);
-        /* If the sample is fainter than the stripes, what is left of them may have made the match. */
-        const double sample = contrast(finder.pairs.values, 2 * finder.pairs.count, columns);
-        const double stripes = contrast(finder.stripes, finder.bands, columns);
-        center->confidence *= sample < stripes ? sample / stripes : 1;
+    if (ok && is_cone(&finder) &&
+        fabs(center->column - finder.rebinning.center) > OFF_MIDDLE_SHARE * columns) {
+        finder.rebinning.center = center->column;
+        ok = search(&finder, center, error);
+    }
+    if (ok)
         center->column += (double)slab->recipe.settings.columns.first;
-    }
-    free(finder.places);
+    free(views);
     free(finder.line);
     return ok;
 }

@@ -6,6 +6,7 @@
 #include "gpu/center.h"
 #include "gpu/heat.h"
 #include "gpu/live/picture.h"
+#include "gpu/solver.h"
 
 #define POOL_SEGMENT 0 /* rings have the ids after it */
 #define MAX_HEAT_SHAPES 8
@@ -30,6 +31,7 @@ enum order_kind {
     ORDER_OFFER,   /* how would the device do this recipe? */
     ORDER_SLAB,    /* slabs and centres are answered in the order given */
     ORDER_CENTER,  /* from the rows in settings.center_rows */
+    ORDER_CANCEL,  /* the job's slabs may be answered undone; it has no answer itself */
     ORDER_PICTURE, /* one at a time, beside the slabs; it goes to out[0] in the pool */
 };
 
@@ -38,24 +40,28 @@ struct order {
     int64_t id; /* of the ring or the job */
     struct worker_setup setup;
     struct recipe recipe;
-    struct stack_place stacks[STACK_COUNT];
-    int64_t angles; /* followed by the shifts */
+    struct stack_place stacks[STACK_COUNT], mask; /* the mask has no frames if there is none */
+    int64_t angles;                               /* a scan's are followed by its shifts */
     int kernel;
     struct range slices;
     int64_t out_segment, out[MAX_SLAB_SLICES];
     struct picture_order picture;
 };
 
+static inline struct stack_data stack_at(const struct stack_place *place, const char *pool) {
+    return (struct stack_data){place->frames > 0 ? pool + place->pixels : NULL,
+                               (const uint64_t *)(pool + place->stored), place->frames, place->window_rows,
+                               place->line_bytes};
+}
+
 /* Points a slab at the order's scan. */
 static inline void order_place_slab(const struct order *order, const char *pool, struct slab *slab) {
     slab->recipe = order->recipe;
     slab->angles_rad = (const double *)(pool + order->angles);
-    slab->shifts = slab->angles_rad + order->recipe.scan.frames;
-    for (int i = 0; i < STACK_COUNT; i++) {
-        const struct stack_place *place = &order->stacks[i];
-        slab->stacks[i] = (struct stack_data){pool + place->pixels, (const uint64_t *)(pool + place->stored),
-                                              place->frames, place->window_rows, place->line_bytes};
-    }
+    slab->shifts = order->recipe.projects ? NULL : slab->angles_rad + order->recipe.scan.frames;
+    for (int i = 0; i < STACK_COUNT; i++)
+        slab->stacks[i] = stack_at(&order->stacks[i], pool);
+    slab->mask = stack_at(&order->mask, pool);
 }
 
 enum report_kind {
@@ -64,6 +70,7 @@ enum report_kind {
     REPORT_READY,
     REPORT_MAPPED,
     REPORT_OFFER,
+    REPORT_ITERATION, /* of its oldest slab */
     REPORT_DONE,
     REPORT_PICTURE,
 };
@@ -91,6 +98,7 @@ struct report {
         struct offer offer;
         struct slab_result slab;
         struct center center;
+        struct iteration iteration;
         struct picture_result picture;
     };
 };

@@ -15,14 +15,24 @@ static bool plan_phase(struct corrections *plan, const struct settings *settings
     plan->phase = !isnan(settings->delta_beta);
     if (!plan->phase)
         return true;
+    const bool cone = settings->beam == BEAM_CONE;
+    const double distance = cone && isnan(settings->distance)
+                                ? settings->source_detector - settings->source_axis
+                                : settings->distance;
+    if (cone && settings->pixel_height != settings->pixel_size)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "delta_beta needs square pixels, but pixel_height is not pixel_size");
     const char *missing = isnan(settings->energy)       ? "energy, such as 25keV"
-                          : isnan(settings->distance)   ? "distance, such as 50mm"
+                          : isnan(distance)             ? "distance, such as 50mm"
                           : isnan(settings->pixel_size) ? "pixel_size, such as 0.65um"
                                                         : NULL;
     if (missing)
         return fail(error, STATUS_INVALID, "delta_beta needs %s", missing);
     const double pixel = settings->pixel_size * plan->bin, wavelength = WAVELENGTH_M_KEV / settings->energy;
-    plan->phase_area = settings->delta_beta * wavelength * settings->distance / (4 * M_PI * pixel * pixel);
+    /* By Fresnel's scaling, a cone is a parallel beam with both the pixel and the distance demagnified. */
+    const double magnification = cone ? settings->source_detector / settings->source_axis : 1;
+    plan->phase_area =
+        magnification * settings->delta_beta * wavelength * distance / (4 * M_PI * pixel * pixel);
     const double halo = ceil(HALO_LENGTHS * sqrt(plan->phase_area));
     if (halo > MAX_HALO)
         return fail(error, STATUS_LIMIT,
@@ -87,13 +97,18 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
         !check_odd("rings_large_size", settings->rings_large_size, error) ||
         !plan_phase(plan, settings, error) || !plan_hardening(plan, settings->beam_hardening, error))
         return false;
-    plan->any = columns != scan->columns || plan->center_slope != 0 || plan->flats_drift ||
-                plan->zinger_ratio > 0 || plan->phase || plan->hardening_terms > 0 ||
+    plan->any = settings->beam == BEAM_CONE || columns != scan->columns || plan->center_slope != 0 ||
+                plan->flats_drift || plan->zinger_ratio > 0 || plan->phase || plan->hardening_terms > 0 ||
                 plan->rings != RINGS_NONE;
     return true;
 }
 
-struct range corrections_rows(const struct corrections *plan, struct range slices) {
-    return (struct range){max64(0, (slices.first - plan->halo) * plan->bin),
-                          min64(plan->scan_rows, (slices.end + plan->halo) * plan->bin)};
+struct range corrections_rows(const struct corrections *plan, struct range sinograms) {
+    return (struct range){max64(0, (sinograms.first - plan->halo) * plan->bin),
+                          min64(plan->scan_rows, (sinograms.end + plan->halo) * plan->bin)};
+}
+
+struct range corrections_widest_run(const struct corrections *plan, int64_t sinograms) {
+    const int64_t first = clamp64(divide_up(plan->scan_rows, plan->bin) - sinograms, 0, plan->halo);
+    return (struct range){first, first + sinograms};
 }

@@ -34,7 +34,9 @@ struct corrections {
 /* The settings must have no open ranges. */
 bool corrections_plan(struct corrections *plan, const struct settings *settings,
                       const struct scan_shape *scan, struct error *error);
-/* The detector rows that these slices are made from. */
-struct range corrections_rows(const struct corrections *plan, struct range slices);
+/* The detector rows that these sinograms are made from. */
+struct range corrections_rows(const struct corrections *plan, struct range sinograms);
+/* A run of this many sinograms that is made from as many rows as any. */
+struct range corrections_widest_run(const struct corrections *plan, int64_t sinograms);
 
 #endif

@@ -11,6 +11,8 @@
 #define MAX_DEVICE_DEPTH 3
 #define MAX_KERNELS 16
 #define ALL_INTERPOLATIONS 7U
+#define FOR_PARALLEL (1U << BEAM_PARALLEL)
+#define FOR_CONE (1U << BEAM_CONE)
 
 struct device_config {
     int index;
@@ -35,6 +37,8 @@ struct kernel_info {
     double tolerance;        /* its error against float64, on zero-mean noise */
     int step, most;          /* it makes slices in multiples of step, and is best with `most` */
     bool outclassed;         /* another is always better, so it runs only when asked for by name */
+    unsigned beams;          /* a bit for each that it takes */
+    double cone_cost;        /* its time for a cone, over that of the fastest kernel for a parallel beam */
 };
 
 /* Prints a line "INDEX UUID" for each device of this kind. */
@@ -50,8 +54,8 @@ int64_t device_slab_limit(const struct recipe *recipe, int kernel);
 bool device_pin(void *base, int64_t bytes, struct error *error);
 void device_unpin(void *base);
 
-/* Starts a prepared slab that has at least one view, and borrows it until device_poll says that it is
- * done. At most `depth` may be in hand. */
+/* Starts a prepared slab of filtered back-projection that has at least one view, and borrows it until
+ * device_poll says that it is done. At most `depth` may be in hand. */
 bool device_submit(struct slab *slab, struct error *error);
 /* Asks about the oldest slab in hand, without waiting. */
 bool device_poll(struct slab *slab, bool *done, struct error *error);

@@ -6,6 +6,14 @@
 
 #include "proto/settings.h"
 
+/* Further than any two measured rays are apart, and short of the pole at pi. */
+#define WIDEST_TAP_RAD 2.6
+
+double filter_arc_factor(int n, double arc_step_rad) {
+    const double angle = fmin(n * arc_step_rad, WIDEST_TAP_RAD);
+    return angle > 0 ? pow(angle / sin(angle), 2) : 1;
+}
+
 double filter_window(int filter, double frequency) {
     const double x = 2 * frequency; /* 1 at Nyquist's frequency */
     switch (filter) {
@@ -47,8 +55,9 @@ int reverse_bits(int index, int length) {
     return reversed;
 }
 
-bool spectrum_update(struct spectrum *spectrum, int filter, int length) {
-    if (spectrum->gains && spectrum->filter == filter && spectrum->length == length)
+bool spectrum_update(struct spectrum *spectrum, int filter, int length, double arc_step_rad) {
+    if (spectrum->gains && spectrum->filter == filter && spectrum->length == length &&
+        spectrum->arc_step_rad == arc_step_rad)
         return true;
     double complex *taps = calloc((size_t)length, sizeof *taps);
     float *gains = taps ? realloc(spectrum->gains, (size_t)length * sizeof *gains) : NULL;
@@ -59,13 +68,13 @@ bool spectrum_update(struct spectrum *spectrum, int filter, int length) {
     /* The band-limited ramp in real space. */
     taps[0] = filter == FILTER_NONE ? 1 : 0.25;
     for (int n = 1; filter != FILTER_NONE && n < length / 2; n += 2)
-        taps[n] = taps[length - n] = -1 / (M_PI * M_PI * n * n);
+        taps[n] = taps[length - n] = -filter_arc_factor(n, arc_step_rad) / (M_PI * M_PI * n * n);
     transform(taps, length);
     for (int k = 0; k < length; k++) {
         const double frequency = (double)(k <= length / 2 ? k : length - k) / length;
         gains[k] = (float)(creal(taps[reverse_bits(k, length)]) * filter_window(filter, frequency) / length);
     }
     free(taps);
-    *spectrum = (struct spectrum){filter, length, gains};
+    *spectrum = (struct spectrum){filter, length, arc_step_rad, gains};
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "gpu/algebra.h"
 #include "gpu/reference.h"
 #include "gpu/trial.h"
 
@@ -13,6 +14,9 @@
 #define NEGLIGIBLE_S 1e-3
 /* A shape's heat-up leaves out a slab that would take longer than this. */
 #define LONGEST_SHAPE_S 1.0
+/* A cone's slab also filters rows for its neighbours' sake, at about the cost of this many slices. */
+#define CONE_OVERHEAD_SLICES 8
+#define LEAST_CONE_SLICES 32
 
 static int first_interpolation(const struct kernel_info *kernel) {
     return __builtin_ctz(kernel->interpolations);
@@ -85,7 +89,7 @@ bool heat_up(struct heat *heat, const struct device_info *info, struct error *er
     bool ok = trial_open(&trial, &shape, &settings, error);
     memset(heat, 0, sizeof *heat);
     for (int i = 0; ok && i < count; i++) {
-        if (kernels[i].missing)
+        if (kernels[i].missing || !(kernels[i].beams & FOR_PARALLEL))
             continue;
         ok = time_kernel(&trial, i, &kernels[i], &heat->times[i], error) &&
              check_kernel(i, &kernels[i], error);
@@ -125,26 +129,50 @@ bool heat_shape(const struct heat *heat, int64_t columns, int64_t frames, struct
 bool kernel_serves(const struct kernel_info *kernel, const struct settings *settings, struct error *error) {
     if (kernel->missing)
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s %s", kernel->name, kernel->missing);
+    if (!(kernel->beams >> settings->beam & 1))
+        return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer beam %s", kernel->name,
+                    setting_choice("beam", settings->beam));
     if (settings->precision == PRECISION_SINGLE && !kernel->single)
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer precision single", kernel->name);
     if (!(kernel->interpolations >> settings->interpolation & 1))
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer interpolation %s", kernel->name,
-                    fields_find(settings_table, "interpolation")->choices[settings->interpolation]);
+                    setting_choice("interpolation", settings->interpolation));
     return true;
+}
+
+/* Heat-up times parallel back-projection alone. The rest is reckoned from it, until the scheduler has seen
+ * it. */
+static struct kernel_time time_for(const struct heat *heat, const struct recipe *recipe, int index,
+                                   const struct kernel_info *kernel, int64_t slices) {
+    const double best = 1e-9 / heat->rate_gups;
+    if (recipe->settings.beam == BEAM_CONE)
+        return (struct kernel_time){0, CONE_OVERHEAD_SLICES * kernel->cone_cost * best,
+                                    kernel->cone_cost * best};
+    struct kernel_time time = heat->times[index];
+    if (slices > time.slices)
+        time = (struct kernel_time){.per_slice = full_slab_per_slice(&time)};
+    if (recipe_is_filtered(recipe))
+        return time;
+    const double forward = device_algebra()->projection_cost * best,
+                 times = (double)recipe->settings.iterations;
+    return recipe->projects ? (struct kernel_time){.per_slice = forward}
+                            : (struct kernel_time){0, times * time.fixed, times * (time.per_slice + forward)};
 }
 
 static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, int index,
                          const struct kernel_info *kernel, struct offer *offer, struct error *error) {
     if (!kernel_serves(kernel, &recipe->settings, error))
         return false;
-    const int64_t fit = min64(kernel->most, device_slab_limit(recipe, index));
+    const int64_t most = !recipe_is_filtered(recipe)          ? device_algebra()->most_slices
+                         : recipe->settings.beam == BEAM_CONE ? max64(kernel->most, LEAST_CONE_SLICES)
+                                                              : kernel->most;
+    const int64_t fit = min64(most, device_slab_limit(recipe, index));
     if (fit == 0)
         return fail(error, STATUS_NO_MEMORY,
                     "one slice does not fit the device's memory with the kernel %s: raise gpu_memory",
                     kernel->name);
-    struct kernel_time time = heat->times[index];
-    if (min64(fit, range_count(recipe->slices)) > time.slices)
-        time = (struct kernel_time){.per_slice = full_slab_per_slice(&time)};
+    const struct kernel_time time =
+        time_for(heat, recipe, index, kernel, min64(fit, range_count(recipe->slices)));
     const double updates = recipe_updates(recipe);
     *offer = (struct offer){index, kernel->step, fit > kernel->step ? fit / kernel->step * kernel->step : fit,
                             time.fixed * updates, time.per_slice * updates};
@@ -169,14 +197,19 @@ static bool named_offer(const struct heat *heat, const struct recipe *recipe, st
 
 bool heat_offer(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
                 struct error *error) {
+    if (!recipe_is_filtered(recipe) && !device_algebra())
+        return fail(error, STATUS_UNSUPPORTED,
+                    "the device offers neither forward projection nor iterative methods");
     if (strcmp(recipe->settings.kernel, "auto") != 0)
         return named_offer(heat, recipe, offer, error);
     const struct kernel_info *kernels;
     const int count = device_kernels(&kernels);
     double best = INFINITY;
-    error_set(error, STATUS_UNSUPPORTED, "no kernel of the device offers interpolation %s with precision %s",
-              fields_find(settings_table, "interpolation")->choices[recipe->settings.interpolation],
-              fields_find(settings_table, "precision")->choices[recipe->settings.precision]);
+    error_set(error, STATUS_UNSUPPORTED,
+              "no kernel of the device offers beam %s with interpolation %s and precision %s",
+              setting_choice("beam", recipe->settings.beam),
+              setting_choice("interpolation", recipe->settings.interpolation),
+              setting_choice("precision", recipe->settings.precision));
     for (int i = 0; i < count; i++) {
         struct offer candidate;
         struct error unsuited; /* is no news with auto, unlike a want of memory */

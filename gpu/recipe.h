@@ -4,9 +4,10 @@
 #ifndef GPU_RECIPE_H
 #define GPU_RECIPE_H
 
+#include "gpu/cone_plan.h"
 #include "gpu/corrections.h"
 
-/* Voxel (row, col) lies at x = x0 + col, y = y0 - row, in binned columns from the axis. */
+/* Voxel (row, col) lies at x = x0 + col, y = y0 - row, in voxels from the axis. */
 struct slice_grid {
     int width, height;
     double x0, y0;
@@ -22,33 +23,56 @@ struct row_layout {
     double axis_bin; /* where the axis falls, counted from first_bin */
     /* For an offset axis: the axis's column, and one over its signed distance from the nearer edge. */
     float axis_column, overlap_slope;
+    double arc_step_rad; /* from column to column of an arc; else 0 */
 };
 
 struct recipe {
     struct scan_shape scan;
     struct settings settings; /* with no open ranges; after recipe_finish, with nothing left on auto */
     struct corrections corrections;
-    struct range slices; /* slice z is made from the rows from z * bin on */
+    struct range slices; /* in a parallel beam, slice z is made from sinogram z: the rows from z * bin on */
     struct slice_grid grid;
     struct row_layout row;
-    double voxel_size_m; /* NaN if the pixel size is not known */
-    double unit_scale;   /* from attenuation per voxel to the unit asked for */
+    struct cone cone;
+    bool weighs_full_turn; /* whether views share out a full turn, or opposed ones count as the same */
+    bool projects;         /* from a volume: then the grid is a sinogram's, with a row for each angle */
+    double voxel_size_m;   /* NaN if the pixel size is not known */
+    double unit_scale;     /* from attenuation per voxel to the unit asked for */
 };
 
 /* Checks the settings against the scan. The geometry is provisional until recipe_finish. */
 bool recipe_begin(struct recipe *recipe, const struct settings *settings, const struct scan_shape *scan,
                   struct error *error);
-/* Settles the geometry once the centre and the angles are known. */
-bool recipe_finish(struct recipe *recipe, double center, bool full_turn, struct error *error);
+/* Likewise for a volume's projections. `columns` is -1 for the volume's width. */
+bool recipe_begin_projection(struct recipe *recipe, const struct settings *settings,
+                             const struct scan_shape *volume, int64_t frames, int64_t columns,
+                             struct error *error);
+/* Settles the geometry once the centre and the angles are known. The arc is in the scan's own sense. The
+ * slices need no more rows afterwards than before. */
+bool recipe_finish(struct recipe *recipe, double center, struct arc arc, struct error *error);
 
-/* The detector rows that these slices are made from. Both ends rise with the slices. */
+/* Whether it is filtered back-projection, or else the solver's work. */
+static inline bool recipe_is_filtered(const struct recipe *recipe) {
+    return !recipe->projects && recipe->settings.method == METHOD_FBP;
+}
+
+/* The angle after which views repeat each other. */
+static inline double recipe_period_rad(const struct recipe *recipe) {
+    return recipe->weighs_full_turn ? 2 * M_PI : M_PI;
+}
+
+/* The sinograms, which are binned rows, and the detector rows that these slices are made from. Both ends rise
+ * with the slices. */
+struct range recipe_sinograms_for(const struct recipe *recipe, struct range slices);
 struct range recipe_rows_for(const struct recipe *recipe, struct range slices);
 /* A run of this many slices that is made from as many rows as any. */
 struct range recipe_widest_slab(const struct recipe *recipe, int64_t slices);
-/* How many rows one slice is made from. */
+/* The most rows that one slice is made from. */
 int64_t recipe_rows_per_slice(const struct recipe *recipe);
 bool recipe_uses_stack(const struct recipe *recipe, int stack);
 int64_t recipe_slice_bytes(const struct recipe *recipe);
+/* What turns sums over views, weighted by their angles, into voxels. */
+double recipe_output_scale(const struct recipe *recipe);
 /* Voxels times views, for one slice: the measure of its work. */
 double recipe_updates(const struct recipe *recipe);
 

@@ -2,17 +2,21 @@
 
 #include <stdlib.h>
 
+#include "gpu/cone.h"
 #include "gpu/filter.h"
 #include "gpu/shift.h"
 
 /* The filter's response to one pixel, for a circular convolution of `length`. */
-static void make_taps(int filter, int length, double *taps, double *gains, double *cosines) {
-    for (int n = 0; n < length; n++)
+static void make_taps(const struct recipe *recipe, double *taps, double *gains, double *cosines) {
+    const int filter = recipe->settings.filter, length = recipe->row.padded;
+    for (int n = 0; n < length; n++) {
         cosines[n] = cos(2 * M_PI * n / length);
+        taps[n] = filter_arc_factor(n, recipe->row.arc_step_rad);
+    }
     for (int64_t k = 0; k < length; k++) {
         double ramp = 0.25;
         for (int n = 1; n < length / 2; n += 2)
-            ramp -= 2 * cosines[k * n & (length - 1)] / (M_PI * M_PI * n * n);
+            ramp -= 2 * taps[n] * cosines[k * n & (length - 1)] / (M_PI * M_PI * n * n);
         const double frequency = (double)min64(k, length - k) / length;
         gains[k] = filter == FILTER_NONE ? 1 : ramp * filter_window(filter, frequency);
     }
@@ -33,6 +37,13 @@ static void pad_line(const struct slab *slab, int64_t slice, int view, float *me
         measured[k] = line_attenuation(&line, k, &repaired);
     for (int p = 0; p < row.padded; p++)
         padded[p] = padded_value(&row, measured, &shift, p);
+    if (slab->recipe.settings.beam == BEAM_PARALLEL)
+        return;
+    const struct cone *cone = &slab->recipe.cone;
+    const struct cone_weights weights =
+        cone_weights_of(cone, &row, slab->recipe.settings.weighting == WEIGHTING_PARKER, (int)slice);
+    for (int p = 0; p < row.padded; p++)
+        padded[p] *= cone_weight(&weights, cone_turned(cone, &slab->views.list[view]), p - row.pad_left);
 }
 
 /* The filtered row at one position, worked out when it is first asked for. */
@@ -52,28 +63,59 @@ static int64_t sample_voxel(int64_t sample, int64_t samples, int64_t voxels) {
                              : (int64_t)(fmod((double)sample * 0.6180339887498949, 1) * (double)voxels);
 }
 
-static void add_view(const struct slab *slab, int view_index, const double *padded, const double *taps,
-                     double *known, double *sums, int64_t samples) {
+struct shadow {
+    double columns, weight; /* from the axis; of the sinogram at hand */
+};
+
+static struct shadow cone_shadow(const struct recipe *recipe, const struct view *view, double x, double y,
+                                 int64_t slice, int64_t sinogram) {
+    const struct cone *cone = &recipe->cone;
+    const double across = x * view->cos + y * view->sin, along = cone->source - x * view->sin + y * view->cos;
+    const double distance = cone->arc ? hypot(across, along) : along;
+    const double columns = cone->focal_columns * (cone->arc ? atan2(across, along) : across / along);
+    const double row =
+        cone->middle_row + cone->focal_rows * (cone->z0 + (double)slice) / distance - cone->roll * columns;
+    const double share = fmax(0, 1 - fabs(fmax(0, fmin(cone->rows - 1, row)) - (double)sinogram));
+    return (struct shadow){columns, share * pow(cone->source / distance, 2)};
+}
+
+struct sampling {
+    int64_t slice, samples;
+    double *sums;
+    double *taps, *padded, *known;
+};
+
+static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
+                     const struct sampling *sampling) {
     const struct recipe *recipe = &slab->recipe;
     const struct slice_grid *grid = &recipe->grid;
     const struct view *view = &slab->views.list[view_index];
     const int length = recipe->row.padded;
+    const double *padded = sampling->padded, *taps = sampling->taps;
+    double *known = sampling->known;
     for (int p = 0; p < length; p++)
         known[p] = NAN;
-    for (int64_t i = 0; i < samples; i++) {
-        const int64_t voxel = sample_voxel(i, samples, (int64_t)grid->width * grid->height);
+    for (int64_t i = 0; i < sampling->samples; i++) {
+        const int64_t voxel = sample_voxel(i, sampling->samples, (int64_t)grid->width * grid->height);
         const int64_t col = voxel % grid->width, row = voxel / grid->width;
         const double x = grid->x0 + (double)col, y = grid->y0 - (double)row;
-        if (x * x + y * y > grid->mask_radius * grid->mask_radius)
+        const bool cone = recipe->settings.beam == BEAM_CONE;
+        if (x * x + y * y > (cone ? cone_slice_limit(&recipe->cone, grid, sampling->slice)
+                                  : grid->mask_radius * grid->mask_radius))
             continue;
-        double at = recipe->row.first_bin + recipe->row.axis_bin + x * view->cos + y * view->sin;
+        const struct shadow shadow = cone ? cone_shadow(recipe, view, x, y, sampling->slice, sinogram)
+                                          : (struct shadow){x * view->cos + y * view->sin, 1};
+        if (shadow.weight == 0)
+            continue;
+        double at = recipe->row.first_bin + recipe->row.axis_bin + shadow.columns;
         if (recipe->settings.interpolation == INTERPOLATION_NEAREST)
             at = floor(at + 0.5);
         else if (recipe->settings.interpolation == INTERPOLATION_OVERSAMPLED)
             at = floor(4 * at + 0.5) / 4;
         const int left = (int)floor(at);
-        sums[i] += view->weight * ((left + 1 - at) * filtered_at(left, length, padded, taps, known) +
-                                   (at - left) * filtered_at(left + 1, length, padded, taps, known));
+        sampling->sums[i] += view->weight * shadow.weight *
+                             ((left + 1 - at) * filtered_at(left, length, padded, taps, known) +
+                              (at - left) * filtered_at(left + 1, length, padded, taps, known));
     }
 }
 
@@ -92,11 +134,17 @@ double reference_error(const struct slab *slab, int64_t slice, const float *voxe
         return NAN;
     }
     double *padded = taps + length, *known = padded + length, *sums = known + length;
-    make_taps(slab->recipe.settings.filter, length, taps, padded, known);
-    for (int view = 0; view < slab->views.count; view++) {
-        pad_line(slab, slice, view, measured, padded);
-        add_view(slab, view, padded, taps, known, sums, samples);
-    }
+    make_taps(&slab->recipe, taps, padded, known);
+    const struct sampling sampling = {slice, samples, sums, taps, padded, known};
+    /* All of a cone's, so that a row which its slab lacks would show. */
+    const struct range sinograms = slab->recipe.settings.beam == BEAM_CONE
+                                       ? (struct range){0, slab->recipe.cone.rows}
+                                       : (struct range){slice, slice + 1};
+    for (int64_t sinogram = sinograms.first; sinogram < sinograms.end; sinogram++)
+        for (int view = 0; view < slab->views.count; view++) {
+            pad_line(slab, sinogram, view, measured, padded);
+            add_line(slab, sinogram, view, &sampling);
+        }
     double difference = 0, norm = 0;
     for (int64_t i = 0; i < samples; i++) {
         const double wanted = sums[i] * slab_output_scale(slab);
@@ -105,5 +153,50 @@ double reference_error(const struct slab *slab, int64_t slice, const float *voxe
     }
     free(taps);
     free(measured);
+    return difference == 0 ? 0 : sqrt(difference / norm);
+}
+
+static double voxel_or_zero(const struct slab *slab, int64_t slice, double row, double col) {
+    const struct scan_shape *volume = &slab->recipe.scan;
+    return row < 0 || row >= (double)volume->frames || col < 0 || col >= (double)volume->columns
+               ? 0
+               : ((const float *)stack_line(&slab->stacks[STACK_PROJECTIONS], slice,
+                                            (int64_t)row))[(int64_t)col];
+}
+
+/* Of the ray x cos + y sin = across. */
+static double line_integral(const struct slab *slab, int64_t slice, const struct view *view, double across) {
+    const double middle_row = (double)(slab->recipe.scan.frames - 1) / 2,
+                 middle_col = (double)(slab->recipe.scan.columns - 1) / 2;
+    const bool by_rows = fabs(view->cos) >= fabs(view->sin);
+    double sum = 0;
+    for (int64_t i = 0; i < (by_rows ? slab->recipe.scan.frames : slab->recipe.scan.columns); i++) {
+        const double line = (double)i;
+        const double at = by_rows ? middle_col + (across - (middle_row - line) * view->sin) / view->cos
+                                  : middle_row - (across - (line - middle_col) * view->cos) / view->sin;
+        for (int side = 0; side < 2; side++) {
+            const double place = floor(at) + side;
+            sum += (1 - fabs(at - place)) *
+                   voxel_or_zero(slab, slice, by_rows ? line : place, by_rows ? place : line);
+        }
+    }
+    return sum / fmax(fabs(view->cos), fabs(view->sin));
+}
+
+double reference_projection_error(const struct slab *slab, int64_t slice, const float *sinogram,
+                                  int64_t samples) {
+    const int64_t columns = slab->recipe.grid.width, count = columns * slab->recipe.grid.height;
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(sinogram[i]))
+            return NAN;
+    samples = min64(samples, count);
+    double difference = 0, norm = 0;
+    for (int64_t i = 0; i < samples; i++) {
+        const int64_t pixel = sample_voxel(i, samples, count);
+        const double wanted = line_integral(slab, slice, &slab->views.list[pixel / columns],
+                                            (double)(pixel % columns) - slab->recipe.settings.center);
+        difference += pow(sinogram[pixel] - wanted, 2);
+        norm += wanted * wanted;
+    }
     return difference == 0 ? 0 : sqrt(difference / norm);
 }

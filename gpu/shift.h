@@ -69,6 +69,11 @@ EVERYWHERE struct row_layout row_for_slice(const struct row_layout *row, const s
     return own;
 }
 
+/* A bin of a row that is back-projected as it is. */
+EVERYWHERE float unfiltered_bin(const struct row_layout *row, const float *line, int bin) {
+    return value_or_padding(line, row->columns, true, bin + row->first_bin - row->pad_left);
+}
+
 /* A position of the row that the filter takes, but for its view's weight. */
 EVERYWHERE float padded_value(const struct row_layout *row, const float *line, const struct shift *shift,
                               int position) {

@@ -29,12 +29,16 @@ static void find_views(struct slab *slab) {
         for (int64_t frame = max64(word * 64, settings->frames.first); frame < end; frame++)
             if (bit_is_set(&in_every_row, frame % 64))
                 views_add(&slab->views, (int)(frame - settings->frames.first),
-                          sense * slab->angles_rad[frame]);
+                          slab->recipe.projects ? 0 : sense * slab->angles_rad[frame]);
     }
     /* These compare a view with its neighbours. */
     if (slab->recipe.corrections.zinger_ratio > 0 || settings->rings != RINGS_NONE)
         views_put_in_order(&slab->views);
-    views_weigh(&slab->views, settings->weighting == WEIGHTING_OFFSET ? 2 * M_PI : M_PI);
+    views_weigh(&slab->views, recipe_period_rad(&slab->recipe));
+    if (settings->weighting == WEIGHTING_PARKER) { /* which expects the rest of the turn to be missing */
+        const double unexpected = slab->views.wedge_rad - (M_PI - 2 * slab->recipe.cone.spare_rad);
+        slab->views.wedge_rad = unexpected > slab->views.weight_rad ? unexpected : 0;
+    }
 }
 
 static void find_shifts(struct slab *slab) {
@@ -122,17 +126,21 @@ int64_t slab_row_calibration(const struct recipe *recipe) {
     return recipe->scan.columns * (recipe->corrections.flats_drift ? 3 : 2);
 }
 
-int64_t slab_next_serial(void) {
+static int64_t next_serial(void) {
     static _Thread_local int64_t last;
     return ++last;
 }
 
 bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
-    slab->serial = slab_next_serial();
+    slab->serial = next_serial();
     slab->rows = rows;
     memset(slab->repaired, 0, sizeof slab->repaired);
     find_views(slab);
     find_shifts(slab);
+    if (slab->recipe.projects && slab->views.count < slab->recipe.scan.frames)
+        return fail(error, STATUS_STATE,
+                    "the volume ended without all the lines of slices %" PRId64 ":%" PRId64, rows.first,
+                    rows.end);
     return slab->views.count == 0 || slab_calibrate(slab, error);
 }
 
@@ -158,6 +166,24 @@ bool slab_calibrate(struct slab *slab, struct error *error) {
         if (!calibrate_row(slab, row, error))
             return false;
     return true;
+}
+
+struct slab slab_part(const struct slab *slab, struct range sinograms) {
+    struct slab part = *slab;
+    part.slices = (struct range){sinograms.first, min64(sinograms.end, sinograms.first + MAX_SLAB_SLICES)};
+    part.serial = next_serial();
+    return part;
+}
+
+/* A sinogram goes to the first slice that needs it. */
+void slab_count_repairs(struct slab *slab, int64_t sinogram, int64_t repaired) {
+    const struct recipe *recipe = &slab->recipe;
+    int64_t slice = max64(recipe->slices.first, slab->slices.first - 1);
+    while (repaired > 0 && slice + 1 < slab->slices.end &&
+           recipe_sinograms_for(recipe, (struct range){slice, slice + 1}).end <= sinogram)
+        slice++;
+    if (slice >= slab->slices.first)
+        slab->repaired[slice - slab->slices.first] += repaired;
 }
 
 struct raw_rows slab_raw_rows(const struct slab *slab) {
@@ -187,6 +213,29 @@ struct raw_line slab_line(const struct slab *slab, int64_t row, int view) {
     return raw_line_at(&raw, (int)row, slab->views.list[view].frame);
 }
 
+const uint8_t *slab_mask(const struct slab *slab, int64_t slice) {
+    return (const uint8_t *)stack_line(&slab->mask, slice - slab->recipe.slices.first, 0);
+}
+
+void slab_apply_mask(const struct slab *slab) {
+    const struct settings *settings = &slab->recipe.settings;
+    const int64_t voxels = (int64_t)slab->recipe.grid.width * slab->recipe.grid.height;
+    const int64_t bytes = pixel_bytes(settings->output_type);
+    const uint16_t zero =
+        isnan(settings->output_range.low) ? 0 : (uint16_t)quantise(quantiser_for(settings), 0);
+    for (int64_t slice = slab->slices.first; slice < slab->slices.end; slice++) {
+        const uint8_t *mask = slab_mask(slab, slice);
+        void *out = slab->out[slice - slab->slices.first];
+        for (int64_t i = 0; i < voxels; i++)
+            if (!mask[i] && bytes == 4)
+                ((float *)out)[i] = 0;
+            else if (!mask[i] && bytes == 2)
+                ((uint16_t *)out)[i] = zero;
+            else if (!mask[i])
+                ((uint8_t *)out)[i] = (uint8_t)zero;
+    }
+}
+
 double slab_output_scale(const struct slab *slab) {
-    return slab->views.weight_rad * slab->recipe.unit_scale;
+    return slab->views.weight_rad * recipe_output_scale(&slab->recipe);
 }

@@ -55,10 +55,13 @@ struct slab {
     int kernel; /* an index into device_kernels() */
     struct range slices;
     struct stack_data stacks[STACK_COUNT];
-    const double *angles_rad; /* of all the scan's frames */
+    struct stack_data mask;   /* a uint8 volume over the job's slices; its pixels are NULL if there is none */
+    const double *angles_rad; /* of all the scan's frames, or of a projection's */
     /* By how many columns the axis lies beyond the centre in each of those frames; NULL for none. */
     const double *shifts;
     void *out[MAX_SLAB_SLICES];
+    int64_t
+        band_limit; /* for tests: the most sinograms of a cone to take at once; 0 leaves it to the device */
 
     /* Made by slab_prepare. */
     struct range rows;
@@ -86,7 +89,12 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error);
 
 /* Only the second of those, for slab->rows. */
 bool slab_calibrate(struct slab *slab, struct error *error);
-int64_t slab_next_serial(void);
+
+/* The corrections and the filters work on slices. For a cone or a view, this is a borrowed copy of the slab
+ * whose slices are the first of these sinograms, as many as a slab can have. */
+struct slab slab_part(const struct slab *slab, struct range sinograms);
+/* Counts a sinogram's repaired pixels with one slice, however many of a cone's slices or slabs use them. */
+void slab_count_repairs(struct slab *slab, int64_t sinogram, int64_t repaired);
 
 /* How many floats dark, gain and drift take together, for each row. */
 int64_t slab_row_calibration(const struct recipe *recipe);
@@ -95,6 +103,10 @@ int64_t slab_row_calibration(const struct recipe *recipe);
 struct raw_rows slab_raw_rows(const struct slab *slab);
 /* The columns in use of `row`, unbinned, in one of the slab's views. */
 struct raw_line slab_line(const struct slab *slab, int64_t row, int view);
+
+const uint8_t *slab_mask(const struct slab *slab, int64_t slice);
+/* Gives the outputs' voxels outside the mask the value that stands for zero. */
+void slab_apply_mask(const struct slab *slab);
 
 /* What a kernel's sums are multiplied by to give voxels. */
 double slab_output_scale(const struct slab *slab);

@@ -8,11 +8,6 @@
 /* Views closer than this share of the usual step count as one, and split its weight equally. */
 #define SAME_ANGLE_STEPS 0.1
 
-struct folded_view {
-    double angle;
-    int view;
-};
-
 bool views_init(struct views *views) {
     *views = (struct views){.list = calloc(MAX_JOB_FRAMES, sizeof *views->list),
                             .folded = calloc(MAX_JOB_FRAMES, sizeof *views->folded),
@@ -78,14 +73,18 @@ static double usual_step(const struct views *views) {
     return 0;
 }
 
+void views_fold(struct views *views, double shift, double period) {
+    for (int i = 0; i < views->count; i++) {
+        const double angle = views->list[i].angle_rad + shift;
+        views->folded[i] = (struct folded_view){angle - period * floor(angle / period), i};
+    }
+    qsort(views->folded, (size_t)views->count, sizeof *views->folded, compare_doubles);
+}
+
 /* Fills folded and gaps, both sorted. Returns the place just after the widest gap. */
 static int sort_angles(struct views *views, double period) {
     const int count = views->count;
-    for (int i = 0; i < count; i++) {
-        const double angle = views->list[i].angle_rad;
-        views->folded[i] = (struct folded_view){angle - period * floor(angle / period), i};
-    }
-    qsort(views->folded, (size_t)count, sizeof *views->folded, compare_doubles);
+    views_fold(views, 0, period);
     int widest = 0;
     for (int i = 0; i < count; i++) {
         views->gaps[i] = angle_at(views, i, period) - angle_at(views, i - 1, period);
@@ -122,7 +121,19 @@ void views_weigh(struct views *views, double period) {
         views->list[i].weight = (float)(views->gaps[i] / views->weight_rad);
 }
 
-bool views_cover_full_turn(struct views *views) {
-    sort_angles(views, 2 * M_PI);
-    return views->count > 0 && views->gaps[views->count - 1] < FULL_TURN_GAP_DEGREES * M_PI / 180;
+struct arc views_arc(struct views *views) {
+    if (views->count == 0)
+        return (struct arc){0, 0, 0};
+    const int first = sort_angles(views, 2 * M_PI);
+    const double step = usual_step(views);
+    return (struct arc){views->folded[first].angle - step / 2,
+                        2 * M_PI - views->gaps[views->count - 1] + step, step};
+}
+
+double arc_widest_gap(struct arc arc) {
+    return 2 * M_PI - arc.span_rad + arc.step_rad;
+}
+
+bool arc_is_full_turn(struct arc arc) {
+    return arc_widest_gap(arc) < FULL_TURN_GAP_DEGREES * M_PI / 180;
 }

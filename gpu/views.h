@@ -2,6 +2,8 @@
 #ifndef GPU_VIEWS_H
 #define GPU_VIEWS_H
 
+#include <math.h>
+
 #include "proto/basics.h"
 
 /* A gap is a missing wedge, and is not filled, when it is wider than both of these. */
@@ -15,6 +17,11 @@ struct view {
     double angle_rad;
     float weight; /* relative to the heaviest view */
     int frame;    /* counted from the job's first */
+};
+
+struct folded_view {
+    double angle;
+    int view;
 };
 
 struct views {
@@ -34,8 +41,19 @@ void views_clear(struct views *views);
 void views_add(struct views *views, int frame, double angle_rad);
 /* Sorts views that were taken out of order, as in an interlaced scan, by their angle within a turn. */
 void views_put_in_order(struct views *views);
+/* Fills `folded`, in rising order, with the angles plus `shift`, less whole periods. */
+void views_fold(struct views *views, double shift, double period);
 /* Shares out `period`: pi where opposed views measure the same rays, else 2 pi. */
 void views_weigh(struct views *views, double period);
-bool views_cover_full_turn(struct views *views);
+
+/* The part of a turn that views cover, leaving out their widest gap. Each end covers half a step. */
+struct arc {
+    double start_rad, span_rad, step_rad;
+};
+#define FULL_TURN ((struct arc){0, 2 * M_PI, 0})
+
+struct arc views_arc(struct views *views);
+double arc_widest_gap(struct arc arc);
+bool arc_is_full_turn(struct arc arc);
 
 #endif

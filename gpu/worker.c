@@ -24,10 +24,12 @@ struct mapping {
     struct segment segment;
 };
 
+enum task_state { TASK_WAITING, TASK_ON_DEVICE, TASK_SOLVING, TASK_OVER };
+
 struct task {
     struct slab slab;
     struct report report;
-    bool on_device;
+    enum task_state state;
 };
 
 static struct {
@@ -35,6 +37,7 @@ static struct {
     struct mapping *mappings;
     struct task tasks[MAX_DEVICE_DEPTH];
     int oldest, in_hand;
+    struct solver solver;
 
     struct device_config config;
     char *pool;
@@ -158,12 +161,16 @@ static bool fill_slab(struct slab *slab, const struct order *order, struct error
                         error);
 }
 
-static void start_task(const struct order *order) {
-    struct task *task = &worker.tasks[(worker.oldest + worker.in_hand++) % MAX_DEVICE_DEPTH];
+static struct task *task_at(int place) {
+    return &worker.tasks[(worker.oldest + place) % MAX_DEVICE_DEPTH];
+}
+
+static void take_task(const struct order *order) {
+    struct task *task = task_at(worker.in_hand++);
     struct slab *slab = &task->slab;
     struct report *report = &task->report;
     *report = (struct report){.kind = REPORT_DONE, .id = order->id};
-    task->on_device = false;
+    task->state = TASK_OVER;
     (void)atomic_load(&worker.pictures_drawn);
     if (!fill_slab(slab, order, &report->error))
         return;
@@ -174,24 +181,64 @@ static void start_task(const struct order *order) {
     report->slab.missing_frames = range_count(slab->recipe.settings.frames) - slab->views.count;
     report->slab.wedge_rad = slab->views.wedge_rad;
     if (slab->views.count > 0)
-        task->on_device = device_submit(slab, &report->error);
+        task->state = TASK_WAITING;
     else
         for (int64_t i = 0; i < range_count(slab->slices); i++)
             memset(slab->out[i], 0, (size_t)recipe_slice_bytes(&slab->recipe));
 }
 
-static void finish_tasks(void) {
-    while (worker.in_hand > 0) {
-        struct task *task = &worker.tasks[worker.oldest];
-        if (task->on_device) {
-            bool done = false;
-            if (device_poll(&task->slab, &done, &task->report.error) && !done)
-                return;
-            memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
+/* The solver has the device to itself, so it waits for earlier slabs, and later ones wait for it. */
+static void start_tasks(void) {
+    for (int place = 0; place < worker.in_hand && task_at(place)->state != TASK_SOLVING; place++) {
+        struct task *task = task_at(place);
+        if (task->state != TASK_WAITING)
+            continue;
+        if (recipe_is_filtered(&task->slab.recipe)) {
+            task->state = device_submit(&task->slab, &task->report.error) ? TASK_ON_DEVICE : TASK_OVER;
+            continue;
         }
-        if (task->report.error.status == STATUS_DEVICE)
-            give_up(&task->report.error);
-        send_report(&task->report);
+        if (place == 0)
+            task->state =
+                solver_begin(&worker.solver, &task->slab, &task->report.error) ? TASK_SOLVING : TASK_OVER;
+        return;
+    }
+}
+
+static void cancel_tasks(int64_t job) {
+    for (int place = 0; place < worker.in_hand; place++) {
+        struct task *task = task_at(place);
+        if (task->report.id == job && (task->state == TASK_WAITING || task->state == TASK_SOLVING)) {
+            error_set(&task->report.error, STATUS_ABORTED, "its job was cancelled");
+            task->state = TASK_OVER;
+        }
+    }
+}
+
+/* Whether the task is over. Orders come before an iteration, which may be long. */
+static bool advance(struct task *task, bool may_have_orders) {
+    struct error *error = &task->report.error;
+    bool done = task->state == TASK_OVER;
+    if (task->state == TASK_ON_DEVICE && !device_poll(&task->slab, &done, error))
+        return true;
+    if (task->state == TASK_ON_DEVICE && done && task->slab.mask.pixels)
+        slab_apply_mask(&task->slab);
+    if (task->state == TASK_SOLVING && !worker.solver.done && !may_have_orders) {
+        if (!solver_step(&worker.solver, error))
+            return true;
+        send_report(&(struct report){REPORT_ITERATION, task->report.id, .iteration = worker.solver.last});
+    }
+    done |= task->state == TASK_SOLVING && worker.solver.done;
+    if (done && task->state != TASK_OVER)
+        memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
+    return done;
+}
+
+static void work_on_tasks(bool may_have_orders) {
+    for (start_tasks(); worker.in_hand > 0 && advance(task_at(0), may_have_orders); start_tasks()) {
+        const struct report *report = &task_at(0)->report;
+        if (report->error.status == STATUS_DEVICE)
+            give_up(&report->error);
+        send_report(report);
         worker.oldest = (worker.oldest + 1) % MAX_DEVICE_DEPTH;
         worker.in_hand--;
     }
@@ -216,8 +263,8 @@ static void obey(const struct order *order, int fd) {
         report.kind = REPORT_OFFER;
         if (heat_offer(&worker.heat, &order->recipe, &report.offer, &report.error))
             report.error.status = STATUS_OK;
-        /* Every slab pays for its halo, so slabs are not to be cut thinner than they must be. */
-        if (order->recipe.corrections.halo > 0)
+        /* Every slab pays for its neighbouring rows, so slabs are not to be cut thinner than they must be. */
+        if (order->recipe.corrections.halo > 0 || order->recipe.settings.beam == BEAM_CONE)
             report.offer.step = report.offer.most;
         send_report(&report);
         break;
@@ -226,7 +273,10 @@ static void obey(const struct order *order, int fd) {
         break;
     case ORDER_SLAB:
     case ORDER_CENTER:
-        start_task(order);
+        take_task(order);
+        break;
+    case ORDER_CANCEL:
+        cancel_tasks(order->id);
         break;
     }
 }
@@ -251,14 +301,15 @@ int main(int argc, char **argv) {
     for (;;) {
         struct pollfd channel = {CHANNEL, POLLIN, 0};
         const struct timespec wait = {0, worker.in_hand > 0 ? BUSY_POLL_NS : ALIVE_EVERY_MS * 1000000L};
-        if (ppoll(&channel, 1, &wait, NULL) > 0) {
+        const bool has_order = ppoll(&channel, 1, &wait, NULL) > 0;
+        if (has_order) {
             struct order order;
             int fd;
             if (packet_receive(CHANNEL, &order, sizeof order, &fd) != sizeof order)
                 _exit(EXIT_SUCCESS);
             obey(&order, fd);
         }
-        finish_tasks();
+        work_on_tasks(has_order);
         if (worker.in_hand == 0)
             report_progress();
     }

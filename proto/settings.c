@@ -107,3 +107,7 @@ const struct field settings_table[] = {
      .help = "Values that become 0 and the largest integer in uint16 and uint8 output"},
     {0},
 };
+
+const char *setting_choice(const char *name, int choice) {
+    return fields_find(settings_table, name)->choices[choice];
+}

@@ -75,5 +75,7 @@ struct settings {
 };
 
 extern const struct field settings_table[];
+/* The word for a choice, such as "hann". */
+const char *setting_choice(const char *name, int choice);
 
 #endif

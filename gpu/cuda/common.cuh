@@ -32,6 +32,15 @@ struct slice_tally {
     unsigned repaired;
 };
 
+/* Called by whole warps. */
+static __device__ inline void note_largest(slice_tally &tally, float largest) {
+    for (int distance = 16; distance > 0; distance /= 2)
+        largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, distance));
+    if (threadIdx.x % 32 == 0 && largest > tally.largest)
+        atomicMax((int *)&tally.largest,
+                  __float_as_int(largest)); /* positive floats order as their bits do */
+}
+
 /* The power of two that brings a slice's filtered values into float16's range. No filter has a gain above
  * one, so they stay under 2^15. */
 static __device__ inline float half_scale(const slice_tally &tally) {

@@ -146,7 +146,7 @@ static bool sort_lines(const sorting *job, int depth, struct error *) {
 int64_t correct_least_bytes(const recipe &recipe, int64_t slices) {
     sinograms of = {};
     of.plan = recipe.corrections;
-    of.first_slice = (int)recipe_widest_slab(&recipe, slices).first;
+    of.first_slice = (int)corrections_widest_run(&of.plan, slices).first;
     of.slices = (int)slices;
     of.view_count = (int)range_count(recipe.settings.frames);
     of.raw.columns = (int)range_count(recipe.settings.columns);

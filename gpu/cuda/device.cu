@@ -2,10 +2,11 @@
  * downloads a third at the same time. */
 #include <cstring>
 
+#include "gpu/cuda/algebra.cuh"
 #include "gpu/cuda/convert.cuh"
 #include "gpu/cuda/correct.cuh"
 #include "gpu/cuda/filter.cuh"
-#include "gpu/cuda/kernels/table.cuh"
+#include "gpu/cuda/kernels/cone.cuh"
 
 namespace {
 
@@ -16,10 +17,13 @@ constexpr int64_t RESERVED_BYTES = 1 * GIB;
 constexpr int64_t MOST_ROWS = 65535; /* the depth of a grid of blocks */
 constexpr int64_t ALIGNMENT = 512;   /* of a texture's base */
 
+constexpr int64_t MOST_SINOGRAMS = 4096; /* of a cone's band */
+
 /* Everything small that a slab needs. Only the used part of each member is uploaded. */
 struct parameters {
-    slice_tally tallies[MAX_SLAB_SLICES];
+    slice_tally tallies[MOST_SINOGRAMS + 1];
     view views[MAX_JOB_FRAMES];
+    quartet quartets[MAX_JOB_FRAMES];
     float filter_gains[8 * MAX_COLUMNS];
     float view_shifts[MAX_JOB_FRAMES];
     float calibration[6 * MAX_SLAB_SLICES * 8192];
@@ -31,6 +35,8 @@ struct task {
     parameters *pinned, *d_parameters;
     cudaEvent_t events[EVENT_COUNT];
     texture_list textures;
+    range sinograms; /* the slab's slices, or the band of a cone that is at hand */
+    cone_layers layers;
 };
 
 struct {
@@ -88,23 +94,66 @@ bool converts(const recipe &recipe) {
     return recipe.settings.output_type != PIXEL_FLOAT32;
 }
 
-template <class T> bool upload_part(T *d_to, T *pinned, const T *from, int64_t count, struct error *error) {
-    memcpy(pinned, from, count * sizeof(T));
+int64_t unconverted_bytes(const recipe &recipe, int64_t slices) {
+    return converts(recipe) ? round_up(slices * recipe.grid.width * recipe.grid.height * 4, ALIGNMENT) : 0;
+}
+
+bool input_fits(const recipe &recipe, int64_t sinograms) {
+    const corrections *plan = &recipe.corrections;
+    const int64_t rows = range_count(corrections_rows(plan, corrections_widest_run(plan, sinograms)));
+    return rows * row_bytes(recipe) <= gpu.input_bytes && rows <= MOST_ROWS &&
+           rows * slab_row_calibration(&recipe) <= (int64_t)COUNT_OF(parameters::calibration);
+}
+
+/* A cone's voxels outlast its bands, so they come first. The layers take over from the corrections. */
+bool band_fits(const recipe &recipe, int64_t slices, int64_t sinograms) {
+    const int64_t spare =
+        gpu.work_bytes - unconverted_bytes(recipe, slices) - sinograms * group_bytes(recipe, CONE_FORMAT);
+    return input_fits(recipe, sinograms) && correct_least_bytes(recipe, sinograms) <= spare &&
+           cone_layers_bytes(recipe, sinograms, pitch_bins(recipe)) <= spare;
+}
+
+bool slab_fits(const recipe &recipe, int kernel, int64_t slices) {
+    if (recipe.settings.beam == BEAM_CONE)
+        return band_fits(recipe, slices, 2);
+    const filtered_format format = cuda_kernels[kernel]->format;
+    const int64_t filtered_bytes = divide_up(slices, format.lanes) * group_bytes(recipe, format);
+    /* Even a job without corrections may be given shifts. */
+    const int64_t bytes =
+        recipe_is_filtered(&recipe)
+            ? filtered_bytes + max64(unconverted_bytes(recipe, slices), correct_least_bytes(recipe, slices))
+            : algebra_bytes(recipe, slices, filtered_bytes);
+    return input_fits(recipe, slices) && bytes <= gpu.work_bytes;
+}
+
+template <class T> bool upload_pinned(T *d_to, const T *pinned, int64_t count, struct error *error) {
     TRY(cudaMemcpyAsync(d_to, pinned, count * sizeof(T), cudaMemcpyHostToDevice, gpu.upload));
     return true;
 }
 
+template <class T> bool upload_part(T *d_to, T *pinned, const T *from, int64_t count, struct error *error) {
+    return upload_pinned(d_to, (const T *)memcpy(pinned, from, count * sizeof(T)), count, error);
+}
+
+bool upload_filter(const recipe &recipe, task &task, struct error *error) {
+    if (!spectrum_update(&gpu.spectrum, recipe.settings.filter, recipe.row.padded, recipe.row.arc_step_rad))
+        return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
+    return upload_part(task.d_parameters->filter_gains, task.pinned->filter_gains, gpu.spectrum.gains,
+                       recipe.row.padded, error);
+}
+
+/* The compute stream then waits for it. */
 bool upload(const slab &slab, task &task, char *d_input, struct error *error) {
     const recipe &recipe = slab.recipe;
     parameters *d = task.d_parameters, *pinned = task.pinned;
-    if (!spectrum_update(&gpu.spectrum, recipe.settings.filter, recipe.row.padded))
-        return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
-    slice_tally tallies[MAX_SLAB_SLICES];
-    for (slice_tally &tally : tallies)
-        tally = {slab.gain && !slab.corrects ? LARGEST_LOGARITHM : 0, 0};
-    if (!upload_part(d->tallies, pinned->tallies, tallies, MAX_SLAB_SLICES, error) ||
+    const int64_t tallies = range_count(slab.slices) + 1;
+    for (int64_t i = 0; i < tallies; i++)
+        pinned->tallies[i] = {slab.gain && !slab.corrects ? LARGEST_LOGARITHM : 0, 0};
+    if (!upload_pinned(d->tallies, pinned->tallies, tallies, error) ||
         !upload_part(d->views, pinned->views, slab.views.list, slab.views.count, error) ||
-        !upload_part(d->filter_gains, pinned->filter_gains, gpu.spectrum.gains, recipe.row.padded, error) ||
+        (recipe_is_filtered(&recipe) && !upload_filter(recipe, task, error)) ||
+        (recipe.settings.beam == BEAM_CONE &&
+         !upload_pinned(d->quartets, pinned->quartets, task.layers.count, error)) ||
         (slab.corrects &&
          !upload_part(d->view_shifts, pinned->view_shifts, slab.view_shifts, slab.views.count, error)) ||
         (slab.gain && !upload_part(d->calibration, pinned->calibration, slab.calibration,
@@ -115,6 +164,8 @@ bool upload(const slab &slab, task &task, char *d_input, struct error *error) {
             d_input + i * row_bytes(recipe),
             stack_line(&slab.stacks[STACK_PROJECTIONS], slab.rows.first + i, recipe.settings.frames.first),
             row_bytes(recipe), cudaMemcpyHostToDevice, gpu.upload));
+    TRY(cudaEventRecord(task.events[UPLOADED], gpu.upload));
+    TRY(cudaStreamWaitEvent(gpu.compute, task.events[UPLOADED]));
     return true;
 }
 
@@ -146,66 +197,108 @@ gpu_slab describe(const slab &slab, const task &task, const char *d_input, char 
     return made;
 }
 
-bool compute(const slab &slab, task &task, const char *d_input, char *d_output, struct error *error) {
+/* `part` is the slab itself, or a copy whose slices are a band of its cone's sinograms. */
+bool compute(const slab &slab, const struct slab &part, bool is_last, task &task, const char *d_input,
+             char *d_output, struct error *error) {
     const cuda_kernel &kernel = *cuda_kernels[slab.kernel];
-    const gpu_slab on_gpu = describe(slab, task, d_input, d_output);
-    TRY(cudaEventRecord(task.events[STARTED], gpu.compute));
-    corrected_lines corrected = {};
-    if (slab.corrects) {
-        /* The sinograms are over before any voxel is made, so they can share the room after the filtered
-         * views. */
-        const int64_t used = divide_up(on_gpu.slices, kernel.format.lanes) * on_gpu.group_bytes;
-        corrected = {(float *)(gpu.d_work + used), task.d_parameters->view_shifts, slab.recipe.corrections,
-                     (int)slab.slices.first};
-        if (!correct_launch(slab, on_gpu, gpu.d_work + used, gpu.work_bytes - used, gpu.compute, error))
-            return false;
+    const bool cone = slab.recipe.settings.beam == BEAM_CONE;
+    gpu_slab on_gpu = describe(part, task, d_input, d_output);
+    if (cone) {
+        on_gpu.voxels = (float *)(converts(slab.recipe) ? gpu.d_work : d_output);
+        on_gpu.filtered += unconverted_bytes(slab.recipe, range_count(slab.slices));
     }
-    if (!filter_launch(on_gpu, corrected, kernel.format, error))
+    /* The sinograms are over before back-projection begins, so they can share the room after the filtered
+     * views. */
+    char *d_rest = on_gpu.filtered + divide_up(on_gpu.slices, kernel.format.lanes) * on_gpu.group_bytes;
+    TRY(cudaEventRecord(task.events[STARTED], gpu.compute));
+    if ((part.corrects &&
+         !correct_launch(part, on_gpu, d_rest, gpu.d_work + gpu.work_bytes - d_rest, gpu.compute, error)) ||
+        !filter_launch(
+            on_gpu,
+            corrected_lines_of(part, part.corrects ? d_rest : nullptr, task.d_parameters->view_shifts),
+            kernel.format, error))
         return false;
     TRY(cudaEventRecord(task.events[FILTERED], gpu.compute));
-    if (!kernel.launch(on_gpu, gpu.compute, &task.textures, error))
+    task.layers.d_quartets = task.d_parameters->quartets;
+    task.layers.d_texels = d_rest;
+    if (!(cone ? cone_launch(slab, part.slices, on_gpu, task.layers, gpu.compute, &task.textures, error)
+               : kernel.launch(on_gpu, gpu.compute, &task.textures, error)))
         return false;
     TRY(cudaEventRecord(task.events[PROJECTED], gpu.compute));
-    const int64_t voxels = (int64_t)on_gpu.slices * on_gpu.grid.width * on_gpu.grid.height;
-    return !converts(slab.recipe) ||
+    const int64_t voxels = range_count(slab.slices) * on_gpu.grid.width * on_gpu.grid.height;
+    return !is_last || !converts(slab.recipe) ||
            convert_launch(on_gpu.voxels, voxels, slab.recipe.settings, d_output, gpu.compute, error);
 }
 
-bool download(const slab &slab, task &task, const char *d_output, struct error *error) {
+bool download(const slab &slab, bool is_last, task &task, const char *d_output, struct error *error) {
     const int64_t bytes = recipe_slice_bytes(&slab.recipe);
-    for (int64_t i = 0; i < range_count(slab.slices); i++)
+    for (int64_t i = 0; is_last && i < range_count(slab.slices); i++)
         TRY(cudaMemcpyAsync(slab.out[i], d_output + i * bytes, bytes, cudaMemcpyDeviceToHost, gpu.download));
-    TRY(cudaMemcpyAsync(task.pinned->tallies, task.d_parameters->tallies, sizeof task.pinned->tallies,
-                        cudaMemcpyDeviceToHost, gpu.download));
+    TRY(cudaMemcpyAsync(task.pinned->tallies, task.d_parameters->tallies,
+                        range_count(task.sinograms) * sizeof(slice_tally), cudaMemcpyDeviceToHost,
+                        gpu.download));
     return true;
 }
 
 /* Slab n shares its input and its output with slab n - 2, whose task is the next one round. */
-bool enqueue(const slab &slab, struct error *error) {
+bool enqueue(const slab &slab, const struct slab &part, bool is_last, struct error *error) {
     static_assert(DEPTH == 3, "slab n - 2 has task n + 1");
     task &now = gpu.tasks[gpu.submitted % DEPTH], &sharer = gpu.tasks[(gpu.submitted + 1) % DEPTH];
     char *d_input = gpu.d_inputs[gpu.submitted % 2], *d_output = gpu.d_outputs[gpu.submitted % 2];
+    now.sinograms = part.slices;
     TRY(cudaStreamWaitEvent(gpu.upload, sharer.events[FILTERED]));
-    if (!upload(slab, now, d_input, error))
+    if (!upload(part, now, d_input, error))
         return false;
-    TRY(cudaEventRecord(now.events[UPLOADED], gpu.upload));
 
-    TRY(cudaStreamWaitEvent(gpu.compute, now.events[UPLOADED]));
     TRY(cudaStreamWaitEvent(gpu.compute, sharer.events[DOWNLOADED]));
-    if (!compute(slab, now, d_input, d_output, error))
+    if (!compute(slab, part, is_last, now, d_input, d_output, error))
         return false;
     TRY(cudaEventRecord(now.events[COMPUTED], gpu.compute));
 
     TRY(cudaStreamWaitEvent(gpu.download, now.events[COMPUTED]));
-    if (!download(slab, now, d_output, error))
+    if (!download(slab, is_last, now, d_output, error))
         return false;
     TRY(cudaEventRecord(now.events[DOWNLOADED], gpu.download));
     return true;
 }
 
-void destroy_textures(task &task) {
-    while (task.textures.count > 0)
-        cudaDestroyTextureObject(task.textures.objects[--task.textures.count]);
+/* Adds what a finished slab, or band, has to tell. */
+bool collect(slab &slab, task &task, struct error *error) {
+    textures_destroy(&task.textures);
+    const bool overlaps = task.sinograms.first > recipe_sinograms_for(&slab.recipe, slab.slices).first;
+    for (int64_t i = overlaps; i < range_count(task.sinograms); i++)
+        slab_count_repairs(&slab, task.sinograms.first + i, task.pinned->tallies[i].repaired);
+    float chain_ms, kernel_ms;
+    TRY(cudaEventElapsedTime(&chain_ms, task.events[STARTED], task.events[COMPUTED]));
+    TRY(cudaEventElapsedTime(&kernel_ms, task.events[FILTERED], task.events[PROJECTED]));
+    slab.chain_s += 1e-3 * chain_ms;
+    slab.kernel_s += 1e-3 * kernel_ms;
+    report_progress();
+    return true;
+}
+
+/* Bands share the task's buffers, so it waits for each but the last. */
+bool enqueue_cone(slab &slab, struct error *error) {
+    task &now = gpu.tasks[gpu.submitted % DEPTH];
+    const range all = recipe_sinograms_for(&slab.recipe, slab.slices);
+    int64_t most = min64(range_count(all), slab.band_limit > 0 ? slab.band_limit : MOST_SINOGRAMS);
+    while (most > 2 && !band_fits(slab.recipe, range_count(slab.slices), most))
+        most--;
+    now.layers = cone_arrange(slab, cuda_kernels[slab.kernel]->info.single, now.pinned->quartets);
+    struct slab part = slab;
+    for (part.slices = {0, 0};;) {
+        part.slices = cone_next_band(all, part.slices, most);
+        part.rows = corrections_rows(&slab.recipe.corrections, part.slices);
+        const bool is_last = part.slices.end == all.end;
+        if ((most < range_count(all) && !slab_calibrate(&part, error)) ||
+            !enqueue(slab, part, is_last, error))
+            return false;
+        if (is_last)
+            return true;
+        TRY(cudaEventSynchronize(now.events[DOWNLOADED]));
+        if (!collect(slab, now, error))
+            return false;
+    }
 }
 
 } // namespace
@@ -255,19 +348,21 @@ int device_kernels(const kernel_info **list) {
 }
 
 int64_t device_slab_limit(const recipe *recipe, int kernel) {
-    const filtered_format format = cuda_kernels[kernel]->format;
-    const int64_t float_bytes = converts(*recipe) ? (int64_t)recipe->grid.width * recipe->grid.height * 4 : 0;
     int64_t slices = min64(MAX_SLAB_SLICES, gpu.output_bytes / recipe_slice_bytes(recipe));
-    for (; slices > 0; slices--) {
-        const int64_t rows = range_count(recipe_rows_for(recipe, recipe_widest_slab(recipe, slices)));
-        /* Even a job without corrections may be given shifts. */
-        const int64_t shared_bytes = max64(slices * float_bytes, correct_least_bytes(*recipe, slices));
-        if (rows * row_bytes(*recipe) <= gpu.input_bytes && rows <= MOST_ROWS &&
-            rows * slab_row_calibration(recipe) <= (int64_t)COUNT_OF(parameters::calibration) &&
-            divide_up(slices, format.lanes) * group_bytes(*recipe, format) + shared_bytes <= gpu.work_bytes)
-            break;
-    }
+    while (slices > 0 && !slab_fits(*recipe, kernel, slices))
+        slices--;
     return slices;
+}
+
+bool device_lend(const slab &slab, lent_gpu *lent, struct error *error) {
+    task &task = gpu.tasks[0];
+    *lent = {describe(slab, task, gpu.d_inputs[0], gpu.d_outputs[0]),
+             task.d_parameters->view_shifts,
+             gpu.d_work,
+             gpu.d_outputs[0],
+             gpu.work_bytes,
+             gpu.compute};
+    return upload(slab, task, gpu.d_inputs[0], error);
 }
 
 bool device_pin(void *base, int64_t bytes, struct error *error) {
@@ -284,14 +379,16 @@ void device_unpin(void *base) {
 }
 
 bool device_submit(slab *slab, struct error *error) {
-    if (enqueue(*slab, error)) {
+    slab->chain_s = slab->kernel_s = 0;
+    if (slab->recipe.settings.beam == BEAM_CONE ? enqueue_cone(*slab, error)
+                                                : enqueue(*slab, *slab, true, error)) {
         gpu.submitted++;
         return true;
     }
     /* Whatever was queued must be over before the slab's memory is reused. */
     if (error->status != STATUS_DEVICE)
         TRY(cudaDeviceSynchronize());
-    destroy_textures(gpu.tasks[gpu.submitted % DEPTH]);
+    textures_destroy(&gpu.tasks[gpu.submitted % DEPTH].textures);
     return false;
 }
 
@@ -302,14 +399,5 @@ bool device_poll(slab *slab, bool *done, struct error *error) {
     if (!*done)
         return state == cudaErrorNotReady || cuda_ok(state, "a slab", error);
     gpu.finished++;
-    destroy_textures(task);
-    for (int64_t i = 0; i < range_count(slab->slices); i++)
-        slab->repaired[i] = task.pinned->tallies[i].repaired;
-    float chain_ms, kernel_ms;
-    TRY(cudaEventElapsedTime(&chain_ms, task.events[STARTED], task.events[COMPUTED]));
-    TRY(cudaEventElapsedTime(&kernel_ms, task.events[FILTERED], task.events[PROJECTED]));
-    slab->chain_s = 1e-3 * chain_ms;
-    slab->kernel_s = 1e-3 * kernel_ms;
-    report_progress();
-    return true;
+    return collect(*slab, task, error);
 }

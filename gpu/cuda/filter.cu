@@ -5,6 +5,7 @@
 
 #include <cufft.h>
 
+#include "gpu/cone.h"
 #include "gpu/cuda/kernels/pack.cuh"
 #include "gpu/shift.h"
 
@@ -36,15 +37,6 @@ __device__ inline raw_line line_of(const gpu_slab &slab, int type, int slice, in
 __device__ inline const float *line_of(const gpu_slab &slab, const corrected_lines &corrected, int slice,
                                        int view) {
     return corrected.values + ((int64_t)slice * slab.view_count + view) * corrected.plan.pitch;
-}
-
-/* Called by whole warps. */
-__device__ inline void note_largest(slice_tally &tally, float largest) {
-    for (int distance = 16; distance > 0; distance /= 2)
-        largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, distance));
-    if (threadIdx.x % 32 == 0 && largest > tally.largest)
-        atomicMax((int *)&tally.largest,
-                  __float_as_int(largest)); /* positive floats order as their bits do */
 }
 
 /* Only for frames that hold attenuation: a logarithm has a known bound. */
@@ -117,9 +109,22 @@ __global__ void load_corrected(const gpu_slab slab, const corrected_lines correc
     const shift odd_shift = shift_for(&corrected.plan, in_scan, corrected.view_shifts[view + both]);
     const float scale = half_scale(slab.tallies[slice]);
     const float2 weight = {scale * slab.views[view].weight, both ? scale * slab.views[view + 1].weight : 0};
-    for (int p = threadIdx.x; p < row.padded; p += THREADS)
-        lines[(int64_t)blockIdx.x * row.padded + p] = {weight.x * padded_value(&row, even, &even_shift, p),
-                                                       weight.y * padded_value(&row, odd, &odd_shift, p)};
+    cone_weights rays = {};
+    float2 turned = {0, 0};
+    if (corrected.is_cone) {
+        rays = cone_weights_of(&corrected.cone, &row, corrected.parker, in_scan);
+        turned = {cone_turned(&corrected.cone, &slab.views[view]),
+                  cone_turned(&corrected.cone, &slab.views[view + both])};
+    }
+    for (int p = threadIdx.x; p < row.padded; p += THREADS) {
+        float2 share = {1, 1};
+        if (corrected.is_cone)
+            share = {cone_weight(&rays, turned.x, p - row.pad_left),
+                     cone_weight(&rays, turned.y, p - row.pad_left)};
+        lines[(int64_t)blockIdx.x * row.padded + p] = {
+            weight.x * share.x * padded_value(&row, even, &even_shift, p),
+            weight.y * share.y * padded_value(&row, odd, &odd_shift, p)};
+    }
 }
 
 __global__ void multiply(float4 *lines, const float2 *gains, int half_length) {

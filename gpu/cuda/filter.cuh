@@ -12,7 +12,21 @@ struct corrected_lines {
     const float *view_shifts;
     corrections plan;
     int first_slice;
+    bool is_cone, parker;
+    struct cone cone;
 };
+
+inline corrected_lines corrected_lines_of(const slab &slab, const char *d_values,
+                                          const float *d_view_shifts) {
+    const recipe &recipe = slab.recipe;
+    return {(const float *)d_values,
+            d_view_shifts,
+            recipe.corrections,
+            (int)slab.slices.first,
+            recipe.settings.beam == BEAM_CONE,
+            recipe.settings.weighting == WEIGHTING_PARKER,
+            recipe.cone};
+}
 
 bool filter_open(cudaStream_t stream, struct error *error);
 void filter_close();

@@ -3,11 +3,11 @@
  * Method    a square tile of voxels sees fewer bins than a vector has lanes, so one load holds them all
  *           and a permutation does the gather. Between bins k and k + 1 the row is the straight line
  *           base[k] + position * slope[k], which needs the position but not its fraction.
- * Needs     the including file defines LANES, BACKPROJECT, and permute() on the types below.
  * Twin      reference_error(). */
 #include <string.h>
 
-#include "gpu/host/backproject.h"
+#include "gpu/host/kernels.h"
+#include "gpu/host/vector.h"
 #include "gpu/position.h"
 
 enum { TILE = LANES / 2 }; /* a vector covers two lines of a tile */
@@ -15,13 +15,6 @@ enum { TILE = LANES / 2 }; /* a vector covers two lines of a tile */
 #define TILES (HOST_BLOCK / TILE)
 #define VIEW_GROUP 32 /* whose strips stay in the first-level cache */
 #define STRIP_LINES 8 /* cache lines that hold all that a block sees of a view */
-#define INLINE static inline __attribute__((always_inline))
-
-typedef float floats __attribute__((vector_size(4 * LANES)));
-typedef int ints __attribute__((vector_size(4 * LANES)));
-typedef uint64_t longs __attribute__((vector_size(8 * LANES)));
-typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(4)));
-INLINE floats permute(floats values, ints indices);
 
 /* Positions are counted from a whole bin near the block, so float32 keeps their fractions. */
 struct view_group {
@@ -89,9 +82,8 @@ INLINE void add_views(floats sums[][VECTORS], const struct view_group *group, in
         bins[i] = (int)lowest;
         fractions[i] = lowest - (float)bins[i];
     }
-    floats lanes, sum[HOST_GROUP][VECTORS];
-    for (int lane = 0; lane < LANES; lane++)
-        lanes[lane] = (float)lane;
+    const floats lanes = lane_numbers();
+    floats sum[HOST_GROUP][VECTORS];
     memcpy(sum, sums, (size_t)slices * sizeof sum[0]);
     for (int i = 0; i < group->count; i++) {
         floats position[VECTORS];
@@ -104,7 +96,7 @@ INLINE void add_views(floats sums[][VECTORS], const struct view_group *group, in
 #pragma GCC unroll 4
         for (int slice = 0; slice < slices; slice++) {
             const float *at = group->strip[i] + slice * pitch + bins[i];
-            const floats left = *(const loose_floats *)at, slope = *(const loose_floats *)(at + 1) - left;
+            const floats left = load(at), slope = load(at + 1) - left;
             const floats base = left - lanes * slope;
             for (int v = 0; v < VECTORS; v++)
                 sum[slice][v] += permute(base, index[v]) + position[v] * permute(slope, index[v]);
@@ -164,7 +156,7 @@ INLINE void make_block_of(const struct host_projection *projection, int col, int
         make_block(projection, col, row, 1, steps);
 }
 
-void BACKPROJECT(const struct host_projection *projection, int col, int row) {
+static void backproject(const struct host_projection *projection, int col, int row) {
     const int interpolation = projection->recipe->settings.interpolation;
     if (interpolation == INTERPOLATION_LINEAR)
         make_block_of(projection, col, row, 0);

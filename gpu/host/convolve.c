@@ -9,13 +9,14 @@ void convolution_free(struct convolution *convolution) {
     *convolution = (struct convolution){0};
 }
 
-bool convolution_update(struct convolution *convolution, int filter, int length) {
-    if (convolution->spectrum.filter == filter && convolution->spectrum.length == length)
+bool convolution_update(struct convolution *convolution, int filter, int length, double arc_step_rad) {
+    const struct spectrum *known = &convolution->spectrum;
+    if (known->filter == filter && known->length == length && known->arc_step_rad == arc_step_rad)
         return true;
     convolution_free(convolution);
     convolution->gains = calloc((size_t)length, sizeof *convolution->gains);
     if (!convolution->gains || !fft_update(&convolution->fft, length) ||
-        !spectrum_update(&convolution->spectrum, filter, length))
+        !spectrum_update(&convolution->spectrum, filter, length, arc_step_rad))
         return false;
     for (int k = 0; k < length; k++)
         convolution->gains[reverse_bits(k, length)] = convolution->spectrum.gains[k];

@@ -16,7 +16,7 @@ struct convolution {
 };
 
 /* False if memory ran out. */
-bool convolution_update(struct convolution *convolution, int filter, int length);
+bool convolution_update(struct convolution *convolution, int filter, int length, double arc_step_rad);
 void convolution_free(struct convolution *convolution);
 
 /* In place, on rows[position][row], aligned to 16 bytes. */

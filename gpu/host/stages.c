@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/cone.h"
 #include "gpu/device.h"
 #include "gpu/host/convolve.h"
 #include "gpu/host/correct.h"
@@ -63,6 +64,21 @@ static void pad_ends(const struct row_layout *row, float (*padded)[CONVOLVE_ROWS
     }
 }
 
+static void weigh_for_cone(const struct slab *slab, int64_t sinogram, int view,
+                           float (*padded)[CONVOLVE_ROWS], int lane) {
+    const struct recipe *recipe = &slab->recipe;
+    const struct row_layout *row = &recipe->row;
+    const struct cone_weights weights =
+        cone_weights_of(&recipe->cone, row, recipe->settings.weighting == WEIGHTING_PARKER, (int)sinogram);
+    const float turned = cone_turned(&recipe->cone, &slab->views.list[view]);
+    float weight = cone_weight(&weights, turned, 0);
+    for (int p = 0; p < row->padded; p++) {
+        const int column = p - row->pad_left;
+        weight = column > 0 && column < row->columns ? cone_weight(&weights, turned, column) : weight;
+        padded[p][lane] *= weight;
+    }
+}
+
 /* As load_view and pad_ends together, from a corrected line. */
 static void load_corrected(const struct slab *slab, int64_t slice, int view, const float *line,
                            float (*padded)[CONVOLVE_ROWS], int lane) {
@@ -72,12 +88,14 @@ static void load_corrected(const struct slab *slab, int64_t slice, int view, con
     const float weight = slab->views.list[view].weight;
     for (int p = 0; p < row.padded; p++)
         padded[p][lane] = weight * padded_value(&row, line, &shift, p);
+    if (slab->recipe.settings.beam == BEAM_CONE)
+        weigh_for_cone(slab, slice, view, padded, lane);
 }
 
 bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error) {
     const struct row_layout row = slab->recipe.row;
     const int64_t thread_bytes = (int64_t)sizeof(float) * CONVOLVE_ROWS * row.padded;
-    if (!convolution_update(&filter.convolution, slab->recipe.settings.filter, row.padded))
+    if (!convolution_update(&filter.convolution, slab->recipe.settings.filter, row.padded, row.arc_step_rad))
         return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
     if (!scratch_reserve(&filter.rows, omp_get_max_threads() * thread_bytes, error))
         return false;

@@ -35,7 +35,7 @@ char *staging; /* pinned, for what is not in the pool */
 struct {
     char *d_block;
     int64_t bytes;
-} spare;
+} spare, canvases[CANVASES];
 
 template <class Word>
 __global__ void fetch_lines(Word *to, const Word *from, int64_t words, int64_t from_pitch) {
@@ -74,7 +74,7 @@ int64_t lay_out(store &store, const recipe &recipe, int64_t rows, int64_t raw_by
     place(store.d_filter_gains, recipe.row.padded * sizeof(float));
     place(store.d_shifts, store.batch * sizeof(float));
     place(store.d_views, store.batch * sizeof(view));
-    place(store.d_tallies, range_count(recipe.slices) * sizeof(slice_tally));
+    place(store.d_tallies, range_count(recipe_sinograms_for(&recipe, recipe.slices)) * sizeof(slice_tally));
     return used;
 }
 
@@ -88,7 +88,7 @@ __global__ void keep(const gpu_slab slab, uint16_t *kept) {
 
 /* A warp draws 32 pixels of a line, which see neighbouring bins. A plane that lies on whole slices skips the
  * second one in ray_value; LEVEL lets the compiler know. */
-template <bool LEVEL>
+template <bool LEVEL, bool CONE = false>
 __device__ float sum_rays(const drawing &what, const uint16_t *__restrict__ kept,
                           const ray *__restrict__ rays, spot at) {
     at.between = LEVEL ? 0 : at.between;
@@ -96,21 +96,26 @@ __device__ float sum_rays(const drawing &what, const uint16_t *__restrict__ kept
 #pragma unroll 8
     for (int i = 0; i < what.ray_count; i++) {
         const float4 packed = ((const float4 *)rays)[i];
-        sum += ray_value(&what, kept, {packed.x, packed.y, packed.z, __float_as_int(packed.w)}, at);
+        const ray next = {packed.x, packed.y, packed.z, __float_as_int(packed.w)};
+        sum += CONE ? cone_ray_value(&what, kept, next, at) : ray_value(&what, kept, next, at);
     }
     return sum;
 }
 
 __global__ void draw(const __grid_constant__ drawing what, const uint16_t *__restrict__ kept,
-                     const ray *__restrict__ rays, float *out) {
+                     const ray *__restrict__ rays, float *canvas, float *out) {
     const int col = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
     if (col >= what.plane.width || row >= what.plane.height)
         return;
     const spot at = spot_of(&what, col, row);
     const float sum = !at.inside       ? 0
+                      : what.is_cone   ? sum_rays<false, true>(what, kept, rays, at)
                       : at.between > 0 ? sum_rays<false>(what, kept, rays, at)
                                        : sum_rays<true>(what, kept, rays, at);
-    out[(int64_t)row * what.plane.width + col] = what.scale * sum;
+    const int64_t pixel = (int64_t)row * what.plane.width + col;
+    const float total = (what.adds ? canvas[pixel] : 0) + sum;
+    canvas[pixel] = total;
+    out[pixel] = what.scale * total;
 }
 
 template <class T> bool upload(T *d_to, const T *from, int64_t count, struct error *error) {
@@ -163,7 +168,7 @@ bool store_thread_begin(const device_config *config, struct error *error) {
 bool store_open(store **out, const slab *slab, struct error *error) {
     store *made = *out = (store *)calloc(1, sizeof(store));
     recipe recipe = slab->recipe;
-    const int64_t slices = range_count(recipe.slices), rows = range_count(slab->rows);
+    const int64_t slices = range_count(slab->slices), rows = range_count(slab->rows);
     const int64_t raw_bytes = rows * slab->stacks[STACK_PROJECTIONS].line_bytes,
                   line_bytes = 4 * slices * recipe.row.bins;
     if (!made)
@@ -184,7 +189,7 @@ bool store_open(store **out, const slab *slab, struct error *error) {
     lay_out(*made, slab->recipe, rows, raw_bytes, line_bytes);
 
     struct spectrum spectrum = {};
-    if (!spectrum_update(&spectrum, recipe.settings.filter, recipe.row.padded))
+    if (!spectrum_update(&spectrum, recipe.settings.filter, recipe.row.padded, recipe.row.arc_step_rad))
         return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
     const bool ok = upload(made->d_filter_gains, spectrum.gains, recipe.row.padded, error) &&
                     (!slab->gain || upload(made->d_calibration, slab->calibration,
@@ -210,6 +215,13 @@ void store_free_spare() {
     spare = {};
 }
 
+void store_free_canvases() {
+    for (auto &canvas : canvases) {
+        cudaFree(canvas.d_block);
+        canvas = {};
+    }
+}
+
 int store_batch(const store *store) {
     return store->batch;
 }
@@ -224,14 +236,10 @@ bool store_add(store *store, slab *slab, struct error *error) {
     fetch_through(stage, store->d_shifts, slab->view_shifts, on_gpu.frames);
     reset_tallies<<<on_gpu.slices, 1, 0, stream>>>(store->d_tallies,
                                                    slab->gain && !slab->corrects ? LARGEST_LOGARITHM : 0);
-    corrected_lines corrected = {};
-    if (slab->corrects) {
-        corrected = {(float *)store->d_work, store->d_shifts, slab->recipe.corrections,
-                     (int)slab->slices.first};
-        if (!correct_launch(*slab, on_gpu, store->d_work, store->work_bytes, stream, error))
-            return false;
-    }
-    if (!filter_launch(on_gpu, corrected, {1, false}, error))
+    if ((slab->corrects && !correct_launch(*slab, on_gpu, store->d_work, store->work_bytes, stream, error)) ||
+        !filter_launch(on_gpu,
+                       corrected_lines_of(*slab, slab->corrects ? store->d_work : nullptr, store->d_shifts),
+                       {1, false}, error))
         return false;
     keep<<<dim3(divide_up(on_gpu.row.bins, THREADS), on_gpu.frames, on_gpu.slices), THREADS, 0, stream>>>(
         on_gpu, store->d_kept + first * on_gpu.slices * on_gpu.row.bins);
@@ -242,10 +250,19 @@ bool store_add(store *store, slab *slab, struct error *error) {
 
 bool store_draw(store *store, const drawing *drawing, const ray *rays, float *out, struct error *error) {
     const plane &plane = drawing->plane;
+    auto &canvas = canvases[drawing->canvas];
+    const int64_t bytes = (int64_t)plane.width * plane.height * sizeof(float);
+    if (bytes > canvas.bytes) {
+        if (canvas.d_block)
+            cudaFree(canvas.d_block);
+        canvas = {};
+        TRY(cudaMalloc(&canvas.d_block, bytes));
+        canvas.bytes = bytes;
+    }
     fetch_through(staging, d_rays, rays, drawing->ray_count);
     const dim3 threads(32, THREADS / 32),
         blocks(divide_up(plane.width, threads.x), divide_up(plane.height, threads.y));
-    draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, out);
+    draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, (float *)canvas.d_block, out);
     TRY(cudaGetLastError());
     TRY(cudaStreamSynchronize(stream));
     return true;

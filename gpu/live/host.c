@@ -14,6 +14,8 @@ struct store {
     float *lines;
 };
 
+static struct scratch canvases[CANVASES];
+
 int64_t store_room(void) {
     return ROOM_BYTES;
 }
@@ -43,6 +45,11 @@ void store_close(struct store *store) {
 
 void store_free_spare(void) {}
 
+void store_free_canvases(void) {
+    for (int i = 0; i < CANVASES; i++)
+        scratch_free(&canvases[i]);
+}
+
 int store_batch(const struct store *store) {
     (void)store;
     return BATCH_FRAMES;
@@ -50,14 +57,14 @@ int store_batch(const struct store *store) {
 
 bool store_add(struct store *store, struct slab *slab, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
-    const int64_t bins = recipe->row.bins, slices = range_count(recipe->slices);
+    const struct range sinograms = slab->slices;
+    const int64_t bins = recipe->row.bins, slices = range_count(sinograms);
+    struct slab part = slab_part(slab, sinograms);
     for (int64_t z = 0; z < slices; z++) {
-        const int64_t slice = recipe->slices.first + z;
-        if (z % MAX_SLAB_SLICES == 0) {
-            slab->slices = (struct range){slice, min64(slice + MAX_SLAB_SLICES, recipe->slices.end)};
-            slab->serial = slab_next_serial();
-        }
-        if (!host_filter(slab, slice, store->lines, bins, error))
+        const int64_t sinogram = sinograms.first + z;
+        if (sinogram == part.slices.end)
+            part = slab_part(slab, (struct range){sinogram, sinograms.end});
+        if (!host_filter(&part, sinogram, store->lines, bins, error))
             return false;
         for (int64_t view = 0; view < slab->views.count; view++) {
             uint16_t *kept = store->kept + ((recipe->settings.frames.first + view) * slices + z) * bins;
@@ -71,7 +78,9 @@ bool store_add(struct store *store, struct slab *slab, struct error *error) {
 bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
                 struct error *error) {
     const int width = drawing->plane.width;
-    (void)error;
+    if (!scratch_reserve(&canvases[drawing->canvas], INT64_C(4) * width * drawing->plane.height, error))
+        return false;
+    float *const canvas = canvases[drawing->canvas].memory;
 #pragma omp parallel for collapse(2) schedule(dynamic)
     for (int row = 0; row < drawing->plane.height; row++)
         for (int first = 0; first < width; first += STRETCH) {
@@ -83,9 +92,12 @@ bool store_draw(struct store *store, const struct drawing *drawing, const struct
             for (const struct ray *ray = rays; ray < rays + drawing->ray_count; ray++)
                 for (int i = 0; i < count; i++)
                     if (spots[i].inside)
-                        sums[i] += ray_value(drawing, store->kept, *ray, spots[i]);
-            for (int i = 0; i < count; i++)
-                out[(int64_t)row * width + first + i] = drawing->scale * sums[i];
+                        sums[i] += drawing->is_cone ? cone_ray_value(drawing, store->kept, *ray, spots[i])
+                                                    : ray_value(drawing, store->kept, *ray, spots[i]);
+            for (int64_t i = 0, at = (int64_t)row * width + first; i < count; i++, at++) {
+                canvas[at] = (drawing->adds ? canvas[at] : 0) + sums[i];
+                out[at] = drawing->scale * canvas[at];
+            }
         }
     return true;
 }

@@ -5,11 +5,13 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "gpu/live/store.h"
+#include "gpu/live/canvas.h"
 
 /* Filtering stops for a picture after this long, or after as long as two drawings, so that pictures keep
  * coming. */
-#define LEAST_FILTERING_S 0.02
+#define LEAST_FILTERING_S 0.008
+/* The filters take frames in groups, so fewer are no quicker. */
+#define LEAST_RUN 8
 
 /* A set of filtered frames. */
 struct kept {
@@ -17,8 +19,8 @@ struct kept {
     int64_t id, bytes;
     struct slab slab;
     struct store *store;
-    int64_t *numbers; /* of the frame in each place, or -1 */
-    double drawing_s;
+    int64_t *numbers;          /* of the frame in each place, or -1 */
+    double drawing_s, frame_s; /* the last drawing's time, and that of filtering a frame */
 };
 
 struct arrived {
@@ -49,12 +51,12 @@ static bool make_set(struct kept *kept, const struct order *order, const char *p
     if (!slab_init(slab, error))
         return false;
     order_place_slab(order, pool, slab);
-    slab->slices = slab->recipe.slices;
+    slab->slices = recipe_sinograms_for(&slab->recipe, slab->recipe.slices);
     kept->numbers = malloc((size_t)slab->recipe.scan.frames * sizeof *kept->numbers);
     if (!kept->numbers)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     memset(kept->numbers, 0xff, (size_t)slab->recipe.scan.frames * sizeof *kept->numbers);
-    slab->rows = recipe_rows_for(&slab->recipe, slab->slices);
+    slab->rows = recipe_rows_for(&slab->recipe, slab->recipe.slices);
     return slab_calibrate(slab, error) && store_open(&kept->store, slab, error);
 }
 
@@ -100,7 +102,7 @@ static int list_frames(const struct slab *slab, const struct picture_order *pict
                  fabs(arrived[count].angle_rad) <= LARGEST_ANGLE;
     }
     qsort(arrived, (size_t)count, sizeof *arrived, newer_first);
-    const double period = recipe->settings.weighting == WEIGHTING_OFFSET ? 2 * M_PI : M_PI;
+    const double period = recipe_period_rad(recipe);
     double turned = 0;
     for (int i = 1; i < count; i++) {
         turned += remainder(arrived[i - 1].angle_rad - arrived[i].angle_rad, 2 * M_PI);
@@ -115,11 +117,14 @@ static bool is_kept(const struct kept *kept, int index) {
     return kept->numbers[arrived[index].place] == arrived[index].number;
 }
 
-/* Filters arrived[index] and as many older frames as lie in the places just before it. */
-static bool filter_run(struct kept *kept, int index, int count, struct error *error) {
+/* Filters arrived[index] and as many older frames as lie in the places just before it, and fit the time. */
+static bool filter_run(struct kept *kept, int index, int count, double until, struct error *error) {
+    const double start = now_s();
+    const int most =
+        (int)fmin(store_batch(kept->store), fmax(LEAST_RUN, (until - start) / (kept->frame_s + 1e-9)));
     struct slab *slab = &kept->slab;
     int length = 1;
-    while (index + length < count && length < store_batch(kept->store) && !is_kept(kept, index + length) &&
+    while (index + length < count && length < most && !is_kept(kept, index + length) &&
            arrived[index + length].place == arrived[index].place - length)
         length++;
     const int first = arrived[index].place - length + 1;
@@ -127,20 +132,39 @@ static bool filter_run(struct kept *kept, int index, int count, struct error *er
     slab->corrects = slab->recipe.corrections.any;
     views_clear(&slab->views);
     for (int i = 0; i < length; i++) {
-        views_add(&slab->views, i, 0);
+        views_add(&slab->views, i, arrived[index + length - 1 - i].angle_rad);
         slab->views.list[i].weight = 1;
         slab->view_shifts[i] = (float)fmin(MAX_COLUMNS, fmax(-MAX_COLUMNS, slab->shifts[first + i]));
         slab->corrects |= slab->view_shifts[i] != 0;
         kept->numbers[first + i] = arrived[index + length - 1 - i].number;
     }
-    return store_add(kept->store, slab, error);
+    const bool ok = store_add(kept->store, slab, error);
+    kept->frame_s = (now_s() - start) / length;
+    return ok;
 }
 
-static bool draw_plane(struct kept *kept, const struct picture_order *picture, int count, float *out,
+static struct drawing describe(const struct slab *slab, const struct picture_order *picture) {
+    const struct recipe *recipe = &slab->recipe;
+    struct drawing drawing = {.plane = picture->plane,
+                              .slices = (int)range_count(recipe->slices),
+                              .sinograms = (int)range_count(slab->slices),
+                              .bins = recipe->row.bins,
+                              .axis_bin = (float)picture->axis_bin,
+                              .scale = (float)(picture->scale * recipe_output_scale(recipe)),
+                              .is_cone = recipe->settings.beam == BEAM_CONE};
+    if (drawing.is_cone) {
+        drawing.cone = recipe->cone;
+        drawing.lens = cone_lens_of(recipe, slab->slices, slab->slices);
+        drawing.first_z = (float)(recipe->cone.z0 + (double)recipe->slices.first);
+    }
+    return drawing;
+}
+
+static bool draw_plane(struct kept *kept, const struct order *order, int count, float *out,
                        struct picture_result *result, struct error *error) {
     const double until = now_s() + fmax(LEAST_FILTERING_S, 2 * kept->drawing_s);
     for (int i = 0; i < count && (i == 0 || now_s() < until); i++)
-        if (!is_kept(kept, i) && !filter_run(kept, i, count, error))
+        if (!is_kept(kept, i) && !filter_run(kept, i, count, until, error))
             return false;
 
     struct slab *slab = &kept->slab;
@@ -151,17 +175,11 @@ static bool draw_plane(struct kept *kept, const struct picture_order *picture, i
             views_add(views, arrived[i].place, arrived[i].angle_rad);
             result->first_frame = arrived[i].number;
         }
-    views_weigh(views, slab->recipe.settings.weighting == WEIGHTING_OFFSET ? 2 * M_PI : M_PI);
-    for (int i = 0; i < views->count; i++) {
-        const struct view *view = &views->list[i];
-        rays[i] = (struct ray){(float)view->cos, (float)view->sin, view->weight, view->frame};
-    }
+    views_weigh(views, recipe_period_rad(&slab->recipe));
     result->frames = views->count;
     result->behind = views->count < count;
-    const struct drawing drawing = {
-        picture->plane,           (int)range_count(slab->recipe.slices),
-        slab->recipe.row.bins,    views->count,
-        (float)picture->axis_bin, (float)(picture->scale * slab_output_scale(slab))};
+    struct drawing drawing = describe(slab, &order->picture);
+    canvas_plan(&drawing, order, views, kept->numbers, rays);
     const double start = now_s();
     const bool ok = store_draw(kept->store, &drawing, rays, out, error);
     kept->drawing_s = now_s() - start;
@@ -191,6 +209,8 @@ bool live_draw(const struct order *order, char *pool, struct picture_result *res
     if (picture->frames_id == 0) {
         keep_within(0);
         store_free_spare();
+        canvases_forget();
+        store_free_canvases();
         return true;
     }
     struct kept *kept = find_set(order, pool, error);
@@ -203,8 +223,9 @@ bool live_draw(const struct order *order, char *pool, struct picture_result *res
         draw_projection(&kept->slab, &picture->plane, out);
         return true;
     }
-    if (draw_plane(kept, picture, count, out, result, error))
+    if (draw_plane(kept, order, count, out, result, error))
         return true;
     keep_within(0);
+    canvases_forget();
     return false;
 }

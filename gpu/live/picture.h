@@ -6,7 +6,7 @@
 
 enum { PLANE_XY, PLANE_XZ, PLANE_YZ, PLANE_PROJECTION };
 
-/* Pixel (row, col) lies at corner + col * across + row * down: x and y in binned columns from the axis, z in
+/* Pixel (row, col) lies at corner + col * across + row * down: x and y in voxels from the axis, z in
  * slices from the recipe's first. For a projection, x and z are the detector's own column and row. */
 struct plane {
     int width, height;
@@ -37,10 +37,11 @@ struct frame_state {
     int32_t claimed_rows, stored_rows;
 };
 
-/* Filtered frames are kept [place][slice][bin] as bfloat16, the upper half of a float32: data of any
+/* Filtered frames are kept [place][sinogram][bin] as bfloat16, the upper half of a float32: data of any
  * magnitude needs no scale, which could not be known before the last frame. */
 static inline int64_t kept_bytes(const struct recipe *recipe) {
-    return 2 * recipe->scan.frames * range_count(recipe->slices) * recipe->row.bins;
+    return 2 * recipe->scan.frames * range_count(recipe_sinograms_for(recipe, recipe->slices)) *
+           recipe->row.bins;
 }
 
 #endif

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "gpu/cone.h"
 #include "gpu/device.h"
 #include "gpu/live/picture.h"
 
@@ -14,7 +15,8 @@ struct store;
 int64_t store_room(void);
 bool store_thread_begin(const struct device_config *config, struct error *error);
 
-/* `slab` is prepared for all the recipe's slices. Call store_close even after a failure. */
+/* The slices of `slab` are all the recipe's sinograms, and it is calibrated. Call store_close even after a
+ * failure. */
 bool store_open(struct store **out, const struct slab *slab, struct error *error);
 void store_close(struct store *store);
 /* A closed store's memory may be kept for the next, until this. */
@@ -29,12 +31,22 @@ struct ray {
     int place;
 };
 
+/* A device keeps this many pictures' sums, so that the next picture needs only the rays that have changed. */
+#define CANVASES 8
+
 struct drawing {
     struct plane plane;
-    int slices, bins, ray_count;
+    int slices, sinograms, bins, ray_count;
     float axis_bin, scale;
+    int canvas;
+    bool adds; /* to the canvas, which was last drawn with the same plane; or else it starts from zero */
+    bool is_cone;
+    struct cone cone;
+    struct cone_lens lens;
+    float first_z; /* of a cone's slices */
 };
 
+void store_free_canvases(void);
 /* `out` is pinned. */
 bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
                 struct error *error);
@@ -54,9 +66,9 @@ EVERYWHERE float kept_value(uint16_t kept) {
     return value;
 }
 
-/* Where a pixel lies: `between` of the way from the slice at `offset` to the next. */
+/* Where a pixel lies: `between` of the way from the slice at `offset` to the next; in a cone, at z. */
 struct spot {
-    float x, y, between;
+    float x, y, z, between;
     int offset;
     bool inside;
 };
@@ -67,25 +79,46 @@ EVERYWHERE struct spot spot_of(const struct drawing *drawing, int col, int row) 
     for (int i = 0; i < 3; i++)
         at[i] = plane->corner[i] + (float)col * plane->across[i] + (float)row * plane->down[i];
     const float last = (float)(drawing->slices - 1), z = fminf(last, fmaxf(0, at[2]));
-    const struct spot spot = {at[0], at[1], z - floorf(z), (int)z * drawing->bins,
-                              fabsf(at[2] - z) <= 0.5F &&
-                                  at[0] * at[0] + at[1] * at[1] <= plane->radius * plane->radius};
+    const double field = drawing->is_cone ? cone_field_at(&drawing->cone, drawing->first_z + z) : INFINITY;
+    const float radius = fminf(plane->radius, (float)field);
+    const struct spot spot = {at[0],
+                              at[1],
+                              drawing->first_z + z,
+                              z - floorf(z),
+                              drawing->is_cone ? 0 : (int)z * drawing->bins,
+                              fabsf(at[2] - z) <= 0.5F && radius >= 0 &&
+                                  at[0] * at[0] + at[1] * at[1] <= radius * radius};
     return spot;
+}
+
+/* Interpolates in a kept frame, `between` of the way from the sinogram at `offset` to the next. */
+EVERYWHERE float kept_at(const struct drawing *drawing, const uint16_t *kept, int place, float position,
+                         int offset, float between) {
+    const int bin = (int)position;
+    const float part = position - (float)bin;
+    const uint16_t *at = kept + (int64_t)place * drawing->sinograms * drawing->bins + offset + bin;
+    float value = kept_value(at[0]) + part * (kept_value(at[1]) - kept_value(at[0]));
+    if (between > 0) {
+        at += drawing->bins;
+        value += between * (kept_value(at[0]) + part * (kept_value(at[1]) - kept_value(at[0])) - value);
+    }
+    return value;
 }
 
 /* One ray's part of a spot that is inside. */
 EVERYWHERE float ray_value(const struct drawing *drawing, const uint16_t *kept, struct ray ray,
                            struct spot spot) {
     const float position = drawing->axis_bin + spot.x * ray.cos + spot.y * ray.sin;
-    const int bin = (int)position;
-    const float part = position - (float)bin;
-    const uint16_t *at = kept + (int64_t)ray.place * drawing->slices * drawing->bins + spot.offset + bin;
-    float value = kept_value(at[0]) + part * (kept_value(at[1]) - kept_value(at[0]));
-    if (spot.between > 0) {
-        at += drawing->bins;
-        value += spot.between * (kept_value(at[0]) + part * (kept_value(at[1]) - kept_value(at[0])) - value);
-    }
-    return ray.weight * value;
+    return ray.weight * kept_at(drawing, kept, ray.place, position, spot.offset, spot.between);
+}
+
+EVERYWHERE float cone_ray_value(const struct drawing *drawing, const uint16_t *kept, struct ray ray,
+                                struct spot spot) {
+    const struct cone_hit hit = cone_hit_of(&drawing->lens, spot.x, spot.y, ray.cos, ray.sin);
+    const float row = cone_row_at(&drawing->lens, hit, spot.z);
+    const int upper = (int)row;
+    return ray.weight * hit.weight *
+           kept_at(drawing, kept, ray.place, hit.bin, upper * drawing->bins, row - (float)upper);
 }
 
 #endif

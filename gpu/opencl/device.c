@@ -4,14 +4,16 @@
 
 #include <omp.h>
 
+#include "gpu/algebra.h"
 #include "gpu/host/stages.h"
 #include "gpu/opencl/backproject.h"
 
 #define SLAB_SLICES 16
 
 static struct kernel_info kernels[KERNEL_COUNT] = {
-    [KERNEL_LOCAL] = {"local", NULL, true, ALL_INTERPOLATIONS, 2e-4, 1, SLAB_SLICES, false},
-    [KERNEL_IMAGE] = {"image", NULL, false, 1U << INTERPOLATION_LINEAR, 5e-3, 1, SLAB_SLICES, false},
+    [KERNEL_LOCAL] = {"local", NULL, true, ALL_INTERPOLATIONS, 2e-4, 1, SLAB_SLICES, false, FOR_PARALLEL, 0},
+    [KERNEL_IMAGE] = {"image", NULL, false, 1U << INTERPOLATION_LINEAR, 5e-3, 1, SLAB_SLICES, false,
+                      FOR_PARALLEL, 0},
 };
 
 static struct opencl opencl;
@@ -43,6 +45,10 @@ void device_close(void) {
 int device_kernels(const struct kernel_info **list) {
     *list = kernels;
     return KERNEL_COUNT;
+}
+
+const struct algebra *device_algebra(void) {
+    return NULL;
 }
 
 int64_t device_slab_limit(const struct recipe *recipe, int kernel) {

@@ -56,7 +56,7 @@ static bool time_settings(struct bench *bench, struct settings settings, struct 
     struct offer offer;
     scan.rows = SCAN_ROWS;
     if (!recipe_begin(&slab->recipe, &settings, &scan, error) ||
-        !recipe_finish(&slab->recipe, settings.center, false, error) ||
+        !recipe_finish(&slab->recipe, settings.center, (struct arc){0, M_PI, 0}, error) ||
         !heat_offer(&bench->heat, &slab->recipe, &offer, error))
         return false;
     *timing = (struct timing){.slices = min64(bench->options.slices, offer.most),

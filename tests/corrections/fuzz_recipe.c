@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!recipe_begin(&recipe, &settings, &scan, &error))
         return 0;
     const double center = isnan(settings.center) ? (double)recipe.settings.columns.first : settings.center;
-    if (!recipe_finish(&recipe, center, size % 2, &error))
+    if (!recipe_finish(&recipe, center, (struct arc){0, (double)(size % 3 + 2) * M_PI_2, 0}, &error))
         return 0;
     const struct range rows = recipe_rows_for(&recipe, recipe.slices);
     assert(rows.first >= 0 && rows.first < rows.end && rows.end <= scan.rows);

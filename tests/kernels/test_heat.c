@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "gpu/algebra.h"
 #include "gpu/heat.h"
 #include "gpu/trial.h"
 
@@ -18,6 +19,10 @@ static struct kernel_info kernels[KERNELS];
 static int64_t limits[KERNELS];
 
 void report_progress(void) {}
+
+const struct algebra *device_algebra(void) {
+    return NULL;
+}
 
 int device_kernels(const struct kernel_info **list) {
     *list = kernels;
@@ -64,10 +69,12 @@ static struct error error;
 
 /* The kernels pass their checks only while their tolerances are one. */
 static void heat_device(const char *wide_is_missing) {
-    kernels[WIDE] = (struct kernel_info){"wide", wide_is_missing, false, LINEAR, 1, 32, 128, false};
-    kernels[NARROW] = (struct kernel_info){"narrow", NULL, false, LINEAR, 1, 8, 128, false};
-    kernels[EXACT] = (struct kernel_info){"exact", NULL, true, ALL_INTERPOLATIONS, 1, 1, 32, false};
-    kernels[ROUGH] = (struct kernel_info){"rough", NULL, false, LINEAR, 1, 4, 16, false};
+    kernels[WIDE] =
+        (struct kernel_info){"wide", wide_is_missing, false, LINEAR, 1, 32, 128, false, FOR_PARALLEL, 0};
+    kernels[NARROW] = (struct kernel_info){"narrow", NULL, false, LINEAR, 1, 8, 128, false, FOR_PARALLEL, 0};
+    kernels[EXACT] =
+        (struct kernel_info){"exact", NULL, true, ALL_INTERPOLATIONS, 1, 1, 32, false, FOR_PARALLEL, 0};
+    kernels[ROUGH] = (struct kernel_info){"rough", NULL, false, LINEAR, 1, 4, 16, false, FOR_PARALLEL, 0};
     for (int i = 0; i < KERNELS; i++)
         limits[i] = MAX_SLAB_SLICES;
     assert_true(heat_up(&heat, &info, &error));

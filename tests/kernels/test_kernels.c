@@ -186,7 +186,7 @@ static void small_slices_of_any_magnitude_stay_apart(void **state) {
     memcpy(pixels + 2 * each + 100, (float[]){NAN, INFINITY, -INFINITY, 3e38F, 1e20F}, 5 * sizeof(float));
     const struct kernel_info *kernels;
     for (int k = device_kernels(&kernels) - 1; k >= 0; k--)
-        if (!kernels[k].missing) {
+        if (!kernels[k].missing && kernels[k].beams & FOR_PARALLEL) {
             run(&trial, k, shape.slices);
             assert_memory_equal(trial.slab.repaired, ((int64_t[]){0, 0, 4, 0}), 4 * sizeof(int64_t));
         }

@@ -29,33 +29,16 @@ __global__ __launch_bounds__(THREADS) void by_staging(const gpu_slab slab, int f
     block_by_staging<Cells, SLICES, float, 1>(slab, first_slice + blockIdx.z * SLICES);
 }
 
-bool make_texture(const gpu_slab &slab, filtered_format format, int group, cudaTextureObject_t *texture,
-                  struct error *error) {
-    const int bits = format.half ? 16 : 32;
-    const auto channel = [&](int lane) { return lane < format.lanes ? bits : 0; };
-    cudaResourceDesc resource = {};
-    resource.resType = cudaResourceTypePitch2D;
-    resource.res.pitch2D = {slab.filtered + group * slab.group_bytes,
-                            {channel(0), channel(1), channel(2), channel(3), cudaChannelFormatKindFloat},
-                            (size_t)slab.row.bins,
-                            (size_t)slab.view_count,
-                            (size_t)slab.pitch_bins * format.lanes * bits / 8};
-    cudaTextureDesc sampling = {};
-    sampling.addressMode[0] = sampling.addressMode[1] = cudaAddressModeBorder;
-    sampling.filterMode = cudaFilterModeLinear;
-    TRY(cudaCreateTextureObject(texture, &resource, &sampling, nullptr));
-    return true;
-}
-
 /* A launch for each group, with a texture of its own. */
 template <int LANES, int SPLIT, bool HYBRID>
 bool launch_textured(const gpu_slab &slab, cudaStream_t stream, texture_list *textures, struct error *error) {
     for (int slice = 0; slice < slab.slices; slice += LANES) {
-        if (!make_texture(slab, FORMAT<LANES>, slice / LANES, &textures->objects[textures->count], error))
+        cudaTextureObject_t texture;
+        if (!texture_make(slab.filtered + slice / LANES * slab.group_bytes, FORMAT<LANES>, slab.row.bins,
+                          slab.view_count, slab.pitch_bins, textures, &texture, error))
             return false;
         by_sampling<LANES, SPLIT, HYBRID>
-            <<<blocks_over(slab.grid, SAMPLED_SIDE<SPLIT>, 1), THREADS, 0, stream>>>(
-                slab, textures->objects[textures->count++], slice);
+            <<<blocks_over(slab.grid, SAMPLED_SIDE<SPLIT>, 1), THREADS, 0, stream>>>(slab, texture, slice);
     }
     TRY(cudaGetLastError());
     return true;
@@ -82,7 +65,7 @@ bool launch_staged(const gpu_slab &slab, cudaStream_t stream, texture_list *, st
 }
 
 template <int LANES, int SPLIT = 1, bool HYBRID = false> constexpr cuda_kernel textured(const char *name) {
-    return {{name, nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, LANES, 16, false},
+    return {{name, nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, LANES, 16, false, FOR_PARALLEL, 0},
             FORMAT<LANES>,
             nullptr,
             launch_textured<LANES, SPLIT, HYBRID>};
@@ -96,4 +79,7 @@ extern const cuda_kernel texture4_kernel = textured<4>("texture4");
 extern const cuda_kernel texture_split_kernel = textured<1, 4>("texture-split");
 extern const cuda_kernel hybrid_kernel = textured<4, 1, true>("hybrid");
 extern const cuda_kernel shared_kernel = {
-    {"shared", nullptr, true, ALL_INTERPOLATIONS, 2e-4, 1, 32, false}, {1, false}, nullptr, launch_staged};
+    {"shared", nullptr, true, ALL_INTERPOLATIONS, 2e-4, 1, 32, false, FOR_PARALLEL, 0},
+    {1, false},
+    nullptr,
+    launch_staged};

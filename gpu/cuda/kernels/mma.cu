@@ -194,7 +194,7 @@ bool launch(const gpu_slab &slab, cudaStream_t stream, texture_list *, struct er
 } // namespace
 
 extern const cuda_kernel mma_kernel = {
-    {"mma", nullptr, false, 1U << INTERPOLATION_LINEAR, 1e-3, LANES, 128, false},
+    {"mma", nullptr, false, 1U << INTERPOLATION_LINEAR, 1e-3, LANES, 128, false, FOR_PARALLEL, 0},
     {LANES, true},
     nullptr,
     launch};

@@ -7,5 +7,8 @@
 /* Stores `count` lines, numbered as in filter.cu, into slab.filtered. */
 void pack_launch(const gpu_slab &slab, filtered_format format, int first_line, int count,
                  const float2 *d_lines, cudaStream_t stream);
+/* Stores sinograms, [slice][view][column], as they are but for half_scale. */
+void pack_unfiltered_launch(const gpu_slab &slab, filtered_format format, const float *d_sinograms,
+                            cudaStream_t stream);
 
 #endif

@@ -1,4 +1,4 @@
-/* The CUDA back-projectors. Each computes, for every slice of a gpu_slab,
+/* The CUDA back-projectors. Each one for a parallel beam computes, for every slice of a gpu_slab,
  *     voxel(x, y) = voxel_scale * sum over views of filtered(axis_bin + x cos + y sin),
  * and writes zero outside the mask. Their twin is reference_error(). */
 #ifndef GPU_CUDA_KERNELS_TABLE_CUH
@@ -11,6 +11,12 @@ struct texture_list {
     cudaTextureObject_t objects[MAX_SLAB_SLICES];
     int count;
 };
+
+/* Adds to the list a texture that interpolates, and is zero outside. The texels are aligned to 512 bytes, and
+ * their lines to 32. */
+bool texture_make(void *d_texels, filtered_format format, int width, int height, int pitch_texels,
+                  texture_list *textures, cudaTextureObject_t *texture, struct error *error);
+void textures_destroy(texture_list *textures);
 
 struct cuda_kernel {
     kernel_info info;

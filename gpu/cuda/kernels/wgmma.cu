@@ -231,7 +231,7 @@ const char *missing(const cudaDeviceProp &device) {
 } // namespace
 
 extern const cuda_kernel wgmma_kernel = {
-    {"wgmma", nullptr, false, 1U << INTERPOLATION_LINEAR, 1e-3, 32, 128, false},
+    {"wgmma", nullptr, false, 1U << INTERPOLATION_LINEAR, 1e-3, 32, 128, false, FOR_PARALLEL, 0},
     {LANES, true},
     missing,
     launch};

@@ -1,0 +1,138 @@
+/* Feldkamp's method, as the host and the GPU both compile it: the weights before the filter, and where a
+ * voxel falls after it. */
+#ifndef GPU_CONE_H
+#define GPU_CONE_H
+
+#include "gpu/pixel.h"
+
+/* How far a view lies into a short scan. */
+EVERYWHERE float cone_turned(const struct cone *cone, const struct view *view) {
+    const double turned = view->angle_rad - cone->start_rad;
+    return (float)(turned - 2 * M_PI * floor(turned / (2 * M_PI)));
+}
+
+EVERYWHERE float smooth_rise(float done, float whole) {
+    const float sine = done >= whole ? 1 : done <= 0 ? 0 : sinf(1.5707963F * done / whole);
+    return sine * sine;
+}
+
+/* The ray at `fan` from the central one is measured again, mirrored, after pi - 2 fan. */
+EVERYWHERE float parker_weight(float turned, float fan, float spare) {
+    return smooth_rise(turned, 2 * (spare + fan)) *
+           smooth_rise((float)M_PI + 2 * spare - turned, 2 * (spare - fan));
+}
+
+/* What a sinogram's pixels are multiplied by, in float32 for the filters' inner loops. */
+struct cone_weights {
+    bool arc, parker;
+    float axis_column, last_column, per_column, up_squared, spare;
+};
+
+EVERYWHERE struct cone_weights cone_weights_of(const struct cone *cone, const struct row_layout *row,
+                                               bool parker, int sinogram) {
+    const float up = (float)((sinogram - cone->middle_row) / cone->focal_rows);
+    const struct cone_weights weights = {cone->arc,
+                                         parker,
+                                         row->axis_column,
+                                         (float)(row->columns - 1),
+                                         (float)(1 / cone->focal_columns),
+                                         up * up,
+                                         (float)cone->spare_rad};
+    return weights;
+}
+
+/* The cosine of a ray's angle to the central one, times its share of a short scan. Padding has the weight of
+ * the edge that it continues. */
+EVERYWHERE float cone_weight(const struct cone_weights *weights, float turned, int column) {
+    const float inside = column < 0                             ? 0
+                         : (float)column < weights->last_column ? (float)column
+                                                                : weights->last_column;
+    const float across = (inside - weights->axis_column) * weights->per_column;
+    const float cosine = weights->arc ? cosf(across) / sqrtf(1 + weights->up_squared)
+                                      : 1 / sqrtf(1 + across * across + weights->up_squared);
+    return weights->parker
+               ? cosine * parker_weight(turned, weights->arc ? across : atanf(across), weights->spare)
+               : cosine;
+}
+
+/* The geometry for back-projection, with rows counted from the first that the voxels need. If those rows do
+ * not fit a device's memory, it adds up bands of them that overlap by one. */
+struct cone_lens {
+    bool arc;
+    float per_source, focal_columns, columns_per_voxel, rows_per_voxel; /* the last two at the axis */
+    float axis_bin, middle_row, roll;
+    float last_row; /* a voxel beyond the first or the last takes that one */
+    float band_first,
+        band_end; /* the band at hand serves the voxels that fall from one to before the other */
+};
+
+static inline struct cone_lens cone_lens_of(const struct recipe *recipe, struct range sinograms,
+                                            struct range band) {
+    const struct cone *cone = &recipe->cone;
+    const struct cone_lens lens = {cone->arc,
+                                   (float)(1 / cone->source),
+                                   (float)cone->focal_columns,
+                                   (float)(cone->focal_columns / cone->source),
+                                   (float)(cone->focal_rows / cone->source),
+                                   (float)recipe->row.axis_bin,
+                                   (float)(cone->middle_row - (double)sinograms.first),
+                                   (float)cone->roll,
+                                   (float)(range_count(sinograms) - 1),
+                                   (float)(band.first - sinograms.first),
+                                   band.end < sinograms.end ? (float)(band.end - 1 - sinograms.first)
+                                                            : INFINITY};
+    return lens;
+}
+
+/* The band of at most `most` sinograms, two or more, that follows `last`. The first follows an empty one. */
+static inline struct range cone_next_band(struct range sinograms, struct range last, int64_t most) {
+    const int64_t first = range_count(last) > 0 ? last.end - 1 : sinograms.first;
+    const struct range band = {first, min64(sinograms.end, first + most)};
+    return band;
+}
+
+/* The voxel at (x, y, z) falls on `bin`, and on row + z * rows_per_voxel. */
+struct cone_hit {
+    float bin, row, rows_per_voxel, weight;
+};
+
+EVERYWHERE struct cone_hit cone_hit_of(const struct cone_lens *lens, float x, float y, float cos, float sin) {
+    const float across = x * cos + y * sin, depth = 1 + (y * cos - x * sin) * lens->per_source;
+    const float aside = across * lens->per_source;
+    const float nearness = lens->arc ? 1 / sqrtf(aside * aside + depth * depth) : 1 / depth;
+    const float columns =
+        lens->arc ? lens->focal_columns * atanf(aside / depth) : across * nearness * lens->columns_per_voxel;
+    const struct cone_hit hit = {lens->axis_bin + columns, lens->middle_row - lens->roll * columns,
+                                 nearness * lens->rows_per_voxel, nearness * nearness};
+    return hit;
+}
+
+EVERYWHERE float cone_row_within(const struct cone_lens *lens, float row) {
+    const float above = row > 0 ? row : 0;
+    return above < lens->last_row ? above : lens->last_row;
+}
+
+EVERYWHERE float cone_row_at(const struct cone_lens *lens, struct cone_hit hit, float z) {
+    return cone_row_within(lens, hit.row + z * hit.rows_per_voxel);
+}
+
+EVERYWHERE bool cone_band_has(const struct cone_lens *lens, float row) {
+    return (row >= lens->band_first) & (row < lens->band_end);
+}
+
+/* Within this radius, every view's rows hold the voxels at height z. It is negative if they hold none. */
+EVERYWHERE double cone_field_at(const struct cone *cone, double z) {
+    const double top = (-0.5 - cone->middle_row) / cone->focal_rows;
+    const double bottom = (cone->rows - 0.5 - cone->middle_row) / cone->focal_rows;
+    return cone->masked
+               ? fmin((z - top * cone->source) / fabs(top), (bottom * cone->source - z) / fabs(bottom))
+               : INFINITY;
+}
+
+/* The square of the radius within which a slice's voxels are made, or -1. */
+EVERYWHERE double cone_slice_limit(const struct cone *cone, const struct slice_grid *grid, int64_t slice) {
+    const double radius = fmin(grid->mask_radius, cone_field_at(cone, cone->z0 + (double)slice));
+    return radius < 0 ? -1 : radius * radius;
+}
+
+#endif

@@ -1,0 +1,221 @@
+/* Cone-beam back-projection, for flat and arc detectors.
+ * Computes  voxel(x, y, z) += scale * sum over views of hit.weight * filtered(hit.bin, hit.row + z * ...).
+ * Method    a thread makes DEPTH voxels above each other, which share all but their row. The texture unit
+ *           takes as long for 8 bytes as for 2. So where views come in quartets, and a quarter turn maps
+ *           the slice onto itself, a texel holds four views and a fetch updates four voxels.
+ * Layout    [layer][row][bin][fold], for as many layers as a texture holds; each launch adds that many.
+ * Twin      reference_error(). */
+#include "gpu/cuda/kernels/cone.cuh"
+
+#include "gpu/cuda/kernels/block.cuh"
+
+namespace {
+
+constexpr int SIDE = 16, THREADS = SIDE * SIDE, DEPTH = 8;
+/* In a taller texture, float32 would hold fewer bits of a row's fraction than the unit uses. */
+constexpr int TEXTURE_ROWS = 32768;
+/* Views make a quartet if that moves no voxel's shadow by more than this many bins. */
+constexpr double QUARTET_BINS = 5e-4;
+
+struct cone_job {
+    slice_grid grid;
+    struct cone cone;
+    cone_lens lens;
+    int first_slice, slices;
+    int rows, pitch_bins, layers; /* in this texture */
+    const quartet *quartets;
+    const float *values; /* if there is no texture */
+    cudaTextureObject_t texture;
+    const slice_tally *common;
+    float scale;
+    bool adds;
+    float *voxels;
+};
+
+/* Leaves the band's largest value in the tally after its last. */
+__global__ void find_common(slice_tally *tallies, int count) {
+    float largest = 0;
+    for (int i = threadIdx.x; i < count; i += 32)
+        largest = fmaxf(largest, tallies[i].largest);
+    note_largest(tallies[count], largest);
+}
+
+/* Neighbouring rows are interpolated, so all get one scale. */
+template <class T, int FOLD>
+__global__ void pack_layers(const gpu_slab band, const quartet *quartets, texel<T, FOLD> *texels) {
+    const int layer = blockIdx.x, row = blockIdx.y;
+    const quartet members = quartets[layer];
+    const float scale = half_scale(band.tallies[band.slices]) / half_scale(band.tallies[row]);
+    const float *sinogram = (const float *)(band.filtered + row * band.group_bytes);
+    for (int bin = threadIdx.x; bin < band.row.bins; bin += THREADS) {
+        texel<T, FOLD> made;
+#pragma unroll
+        for (int i = 0; i < FOLD; i++)
+            made.lane[i] = (T)(members.views[i] < 0
+                                   ? 0.0F
+                                   : scale * sinogram[(int64_t)members.views[i] * band.pitch_bins + bin]);
+        texels[((int64_t)layer * band.slices + row) * band.pitch_bins + bin] = made;
+    }
+}
+
+/* `row` is counted from the band's first, and the value does not matter if it lies outside. */
+template <int FOLD, bool SINGLE>
+__device__ inline float4 sample(const cone_job &job, int layer, float bin, float row) {
+    if constexpr (SINGLE) {
+        const int left = (int)bin, upper = min(max((int)row, 0), job.rows - 1);
+        const float *at = job.values + ((int64_t)layer * job.rows + upper) * job.pitch_bins + left;
+        const float *below = upper + 1 < job.rows ? at + job.pitch_bins : at, part = bin - (float)left;
+        const float first = at[0] + part * (at[1] - at[0]), second = below[0] + part * (below[1] - below[0]);
+        return {first + (row - (float)upper) * (second - first), 0, 0, 0};
+    } else if constexpr (FOLD == 1) {
+        return {tex2D<float>(job.texture, bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F)), 0, 0, 0};
+    } else {
+        return tex2D<float4>(job.texture, bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F));
+    }
+}
+
+/* Sums f belong to the voxels f quarter turns on from (x, y). */
+template <int FOLD, bool SINGLE>
+__device__ inline void add_layer(const cone_job &job, int layer, float x, float y, float z,
+                                 float (&sums)[FOLD][DEPTH]) {
+    const cone_lens &lens = job.lens;
+    float cos = job.quartets[layer].cos, sin = job.quartets[layer].sin;
+#pragma unroll
+    for (int turn = 0; turn < FOLD; turn++) {
+        const cone_hit hit = cone_hit_of(&lens, x, y, cos, sin);
+        const float turned = -sin;
+        sin = cos, cos = turned;
+        if (cone_row_at(&lens, hit, z) >= lens.band_end ||
+            cone_row_at(&lens, hit, z + (DEPTH - 1)) < lens.band_first)
+            continue;
+#pragma unroll
+        for (int k = 0; k < DEPTH; k++) {
+            const float row = cone_row_at(&lens, hit, z + (float)k);
+            const float weight = cone_band_has(&lens, row) ? hit.weight : 0;
+            const float4 got = sample<FOLD, SINGLE>(job, layer, hit.bin, row - lens.band_first);
+            const float lanes[] = {got.x, got.y, got.z, got.w};
+#pragma unroll
+            for (int lane = 0; lane < FOLD; lane++)
+                sums[(lane + FOLD - turn) % FOLD][k] += weight * lanes[lane];
+        }
+    }
+}
+
+template <int FOLD, bool SINGLE>
+__global__ __launch_bounds__(THREADS) void backproject(const __grid_constant__ cone_job job) {
+    const slice_grid &grid = job.grid;
+    const int2 place = z_order(threadIdx.x);
+    int col = blockIdx.x * SIDE + place.x, row = blockIdx.y * SIDE + place.y;
+    /* Four oblongs make up a square like the sails of a mill, but for an odd one's middle voxel. */
+    const bool hub = FOLD == 4 && 2 * col + 1 == grid.width && row == col;
+    if (FOLD == 4 ? !hub && (col >= (grid.width + 1) / 2 || row >= grid.height / 2)
+                  : col >= grid.width || row >= grid.height)
+        return;
+    const double x = grid.x0 + col, y = grid.y0 - row;
+    const int first = blockIdx.z * DEPTH;
+    unsigned live = 0;
+    for (int k = 0; k < DEPTH; k++)
+        live |= (x * x + y * y <= cone_slice_limit(&job.cone, &grid, job.first_slice + first + k)) << k;
+
+    float sums[FOLD][DEPTH] = {};
+    const float z = (float)(job.cone.z0 + (job.first_slice + first));
+    for (int layer = 0; live && layer < job.layers; layer++)
+        add_layer<FOLD, SINGLE>(job, layer, (float)x, (float)y, z, sums);
+
+    const float scale = job.scale / half_scale(*job.common);
+#pragma unroll
+    for (int f = 0; f < FOLD; f++) {
+#pragma unroll
+        for (int k = 0; k < DEPTH; k++)
+            if (first + k < job.slices && (f == 0 || !hub)) {
+                float *voxel = job.voxels + ((int64_t)(first + k) * grid.height + row) * grid.width + col;
+                *voxel = (job.adds ? *voxel : 0) + (live >> k & 1 ? scale * sums[f][k] : 0);
+            }
+        const int turned = grid.width - 1 - col;
+        col = row, row = turned;
+    }
+}
+
+bool is_square_about_the_axis(const slice_grid &grid) {
+    const double middle = (grid.width - 1) / 2.0;
+    return grid.width == grid.height && grid.x0 == -middle && grid.y0 == middle;
+}
+
+/* Quartets are used only if they are no more than this share of the views, and so half full at least. */
+constexpr int VIEWS_PER_QUARTET = 2;
+
+template <class T, int FOLD>
+bool launch_as(cone_job job, const gpu_slab &band, const cone_layers &layers, cudaStream_t stream,
+               texture_list *textures, struct error *error) {
+    constexpr bool SINGLE = sizeof(T) == 4;
+    const int most = min(layers.count, TEXTURE_ROWS / job.rows);
+
+    const int side = (job.grid.width + 1) / 2;
+    const dim3 blocks(divide_up(FOLD == 4 ? side : job.grid.width, SIDE),
+                      divide_up(FOLD == 4 ? side : job.grid.height, SIDE), divide_up(job.slices, DEPTH));
+    job.values = (const float *)layers.d_texels;
+    if (!SINGLE && !texture_make(layers.d_texels, {FOLD, true}, band.row.bins, most * job.rows,
+                                 job.pitch_bins, textures, &job.texture, error))
+        return false;
+    for (int first = 0; first < layers.count; first += most, job.adds = true) {
+        job.layers = min(most, layers.count - first);
+        job.quartets = layers.d_quartets + first;
+        pack_layers<T, FOLD><<<dim3(job.layers, job.rows), THREADS, 0, stream>>>(
+            band, job.quartets, (texel<T, FOLD> *)layers.d_texels);
+        backproject<FOLD, SINGLE><<<blocks, THREADS, 0, stream>>>(job);
+    }
+    TRY(cudaGetLastError());
+    return true;
+}
+
+} // namespace
+
+cone_layers cone_arrange(slab &slab, bool single, quartet *quartets) {
+    const recipe &recipe = slab.recipe;
+    if (!single && is_square_about_the_axis(recipe.grid)) {
+        const int count = quartets_find(&slab.views, 2 * QUARTET_BINS / recipe.row.bins, quartets);
+        if (count * VIEWS_PER_QUARTET <= slab.views.count)
+            return {single, 4, count, nullptr, nullptr};
+    }
+    return {single, 1, quartets_keep_apart(&slab.views, quartets), nullptr, nullptr};
+}
+
+int64_t cone_layers_bytes(const recipe &recipe, int64_t sinograms, int pitch_bins) {
+    const int64_t views = range_count(recipe.settings.frames);
+    return sizeof(texel<__half, 4>) * min64(TEXTURE_ROWS, divide_up(views, VIEWS_PER_QUARTET) * sinograms) *
+           pitch_bins;
+}
+
+bool cone_launch(const slab &slab, range band, const gpu_slab &filtered, const cone_layers &layers,
+                 cudaStream_t stream, texture_list *textures, struct error *error) {
+    const range all = recipe_sinograms_for(&slab.recipe, slab.slices);
+    cone_job job = {};
+    job.grid = slab.recipe.grid;
+    job.cone = slab.recipe.cone;
+    job.lens = cone_lens_of(&slab.recipe, all, band);
+    job.first_slice = (int)slab.slices.first;
+    job.slices = (int)range_count(slab.slices);
+    job.rows = filtered.slices;
+    job.pitch_bins = filtered.pitch_bins;
+    job.common = filtered.tallies + filtered.slices;
+    job.scale = filtered.output_scale;
+    job.adds = band.first > all.first;
+    job.voxels = filtered.voxels;
+    find_common<<<1, 32, 0, stream>>>(filtered.tallies, filtered.slices);
+    const auto launch = layers.single      ? launch_as<float, 1>
+                        : layers.fold == 4 ? launch_as<__half, 4>
+                                           : launch_as<__half, 1>;
+    return launch(job, filtered, layers, stream, textures, error);
+}
+
+/* device.cu calls cone_launch for these. */
+extern const cuda_kernel cone_kernel = {
+    {"cone", nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, DEPTH, 128, false, FOR_CONE, 6},
+    CONE_FORMAT,
+    nullptr,
+    nullptr};
+extern const cuda_kernel cone_single_kernel = {
+    {"cone-single", nullptr, true, 1U << INTERPOLATION_LINEAR, 2e-4, DEPTH, 128, false, FOR_CONE, 40},
+    CONE_FORMAT,
+    nullptr,
+    nullptr};

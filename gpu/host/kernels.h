@@ -1,0 +1,59 @@
+/* The host's inner loops, compiled once for each instruction set from the *_body.h files. */
+#ifndef GPU_HOST_KERNELS_H
+#define GPU_HOST_KERNELS_H
+
+#include "gpu/cone.h"
+#include "gpu/joseph.h"
+#include "gpu/slab.h"
+
+#define HOST_GROUP 4  /* slices of a parallel beam that are made together */
+#define HOST_BLOCK 64 /* the side of the block of voxels that one call makes */
+/* Readable, finite values on either side of a row: vectors overhang it. */
+#define HOST_MARGIN 48
+
+struct host_projection {
+    const struct recipe *recipe;
+    const struct views *views;
+    int slices;            /* 1, 2 or HOST_GROUP */
+    const float *filtered; /* bin b of a view is filtered[(view * slices + slice) * pitch + b] */
+    int64_t pitch;
+    float scale;
+    float *out[HOST_GROUP];
+};
+
+#define CONE_SLICES 32 /* made together */
+#define CONE_BLOCK 16
+
+struct host_cone {
+    const struct recipe *recipe;
+    const struct views *views;
+    struct range slices;
+    struct cone_lens lens;
+    int rows;              /* in the band */
+    const float *filtered; /* [view][bin][row], and then the margin */
+    float scale;
+    float *const *out;
+};
+
+#define PROJECT_VIEWS 8     /* that one call makes */
+#define PROJECT_COLUMNS 256 /* likewise */
+
+struct host_slice {
+    const struct rays *rays;
+    /* The slice's rows, and its columns, with zeros in the margins. */
+    const float *lines[2];
+    int64_t pitches[2];
+    float *sinogram;
+};
+
+struct host_kernels {
+    void (*backproject)(const struct host_projection *projection, int col, int row);
+    void (*backproject_cone)(const struct host_cone *cone, int col, int row);
+    void (*project)(const struct host_slice *slice, int view, int column);
+};
+extern const struct host_kernels kernels_avx512, kernels_avx2, kernels_plain;
+
+/* By the index in device_kernels(). */
+const struct host_kernels *host_kernels_of(int kernel);
+
+#endif

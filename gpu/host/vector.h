@@ -1,0 +1,37 @@
+/* The vectors that the *_body.h files compute with. The including file defines LANES, and afterwards the two
+ * permutations. */
+#ifndef GPU_HOST_VECTOR_H
+#define GPU_HOST_VECTOR_H
+
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int ints __attribute__((vector_size(4 * LANES)));
+typedef uint64_t longs __attribute__((vector_size(8 * LANES)));
+typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(4)));
+
+INLINE floats permute(floats values, ints indices);
+/* Indices from LANES on pick from `high`. */
+INLINE floats permute_pair(floats low, floats high, ints indices);
+
+INLINE floats load(const float *at) {
+    return *(const loose_floats *)at;
+}
+
+INLINE floats lane_numbers(void) {
+    floats numbers;
+    for (int lane = 0; lane < LANES; lane++)
+        numbers[lane] = (float)lane;
+    return numbers;
+}
+
+/* Linear interpolation in two vectors' values, at positions from 0 to under 2 LANES - 1. */
+INLINE floats interpolate(floats low, floats high, floats positions) {
+    const ints whole = __builtin_convertvector(positions, ints);
+    const floats left = permute_pair(low, high, whole), right = permute_pair(low, high, whole + 1);
+    return left + (positions - __builtin_convertvector(whole, floats)) * (right - left);
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* Views that lie whole quarter turns apart. Turning both a voxel and a view by a quarter leaves the place
+ * where the voxel falls, so one look at four such views serves four voxels. */
+#ifndef GPU_QUARTETS_H
+#define GPU_QUARTETS_H
+
+#include "gpu/views.h"
+
+struct quartet {
+    int views[4];   /* view i is i quarter turns on; -1 where there is none */
+    float cos, sin; /* of view 0 */
+};
+
+/* Puts each view in one quartet, whose angles are within `tolerance_rad` of the views', and returns their
+ * number. `out` has room for one for each view. */
+int quartets_find(struct views *views, double tolerance_rad, struct quartet *out);
+/* Likewise, with each view alone as view 0. */
+int quartets_keep_apart(const struct views *views, struct quartet *out);
+
+#endif
