@@ -46,8 +46,9 @@ double cone_middle_z(const struct input *input) {
     const struct settings *settings = &input->settings;
     const struct range rows = input_rows(input), asked = settings->slice_range;
     const double voxel = voxel_side(settings), height = row_height(settings);
+    const int64_t binned_rows = input->source.rows / settings->bin * settings->bin;
     const double slices = settings->slices > 0 ? (double)settings->slices
-                                               : fmax(1, round((double)input->source.rows * height / voxel));
+                                               : fmax(1, round((double)binned_rows * height / voxel));
     const double bottom = settings->volume_offset_z - (slices - 1) / 2 * voxel;
     double first = (double)asked.first, end = asked.end < 0 ? slices : (double)asked.end;
     if (range_count(rows) < input->source.rows) {

@@ -6,6 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from support import balls
 from support.browser import Browser
 from support.programs import wait_until
 from support.scans import disc_scan, half_turn
@@ -123,3 +124,39 @@ def test_a_shift_at_the_beamline(start_daemon, start_web, browser, other_site, t
             fetch(url + "controls", {{...post, headers: {{"Content-Type": "application/json"}}}}),
         ]).then((all) => all.map((one) => one.status))""")
     assert outcomes == ["fulfilled"] + 3 * ["rejected"] and web.state()["controls"]["x"] == -5
+
+
+@pytest.mark.slow
+def test_a_cone_is_steered_in_its_own_voxels(start_daemon, start_web, browser, tmp_path):
+    daemon = start_daemon(memory="64MiB")
+    web, client, projections = start_web(daemon.endpoint), daemon.client(), balls.cone_scan()
+    size, slices, voxel = 81, 61, 0.25
+    volume = {"size": size, "slices": slices, "voxel_size": f"{voxel}mm", "volume_offset_z": "1mm"}
+    settings = {**balls.SETTINGS, **volume, "values": "attenuation", "center": balls.CENTER}
+    client.send(client.open_scan(projections, balls.FULL_TURN, settings=settings), projections)
+    browser.open(web.url)
+    browser.wait_for_text("#summary", "90 frames")
+    browser.wait_for_text("#projection output", "frame 89")
+    browser.wait_for_text("#xy output", "slice 30")
+    ranges = "['xy', 'xz', 'yz'].map((id) => [$(`#${id} input`).min, $(`#${id} input`).max].join())"
+    assert browser.evaluate(ranges) == ["0,60", "-40,40", "-40,40"]
+
+    def click(plane, width, height, right, down):
+        box = browser.box(f"#{plane} canvas")
+        scale = min(box["width"] / width, box["height"] / height)
+        at = box["x"] + box["width"] / 2 + right * scale, box["y"] + box["height"] / 2 + down * scale
+        browser.drag(at, at)
+
+    # The bead is 3 mm from the central ray: 6 rows on the detector, and 8 voxels from the volume's middle.
+    click("projection", balls.COLUMNS, balls.ROWS, 0, 6)
+    browser.wait_for_text("#xy output", "slice 38")
+    click("xz", size, slices, -12, -20)
+    browser.wait_for_text("#xy output", "slice 10")
+    click("yz", size, slices, 9, 8)
+    places = {"xy": (38, 40 - 9, 40 - 12), "xz": (9, 38, 40 - 12), "yz": (-12, 38, 40 + 9)}
+    for plane, (position, down, right) in places.items():
+        browser.wait_for_text(f"#{plane} output", f" {position}")
+        _, picture = web.picture(plane, lambda header, wanted=position: header["position"] == wanted)
+        assert picture[down, right] == pytest.approx((balls.BODY[0] + balls.BEAD[0]) * voxel, rel=0.05)
+    browser.screenshot(tmp_path / "cone.png")
+    assert not browser.complaints()
