@@ -22,6 +22,8 @@ static json_t *make_settings(const struct input *input) {
         for (size_t i = 0; i < COUNT_OF(cone_grid); i++)
             json_object_del(values, cone_grid[i]);
         json_object_set_new(values, "slices", json_integer(1));
+        if (input->settings.weighting == WEIGHTING_UNIFORM) /* or too short an arc would be refused */
+            json_object_set(values, "weighting", json_object_get(input->values, "weighting"));
         return values;
     }
     const struct range rows = input_rows(input), asked = input->settings.rows;

@@ -42,7 +42,8 @@ double cone_widening(const struct input *input) {
                : 1;
 }
 
-double cone_middle_z(const struct input *input) {
+/* The heights of the first and the last of the slices that are asked for, chosen as the daemon does. */
+static struct interval asked_heights(const struct input *input) {
     const struct settings *settings = &input->settings;
     const struct range rows = input_rows(input), asked = settings->slice_range;
     const double voxel = voxel_side(settings), height = row_height(settings);
@@ -56,5 +57,22 @@ double cone_middle_z(const struct input *input) {
         first = fmax(first, ceil((((double)rows.first - edge) * height - bottom) / voxel));
         end = fmin(end, ceil((((double)rows.end - edge) * height - bottom) / voxel));
     }
-    return bottom + floor((first + end) / 2) * voxel;
+    return (struct interval){bottom + first * voxel, bottom + (end - 1) * voxel};
+}
+
+struct range cone_rows(const struct input *input) {
+    if (input->settings.beam != BEAM_CONE)
+        return input_rows(input);
+    const struct interval z = asked_heights(input);
+    const double height = row_height(&input->settings), center_row = input_center_row(input);
+    const double last = (double)(input->source.rows - 1);
+    const double first = fmin(last, fmax(0, floor(center_row + z.low / height)));
+    return (struct range){(int64_t)first,
+                          (int64_t)fmin(last, fmax(first, ceil(center_row + z.high / height))) + 1};
+}
+
+double cone_middle_z(const struct input *input) {
+    const struct interval z = asked_heights(input);
+    const double voxel = voxel_side(&input->settings);
+    return z.low + ceil(round((z.high - z.low) / voxel) / 2) * voxel;
 }

@@ -5,6 +5,8 @@
 
 #include "client/tomoctl/input.h"
 
+/* The rows on which the slices that are asked for cross the axis. In a parallel beam, the input's rows. */
+struct range cone_rows(const struct input *input);
 /* About how many detector rows the rays through one slice reach, at most, for slices on these rows. */
 double cone_spread_rows(const struct input *input, struct range rows);
 /* By how much a slice is wider than the binned detector, in voxels, because voxel_size is stated. */

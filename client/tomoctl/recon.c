@@ -47,8 +47,8 @@ static bool open_job(struct upload *upload, struct error *error) {
     struct input *input = &upload->input;
     /* Each band of rows costs a pass over whole frames, so such a scan gets the widest window that fits. */
     const bool wide = input->source.stacks[STACK_PROJECTIONS].whole_frames;
-    upload->most_rows = range_count(input_rows(input));
-    upload->spread_rows = cone_spread_rows(input, input_rows(input));
+    upload->most_rows = range_count(cone_rows(input));
+    upload->spread_rows = cone_spread_rows(input, cone_rows(input));
     if (isnan(input->settings.center)) {
         const bool apart = axis_rows_are_stated(input) || input->settings.beam == BEAM_CONE;
         if (!apart && !upload_open_streamed(upload, input->values, wide, error))

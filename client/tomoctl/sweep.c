@@ -42,7 +42,9 @@ static bool open_band(struct upload *upload, const struct sweep *sweep, struct e
     if (is_cone) {
         set_cone_slice(values, input);
         json_object_set_new(stored, "rows", json_string("all"));
-        upload->spread_rows = cone_spread_rows(input, (struct range){row, row + 1});
+        const struct range asked = cone_rows(input);
+        const int64_t middle = (asked.first + asked.end) / 2;
+        upload->spread_rows = cone_spread_rows(input, (struct range){middle, middle + 1});
     } else {
         set_row(values, row);
         set_row(stored, row);

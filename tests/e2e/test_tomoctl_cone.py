@@ -1,6 +1,7 @@
 """Cones through tomoctl recon, center, feed and save."""
 
 import json
+import os
 import subprocess
 
 import h5py
@@ -9,7 +10,7 @@ import pytest
 
 from support.balls import CENTER, COLUMNS, FLAGS, FULL_TURN, ROWS, check_balls, cone_scan
 from support.files import report_of
-from support.programs import PATIENCE_S, command, run
+from support.programs import BIN, PATIENCE_S, command, run
 from support.scans import read_volume, relative_error, write_exchange
 
 SCAN = cone_scan()
@@ -50,6 +51,9 @@ def test_a_short_scan_says_parker(daemon, tmp_path):
     path = write_exchange(tmp_path / "short.h5", SCAN[:56], FULL_TURN[:56])
     assert "parker weighting" in daemon.tomoctl("recon", path, "-o", tmp_path / "v.h5", *KNOWN).stderr
     check_balls(read_volume(tmp_path / "v.h5"))
+    shorter = ["recon", path, "-o", tmp_path / "w.h5", *CONE, "--frames", "0:48"]
+    assert "too short an arc" in daemon.tomoctl(*shorter, status=1).stderr
+    assert "uniform weighting" in daemon.tomoctl(*shorter, "--weighting", "uniform").stderr
 
 
 def test_a_tall_cone_streams_through_a_small_pool(daemon, start_daemon, tmp_path):
@@ -62,6 +66,17 @@ def test_a_tall_cone_streams_through_a_small_pool(daemon, start_daemon, tmp_path
     volume = read_volume(tmp_path / "small.h5")
     assert relative_error(volume, read_volume(tmp_path / "large.h5")) < 1e-5
     check_balls(volume)
+
+
+def test_a_private_daemon_suits_a_wide_cone_at_its_first_start(tmp_path):
+    path = write_exchange(tmp_path / "tall.h5", cone_scan(rows=900), FULL_TURN)
+    starter = tmp_path / "starter"
+    starter.write_text(f'#!/bin/sh\necho started >&2\nexec "{BIN / "tomod"}" "$@"\n')
+    starter.chmod(0o700)
+    flags = [path, "-o", tmp_path / "v.h5", "--force", *CONE, "--slice-range", "100:102", "--devices", "host"]
+    for words in (["recon"], ["center", "--sweep", "24:25"]):
+        said = run("tomoctl", *words, *flags, env={**os.environ, "TOMOD_DAEMON": str(starter)}).stderr
+        assert said.count("started") == 1
 
 
 def test_the_centre_comes_from_the_central_rows(daemon, scan_file):
