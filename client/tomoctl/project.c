@@ -112,6 +112,10 @@ static bool project(struct upload *upload, const struct options *options, double
         return fail(error, STATUS_INVALID, "rows reaches beyond the volume's %" PRId64 " slices",
                     input->source.rows);
     projection->columns = options->columns > 0 ? options->columns : input->source.columns;
+    const double columns = (double)projection->columns; /* recon has the same limit */
+    if (input->settings.center < -columns || input->settings.center > 2 * columns)
+        return fail(error, STATUS_INVALID, "center is %g, more than a detector's width from its %g columns",
+                    input->settings.center, columns);
     if (!choose_angles(projection, options, error) ||
         !source_check_output(&input->source, options->output, error))
         return false;

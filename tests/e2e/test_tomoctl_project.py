@@ -141,6 +141,7 @@ def test_a_volume_many_times_the_pool_streams_through(start_daemon, tmp_path):
         ("project scan.h5 -o x.h5", 1, "is a scan, not a volume"),
         ("project absent.h5 -o x.h5", 1, "absent.h5"),
         ("project volume.h5 -o x.h5 --rows 1:4", 1, "the volume's 3 slices"),
+        ("project volume.h5 -o x.h5 --center 315", 1, "more than a detector's width"),
         ("project volume.h5 -o x.h5 --angles 180", 1, "START:STOP"),
         ("recon scan.h5 -o x.h5 --mask-from absent.tif", 1, "the mask: "),
         ("recon scan.h5 -o volume.h5 --force --mask-from volume.h5", 1, "is the input"),
