@@ -231,6 +231,8 @@ bool view_plan(struct server *server, struct live_view *view, const struct scan 
     };
     struct plane *plane = &order->picture.plane;
     double position = 0;
+    if (order->picture.is_projection && settings.beam == BEAM_CONE)
+        wanted.settings.rows = recipe_rows_for(kept, kept->slices); /* the device has flats for no others */
     const double step = order->picture.is_projection
                             ? plan_projection(options, &wanted.settings, plane)
                             : plan_plane(options, &wanted.settings, kept, &position, plane);

@@ -59,28 +59,30 @@ EVERYWHERE float cone_weight(const struct cone_weights *weights, float turned, i
  * not fit a device's memory, it adds up bands of them that overlap by one. */
 struct cone_lens {
     bool arc;
-    float per_source, focal_columns, columns_per_voxel, rows_per_voxel; /* the last two at the axis */
+    float per_source, focal_columns, rows_per_voxel; /* the last at the axis */
     float axis_bin, middle_row, roll;
     float last_row; /* a voxel beyond the first or the last takes that one */
     float band_first,
         band_end; /* the band at hand serves the voxels that fall from one to before the other */
+    struct {
+        double per_source, focal_columns, rows_per_voxel, axis_bin, middle_row;
+    } exact;
 };
 
 static inline struct cone_lens cone_lens_of(const struct recipe *recipe, struct range sinograms,
                                             struct range band) {
     const struct cone *cone = &recipe->cone;
-    const struct cone_lens lens = {cone->arc,
-                                   (float)(1 / cone->source),
-                                   (float)cone->focal_columns,
-                                   (float)(cone->focal_columns / cone->source),
-                                   (float)(cone->focal_rows / cone->source),
-                                   (float)recipe->row.axis_bin,
-                                   (float)(cone->middle_row - (double)sinograms.first),
-                                   (float)cone->roll,
-                                   (float)(range_count(sinograms) - 1),
-                                   (float)(band.first - sinograms.first),
-                                   band.end < sinograms.end ? (float)(band.end - 1 - sinograms.first)
-                                                            : INFINITY};
+    struct cone_lens lens;
+    lens.arc = cone->arc;
+    lens.per_source = (float)(lens.exact.per_source = 1 / cone->source);
+    lens.focal_columns = (float)(lens.exact.focal_columns = cone->focal_columns);
+    lens.rows_per_voxel = (float)(lens.exact.rows_per_voxel = cone->focal_rows / cone->source);
+    lens.axis_bin = (float)(lens.exact.axis_bin = recipe->row.axis_bin);
+    lens.middle_row = (float)(lens.exact.middle_row = cone->middle_row - (double)sinograms.first);
+    lens.roll = (float)cone->roll;
+    lens.last_row = (float)(range_count(sinograms) - 1);
+    lens.band_first = (float)(band.first - sinograms.first);
+    lens.band_end = band.end < sinograms.end ? (float)(band.end - 1 - sinograms.first) : INFINITY;
     return lens;
 }
 
@@ -91,19 +93,37 @@ static inline struct range cone_next_band(struct range sinograms, struct range l
     return band;
 }
 
-/* The voxel at (x, y, z) falls on `bin`, and on row + z * rows_per_voxel. */
+/* A voxel falls on first_bin + bin, and on `row`. Each one after it along z falls rows_per_voxel further. */
 struct cone_hit {
+    int first_bin;
     float bin, row, rows_per_voxel, weight;
 };
 
-EVERYWHERE struct cone_hit cone_hit_of(const struct cone_lens *lens, float x, float y, float cos, float sin) {
-    const float across = x * cos + y * sin, depth = 1 + (y * cos - x * sin) * lens->per_source;
-    const float aside = across * lens->per_source;
+/* Its first_bin is zero. On 2048 columns its rounding is 2e-4 of noise. */
+EVERYWHERE struct cone_hit cone_hit_of(const struct cone_lens *lens, float x, float y, float z, float cos,
+                                       float sin) {
+    const float aside = (x * cos + y * sin) * lens->per_source,
+                depth = 1 + (y * cos - x * sin) * lens->per_source;
     const float nearness = lens->arc ? 1 / sqrtf(aside * aside + depth * depth) : 1 / depth;
-    const float columns =
-        lens->arc ? lens->focal_columns * atanf(aside / depth) : across * nearness * lens->columns_per_voxel;
-    const struct cone_hit hit = {lens->axis_bin + columns, lens->middle_row - lens->roll * columns,
-                                 nearness * lens->rows_per_voxel, nearness * nearness};
+    const float columns = lens->focal_columns * (lens->arc ? atanf(aside / depth) : aside * nearness);
+    const float rows_per_voxel = nearness * lens->rows_per_voxel;
+    const struct cone_hit hit = {0, lens->axis_bin + columns,
+                                 lens->middle_row + z * rows_per_voxel - lens->roll * columns, rows_per_voxel,
+                                 nearness * nearness};
+    return hit;
+}
+
+/* The same for precision single. `bin` is a fraction. */
+EVERYWHERE struct cone_hit cone_hit_exactly(const struct cone_lens *lens, double x, double y, double z,
+                                            double cos, double sin) {
+    const double aside = (x * cos + y * sin) * lens->exact.per_source,
+                 depth = 1 + (y * cos - x * sin) * lens->exact.per_source;
+    const double nearness = lens->arc ? 1 / sqrt(aside * aside + depth * depth) : 1 / depth;
+    const double columns = lens->exact.focal_columns * (lens->arc ? atan(aside / depth) : aside * nearness);
+    const double rows_per_voxel = nearness * lens->exact.rows_per_voxel, bin = lens->exact.axis_bin + columns;
+    const struct cone_hit hit = {(int)bin, (float)(bin - (int)bin),
+                                 (float)(lens->exact.middle_row + z * rows_per_voxel - lens->roll * columns),
+                                 (float)rows_per_voxel, (float)(nearness * nearness)};
     return hit;
 }
 
@@ -112,8 +132,8 @@ EVERYWHERE float cone_row_within(const struct cone_lens *lens, float row) {
     return above < lens->last_row ? above : lens->last_row;
 }
 
-EVERYWHERE float cone_row_at(const struct cone_lens *lens, struct cone_hit hit, float z) {
-    return cone_row_within(lens, hit.row + z * hit.rows_per_voxel);
+EVERYWHERE float cone_row_at(const struct cone_lens *lens, struct cone_hit hit, int voxels_on) {
+    return cone_row_within(lens, hit.row + (float)voxels_on * hit.rows_per_voxel);
 }
 
 EVERYWHERE bool cone_band_has(const struct cone_lens *lens, float row) {

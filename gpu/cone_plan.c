@@ -5,8 +5,6 @@
 
 #include "gpu/recipe.h"
 
-/* Beyond this, filtering along the detector's rows would no longer do for level lines. */
-#define STEEPEST_SLOPE 0.035
 #define WIDEST_ARC_DEGREES 120.0
 /* Voxels keep this share of the way from the axis to the source, which bounds their magnification. */
 #define FURTHEST_SHARE 0.95
@@ -57,9 +55,9 @@ static bool check_settings(const struct settings *settings, struct error *error)
         return fail(error, STATUS_UNSUPPORTED,
                     "interpolation %s is for a parallel beam: a cone takes interpolation linear",
                     setting_choice("interpolation", settings->interpolation));
-    if (fabs(settings->center_slope) > STEEPEST_SLOPE)
+    if (fabs(settings->center_slope) > MAX_CONE_SLOPE)
         return fail(error, STATUS_LIMIT, "center_slope is %g, but a cone's must be within %g of zero",
-                    settings->center_slope, STEEPEST_SLOPE);
+                    settings->center_slope, MAX_CONE_SLOPE);
     const double fan_deg =
         degrees((double)range_count(settings->columns) * settings->pixel_size / settings->source_detector);
     return settings->detector != DETECTOR_ARC || fan_deg <= WIDEST_ARC_DEGREES ||

@@ -136,11 +136,12 @@ double reference_error(const struct slab *slab, int64_t slice, const float *voxe
     double *padded = taps + length, *known = padded + length, *sums = known + length;
     make_taps(&slab->recipe, taps, padded, known);
     const struct sampling sampling = {slice, samples, sums, taps, padded, known};
-    /* All of a cone's, so that a row which its slab lacks would show. */
-    const struct range sinograms = slab->recipe.settings.beam == BEAM_CONE
-                                       ? (struct range){0, slab->recipe.cone.rows}
-                                       : (struct range){slice, slice + 1};
-    for (int64_t sinogram = sinograms.first; sinogram < sinograms.end; sinogram++)
+    /* One more on either side than the slab was given, so that a row which it lacks would show. */
+    struct range sinograms = recipe_sinograms_for(&slab->recipe, (struct range){slice, slice + 1});
+    if (slab->recipe.settings.beam == BEAM_CONE && !slab->gain)
+        sinograms =
+            (struct range){max64(0, sinograms.first - 1), min64(slab->recipe.cone.rows, sinograms.end + 1)};
+    for (int64_t sinogram = sinograms.first; samples > 0 && sinogram < sinograms.end; sinogram++)
         for (int view = 0; view < slab->views.count; view++) {
             pad_line(slab, sinogram, view, measured, padded);
             add_line(slab, sinogram, view, &sampling);

@@ -7,7 +7,7 @@
 #include "gpu/slab.h"
 
 /* The relative L2 error of `voxels`, a float32 slice of a prepared slab, over about `samples` voxels, or over
- * all if there are fewer. A cone's slab must be prepared for all the scan's rows. NaN if any voxel of the
+ * all if there are fewer. NaN if any voxel of the
  * slice is not finite, or memory ran out. */
 double reference_error(const struct slab *slab, int64_t slice, const float *voxels, int64_t samples);
 

@@ -35,6 +35,8 @@ enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 #define MAX_RING_WINDOW 255
 #define MAX_WAVELET_LEVELS 10
 #define MAX_ITERATIONS 10000
+/* Beyond this center_slope, filtering along a cone's detector rows would no longer do for level lines. */
+#define MAX_CONE_SLOPE 0.035
 
 struct settings {
     double center, center_slope, center_row;

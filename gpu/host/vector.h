@@ -27,6 +27,16 @@ INLINE floats lane_numbers(void) {
     return numbers;
 }
 
+/* `yes` where the comparison's result is true, else `no`. */
+INLINE floats choose(ints comparison, floats yes, floats no) {
+    return (floats)((comparison & (ints)yes) | (~comparison & (ints)no));
+}
+
+INLINE floats keep_within(floats values, float least, float most) {
+    const floats low = least - (floats){0}, high = most - (floats){0};
+    return choose(values < low, low, choose(values > high, high, values));
+}
+
 /* Linear interpolation in two vectors' values, at positions from 0 to under 2 LANES - 1. */
 INLINE floats interpolate(floats low, floats high, floats positions) {
     const ints whole = __builtin_convertvector(positions, ints);

@@ -114,8 +114,8 @@ EVERYWHERE float ray_value(const struct drawing *drawing, const uint16_t *kept, 
 
 EVERYWHERE float cone_ray_value(const struct drawing *drawing, const uint16_t *kept, struct ray ray,
                                 struct spot spot) {
-    const struct cone_hit hit = cone_hit_of(&drawing->lens, spot.x, spot.y, ray.cos, ray.sin);
-    const float row = cone_row_at(&drawing->lens, hit, spot.z);
+    const struct cone_hit hit = cone_hit_of(&drawing->lens, spot.x, spot.y, spot.z, ray.cos, ray.sin);
+    const float row = cone_row_within(&drawing->lens, hit.row);
     const int upper = (int)row;
     return ray.weight * hit.weight *
            kept_at(drawing, kept, ray.place, hit.bin, upper * drawing->bins, row - (float)upper);

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from compare import compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
+KERNEL_WRONG = 0.02  # from few samples
 FEED_CONNECTIONS = 8
 
 
@@ -23,6 +25,33 @@ def show(name: str, value: str, error: float | None = None) -> None:
     print(f"  {name:<62} {value}" + (f"   error {error:.3f}" if error is not None else ""), flush=True)
     if error is not None and name.startswith("tomod") and not error < WRONG:
         raise SystemExit("that output is wrong")
+
+
+def iteration_error(devices: str, folder: Path) -> float:
+    """The relative L2 distance of the two precisions' SIRT slices, on a noisy phantom of 512 columns."""
+    scan, slices = folder / "small.h5", []
+    output_of("tomoctl", "phantom", "--force", output=scan, width=512, height=32, noise=1)
+    settings = {
+        "method": "sirt",
+        "iterations": 100,
+        "center": 255.5,
+        "rows": "0:32" if has_gpu() else "16:17",
+    }
+    for precision in ("mixed", "single"):
+        volume = folder / f"{precision}.h5"
+        output_of(
+            "tomoctl",
+            "recon",
+            scan,
+            "--quiet",
+            output=volume,
+            devices=devices,
+            precision=precision,
+            **settings,
+        )
+        with h5py.File(volume) as file:
+            slices.append(file["exchange/data"][:])
+    return float(np.linalg.norm(slices[0] - slices[1]) / np.linalg.norm(slices[1]))
 
 
 class Bench:
@@ -57,6 +86,40 @@ class Bench:
                     show(name, time_ms)
                 else:
                     show(name, f"{time_ms:.3g}", error)
+
+    def kernels(self, size: int, *flags: str, **options: object) -> dict[str, Any]:
+        """The kernel that auto takes, with the data on the device."""
+        program = f"bench-kernels-{'cuda' if has_gpu() else 'host'}"
+        results = results_of(program, *flags, columns=size, angles=size, runs=3, samples=20, **options)
+        result = next(result for result in results if result["chosen"])
+        if not result.get("error", 0) < KERNEL_WRONG:
+            raise SystemExit(f"{result['kernel']} is off float64 by {result['error']}")
+        return result
+
+    def cones(self) -> None:
+        """A cone's whole volume over a full turn, with the data where it is computed, in GUPS"""
+        size = self.size // 2
+        cone = {"beam": "cone", "pixel_size": "1mm", "source_axis": f"{3 * size}mm"}
+        for name, flags in (("flat", []), ("arc", ["--detector=arc"]), ("irregular angles", ["--irregular"])):
+            result = self.kernels(size, *flags, source_detector=f"{3 * size}mm", **cone)
+            show(
+                f"{size} cubed, {name}",
+                f"{result['chain_gups']:.4g}; the kernel alone {result['kernel_gups']:.4g}",
+            )
+
+    def iteration(self) -> None:
+        """Projection and iteration, with the data where it is computed, in ms per slice"""
+        for precision in ("mixed", "single"):
+            forward = self.kernels(self.size, "--project", precision=precision)
+            back = self.kernels(self.size, filter="none", precision=precision)
+            sirt = self.kernels(self.size, method="sirt", iterations=5, precision=precision)
+            show(f"{precision}: forward", f"{forward['chain_ms']:.3g}, off float64 by {forward['error']}")
+            show(f"{precision}: back", f"{back['kernel_ms']:.3g}, off float64 by {back['error']}")
+            show(f"{precision}: an iteration of SIRT", f"{sirt['chain_ms']:.3g}")
+        show(
+            "mixed against single, after 100 iterations: error",
+            f"{iteration_error(self.devices, self.folder):.2g}",
+        )
 
     def clients(self) -> None:
         """Client to client"""
@@ -197,7 +260,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["ceilings", "slices", "corrections", "clients", "memory", "files", "live"]
+    parts = ["ceilings", "slices", "corrections", "cones", "iteration", "clients", "memory", "files", "live"]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument(

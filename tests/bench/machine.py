@@ -25,8 +25,8 @@ def output_of(program: str, *arguments: object, **flags: object) -> bytes:
     return subprocess.run(command(program, *arguments, **flags), check=True, stdout=subprocess.PIPE).stdout
 
 
-def results_of(program: str, **flags: object) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in output_of(program, **flags).splitlines()]
+def results_of(program: str, *arguments: object, **flags: object) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in output_of(program, *arguments, **flags).splitlines()]
 
 
 @functools.cache

@@ -45,7 +45,7 @@ def test_a_voxel_without_a_value_is_repaired(each_client):
 
 @pytest.mark.parametrize(("blur", "shortfall"), [(0, 0.063), (3, 0.0011)], ids=["noise", "smooth"])
 def test_projection_and_plain_back_projection_are_nearly_adjoint(each_client, blur, shortfall):
-    """The figures in docs/iterative.md: <x, By> over <Ax, y>, with y = Ax so that neither is small by chance."""
+    """As docs/iterative.md states it: <x, By> over <Ax, y>, with y = Ax so that neither is small."""
     angles = half_turn(100)
     spectrum = np.fft.fft2(np.random.default_rng(1).normal(size=(96, 96)))
     frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(96)] * 2))

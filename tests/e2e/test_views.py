@@ -8,6 +8,7 @@ import pytest
 import zmq
 from scipy.ndimage import map_coordinates
 
+from support.cones import Cone, turn
 from support.programs import wait_until
 from support.scans import disc_scan, fbp, half_turn, relative_error
 from support.wire import Refused
@@ -85,6 +86,48 @@ def test_it_grows_as_frames_arrive_and_follows_centre_and_filter(each_client):
     wanted = fbp(SCAN[:, 0], ANGLES, 31.3, window=lambda x: np.cos(np.pi * x / 2) ** 2)
     assert relative_error(view.picture(frames=48), wanted) < VIEWS
     assert view.header["settings"]["filter"] == "hann"
+
+
+def test_a_picture_does_not_depend_on_the_order_of_arrival(each_client):
+    """Each picture adds to the last, and takes back the weight that views held for absent neighbours."""
+    scan = each_client.open_scan(SCAN, ANGLES, settings=SETTINGS)
+    view = View(each_client, scan, plane="xz")
+    order = np.random.default_rng(1).permutation(48)
+    for count, frame in enumerate(map(int, order), 1):
+        each_client.send(scan, SCAN[frame : frame + 1], frame)
+        grown = view.picture(frames=count)
+    assert relative_error(grown, View(each_client, scan, plane="xz").picture(frames=48)) < 1e-4
+
+
+@pytest.mark.parametrize(("detector", "degrees"), [("flat", 360), ("arc", 215)])
+def test_the_planes_of_a_cone_are_those_of_its_volume(each_client, detector, degrees):
+    cone = Cone(41, 25, 50, 100, detector=detector, center=20.4, center_row=11)
+    angles = turn(60, degrees)
+    projections = cone.scan(angles, [(0.05, (3, -2, 1), (4, 5, 3))], 1)
+    volume_settings = {"voxel_size": "0.6mm", "size": 27, "slices": 19, "volume_offset_x": "1.2mm"}
+    scan = each_client.open_scan(projections, settings=cone.settings(values="attenuation", **volume_settings))
+    view = View(each_client, scan, position=12)
+    each_client.send(scan, projections[:20], angles_rad=list(angles[:20]))
+    view.picture(frames=20)
+    each_client.send(scan, projections[20:], 20, angles_rad=list(angles[20:]))
+    volume, _ = each_client.read(each_client.open_job(scan))
+    assert relative_error(view.picture(frames=60), volume[12]) < VIEWS
+    view.change(plane="xz", position=-3)
+    assert relative_error(view.picture(), volume[:, 13 + 3, :]) < VIEWS
+    view.change(plane="yz", position=2)
+    assert relative_error(view.picture(), volume[:, ::-1, 13 + 2]) < VIEWS
+    view.change(plane="projection")
+    assert np.array_equal(view.picture(), projections[-1])
+
+
+def test_a_cone_that_does_not_fit_is_binned_and_keeps_its_values(start_daemon):
+    client = start_daemon("--view-memory", "128KiB", memory="8MiB").client()
+    cone, angles = Cone(64, 32), turn(60)
+    projections = cone.scan(angles, [(0.05, (3, -2, 0), (6, 6, 4))], 1)
+    view = View(client, send_whole(client, projections, angles, **cone.settings()))
+    picture = view.picture(frames=60)
+    assert (view.header["settings"]["bin"], view.header["step"], picture.shape) == (2, 2, (32, 32))
+    assert picture[16:21, 17:22].mean() == pytest.approx(0.05 * cone.voxel, rel=0.02)
 
 
 def test_it_applies_the_corrections_of_a_frame(each_client):

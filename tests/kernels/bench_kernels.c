@@ -1,5 +1,6 @@
 /* Times each kernel of one kind of device with the data already on it, and checks what it made.
- * Prints a JSON object a line; "chosen" marks the kernel that auto takes for a job of that many slices. */
+ * Prints a JSON object a line; "chosen" marks the kernel that auto takes for a job of that many slices.
+ * Cones, whose detector is square, projections and iterative methods are timed with that kernel alone. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 
 struct options {
     int64_t columns, frames, slices, threads, runs, samples;
+    bool project, irregular;
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -22,6 +24,8 @@ static const struct field option_fields[] = {
     {"threads", FIELD_INTEGER, AT(threads), "1", 1, 1024, .help = "Host threads"},
     {"runs", FIELD_INTEGER, AT(runs), "7", 1, MOST_RUNS, .help = "Runs, of which the median counts"},
     {"samples", FIELD_INTEGER, AT(samples), "200", 1, 1e9, .help = "Voxels to check against float64"},
+    {"project", FIELD_BOOL, AT(project), "false", .help = "Project a volume instead"},
+    {"irregular", FIELD_BOOL, AT(irregular), "false", .help = "Move each angle by up to half a step"},
     {0},
 };
 
@@ -36,32 +40,103 @@ static double median(double *values, int64_t count) {
     return values[count / 2];
 }
 
+struct timing {
+    int64_t slices;
+    double chain_s, kernel_s; /* for one slice, and one iteration */
+    double error;
+};
+
+/* A cone's slabs differ in their rows, so a run makes all of them. The last is checked. */
+static bool time_runs(struct trial *trial, int kernel, const struct options *options, struct timing *timing,
+                      struct error *error) {
+    struct slab *slab = &trial->slab;
+    const struct recipe *recipe = &slab->recipe;
+    const int64_t all = recipe->settings.beam == BEAM_CONE ? recipe->slices.end : timing->slices;
+    const double share = 1 / (double)(all * max64(1, recipe->settings.iterations));
+    double chain_s[MOST_RUNS + 1] = {0}, kernel_s[MOST_RUNS + 1] = {0};
+    trial_poison(trial);
+    for (int64_t run = 0; run <= options->runs; run++)
+        for (int64_t first = 0; first < all; first += timing->slices) {
+            if (!trial_run_range(trial, kernel, (struct range){first, min64(all, first + timing->slices)},
+                                 error))
+                return false;
+            chain_s[run] += share * slab->chain_s;
+            kernel_s[run] += share * slab->kernel_s;
+        }
+    timing->chain_s = median(chain_s + 1, options->runs);
+    timing->kernel_s = median(kernel_s + 1, options->runs);
+    return true;
+}
+
+/* Against float64, in the last slab's last slice, or a cone's middle one. Iterations have no reference here,
+ * and count as right if they are finite. */
+static bool check(struct trial *trial, int kernel, int64_t samples, struct timing *timing,
+                  struct error *error) {
+    struct slab *slab = &trial->slab;
+    const struct recipe *recipe = &slab->recipe;
+    const int64_t middle = recipe->slices.end / 2;
+    if (recipe->settings.beam == BEAM_CONE &&
+        !trial_run_range(trial, kernel, (struct range){middle, middle + 1}, error))
+        return false;
+    const int64_t slice = slab->slices.end - 1;
+    const float *made = slab->out[slice - slab->slices.first];
+    if (recipe->projects)
+        timing->error = reference_projection_error(slab, slice, made, samples);
+    else
+        timing->error = reference_error(slab, slice, made, recipe_is_filtered(recipe) ? samples : 0);
+    return isfinite(timing->error) || fail(error, STATUS_DEVICE, "some voxels were left unwritten");
+}
+
 static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
                         const struct kernel_info *kernel, const struct options *options,
                         struct error *error) {
-    const int64_t slices = min64(options->slices > 0 ? options->slices : kernel->most,
-                                 device_slab_limit(&trial->slab.recipe, index));
-    double chain_s[MOST_RUNS], kernel_s[MOST_RUNS];
+    struct recipe *recipe = &trial->slab.recipe;
     struct offer offer;
-    trial->slab.recipe.slices.end = slices;
-    if (!heat_offer(heat, &trial->slab.recipe, &offer, error))
+    if (!heat_offer(heat, recipe, &offer, error))
         return false;
-    trial_poison(trial);
-    for (int64_t run = -1; run < options->runs; run++) {
-        if (!trial_run(trial, index, slices, error))
-            return false;
-        chain_s[max64(run, 0)] = trial->slab.chain_s / (double)slices;
-        kernel_s[max64(run, 0)] = trial->slab.kernel_s / (double)slices;
+    const bool plain = recipe_is_filtered(recipe) && recipe->settings.beam == BEAM_PARALLEL;
+    const int64_t wanted = options->slices > 0 ? options->slices : plain ? kernel->most : offer.most;
+    struct timing timing = {.slices = min64(wanted, device_slab_limit(recipe, index))};
+    if (plain) {
+        recipe->slices.end = timing.slices;
+        heat_offer(heat, recipe, &offer, error);
+    } else if (offer.kernel != index) {
+        return true;
     }
-    const double wrong =
-        reference_error(&trial->slab, slices - 1, trial->slab.out[slices - 1], options->samples);
-    const double updates = recipe_updates(&trial->slab.recipe);
-    const double chain = median(chain_s, options->runs), alone = median(kernel_s, options->runs);
-    printf("{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, "
-           "\"kernel_ms\": %.4g, \"kernel_gups\": %.5g, \"error\": %.2g, \"chosen\": %s}\n",
-           kernel->name, slices, 1e3 * chain, 1e-9 * updates / chain, 1e3 * alone, 1e-9 * updates / alone,
-           wrong, offer.kernel == index ? "true" : "false");
-    return isfinite(wrong) || fail(error, STATUS_DEVICE, "%s left voxels unwritten", kernel->name);
+    if (!time_runs(trial, index, options, &timing, error) ||
+        !check(trial, index, options->samples, &timing, error))
+        return false;
+    const double giga = 1e-9 * recipe_updates(recipe);
+    printf("{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, \"chosen\": %s",
+           recipe->projects ? "joseph" : kernel->name, timing.slices, 1e3 * timing.chain_s,
+           giga / timing.chain_s, offer.kernel == index ? "true" : "false");
+    if (recipe->settings.method == METHOD_FBP)
+        printf(", \"kernel_ms\": %.4g, \"kernel_gups\": %.5g, \"error\": %.2g", 1e3 * timing.kernel_s,
+               giga / timing.kernel_s, timing.error);
+    puts("}");
+    return true;
+}
+
+static bool open_trial(struct trial *trial, const struct options *options, json_t *changes,
+                       struct error *error) {
+    struct trial_shape shape = {options->columns, options->frames, MAX_SLAB_SLICES, PIXEL_UINT16, true};
+    struct settings settings = trial_settings(&shape);
+    if (options->project)
+        fields_set_defaults(settings_table, &settings);
+    memset(trial, 0, sizeof *trial);
+    if (!fields_update(settings_table, &settings, changes, "setting", error))
+        return false;
+    if (options->project) {
+        shape =
+            (struct trial_shape){options->columns, options->columns, MAX_SLAB_SLICES, PIXEL_FLOAT32, true};
+        return trial_open_projection(trial, &shape, &settings, options->frames, error);
+    }
+    shape.slices = settings.beam == BEAM_CONE ? options->columns : shape.slices;
+    if (!trial_open(trial, &shape, &settings, error))
+        return false;
+    for (int64_t i = 1; options->irregular && i < options->frames; i++)
+        trial->angles_rad[i] += fmod((double)(i * i) * M_SQRT2, 1) * M_PI_2 / (double)options->frames;
+    return true;
 }
 
 static bool time_kernels(const struct options *options, json_t *changes, struct error *error) {
@@ -73,12 +148,9 @@ static bool time_kernels(const struct options *options, json_t *changes, struct 
     if (!heat_up(&heat, &info, error))
         return false;
     fprintf(stderr, "%s: heat-up took %.3f s\n", info.model, now_s() - start);
-    const struct trial_shape shape = {options->columns, options->frames, MAX_SLAB_SLICES, PIXEL_UINT16, true};
-    struct settings settings = trial_settings(&shape);
-    if (!fields_update(settings_table, &settings, changes, "setting", error))
-        return false;
     struct trial trial;
-    bool ok = trial_open(&trial, &shape, &settings, error);
+    bool ok = open_trial(&trial, options, changes, error);
+    const struct settings settings = trial.slab.recipe.settings;
     const struct kernel_info *kernels;
     struct error unsuited;
     for (int i = 0; ok && i < device_kernels(&kernels); i++)

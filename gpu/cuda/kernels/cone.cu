@@ -1,11 +1,13 @@
 /* Cone-beam back-projection, for flat and arc detectors.
- * Computes  voxel(x, y, z) += scale * sum over views of hit.weight * filtered(hit.bin, hit.row + z * ...).
+ * Computes  voxel(x, y, z) += scale * sum over views of hit.weight * filtered(hit.bin, hit.row).
  * Method    a thread makes DEPTH voxels above each other, which share all but their row. The texture unit
  *           takes as long for 8 bytes as for 2. So where views come in quartets, and a quarter turn maps
  *           the slice onto itself, a texel holds four views and a fetch updates four voxels.
  * Layout    [layer][row][bin][fold], for as many layers as a texture holds; each launch adds that many.
  * Twin      reference_error(). */
 #include "gpu/cuda/kernels/cone.cuh"
+
+#include <type_traits>
 
 #include "gpu/cuda/kernels/block.cuh"
 
@@ -23,6 +25,7 @@ struct cone_job {
     cone_lens lens;
     int first_slice, slices;
     int rows, pitch_bins, layers; /* in this texture */
+    const view *views;
     const quartet *quartets;
     const float *values; /* if there is no texture */
     cudaTextureObject_t texture;
@@ -60,39 +63,43 @@ __global__ void pack_layers(const gpu_slab band, const quartet *quartets, texel<
 
 /* `row` is counted from the band's first, and the value does not matter if it lies outside. */
 template <int FOLD, bool SINGLE>
-__device__ inline float4 sample(const cone_job &job, int layer, float bin, float row) {
+__device__ inline float4 sample(const cone_job &job, int layer, const cone_hit &hit, float row) {
     if constexpr (SINGLE) {
-        const int left = (int)bin, upper = min(max((int)row, 0), job.rows - 1);
-        const float *at = job.values + ((int64_t)layer * job.rows + upper) * job.pitch_bins + left;
-        const float *below = upper + 1 < job.rows ? at + job.pitch_bins : at, part = bin - (float)left;
+        const int upper = min(max((int)row, 0), job.rows - 1);
+        const float *at = job.values + ((int64_t)layer * job.rows + upper) * job.pitch_bins + hit.first_bin;
+        const float *below = upper + 1 < job.rows ? at + job.pitch_bins : at, part = hit.bin;
         const float first = at[0] + part * (at[1] - at[0]), second = below[0] + part * (below[1] - below[0]);
         return {first + (row - (float)upper) * (second - first), 0, 0, 0};
     } else if constexpr (FOLD == 1) {
-        return {tex2D<float>(job.texture, bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F)), 0, 0, 0};
+        return {tex2D<float>(job.texture, hit.bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F)), 0, 0, 0};
     } else {
-        return tex2D<float4>(job.texture, bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F));
+        return tex2D<float4>(job.texture, hit.bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F));
     }
 }
 
+template <bool SINGLE> using real = std::conditional_t<SINGLE, double, float>;
+
 /* Sums f belong to the voxels f quarter turns on from (x, y). */
 template <int FOLD, bool SINGLE>
-__device__ inline void add_layer(const cone_job &job, int layer, float x, float y, float z,
-                                 float (&sums)[FOLD][DEPTH]) {
+__device__ inline void add_layer(const cone_job &job, int layer, real<SINGLE> x, real<SINGLE> y,
+                                 real<SINGLE> z, float (&sums)[FOLD][DEPTH]) {
     const cone_lens &lens = job.lens;
     float cos = job.quartets[layer].cos, sin = job.quartets[layer].sin;
 #pragma unroll
     for (int turn = 0; turn < FOLD; turn++) {
-        const cone_hit hit = cone_hit_of(&lens, x, y, cos, sin);
+        const view &own = job.views[SINGLE ? job.quartets[layer].views[0] : 0];
+        const cone_hit hit = SINGLE ? cone_hit_exactly(&lens, x, y, z, own.cos, own.sin)
+                                    : cone_hit_of(&lens, x, y, z, cos, sin);
         const float turned = -sin;
         sin = cos, cos = turned;
-        if (cone_row_at(&lens, hit, z) >= lens.band_end ||
-            cone_row_at(&lens, hit, z + (DEPTH - 1)) < lens.band_first)
+        if (cone_row_at(&lens, hit, 0) >= lens.band_end ||
+            cone_row_at(&lens, hit, DEPTH - 1) < lens.band_first)
             continue;
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) {
-            const float row = cone_row_at(&lens, hit, z + (float)k);
+            const float row = cone_row_at(&lens, hit, k);
             const float weight = cone_band_has(&lens, row) ? hit.weight : 0;
-            const float4 got = sample<FOLD, SINGLE>(job, layer, hit.bin, row - lens.band_first);
+            const float4 got = sample<FOLD, SINGLE>(job, layer, hit, row - lens.band_first);
             const float lanes[] = {got.x, got.y, got.z, got.w};
 #pragma unroll
             for (int lane = 0; lane < FOLD; lane++)
@@ -118,9 +125,9 @@ __global__ __launch_bounds__(THREADS) void backproject(const __grid_constant__ c
         live |= (x * x + y * y <= cone_slice_limit(&job.cone, &grid, job.first_slice + first + k)) << k;
 
     float sums[FOLD][DEPTH] = {};
-    const float z = (float)(job.cone.z0 + (job.first_slice + first));
+    const real<SINGLE> across = x, up = y, z = job.cone.z0 + (job.first_slice + first);
     for (int layer = 0; live && layer < job.layers; layer++)
-        add_layer<FOLD, SINGLE>(job, layer, (float)x, (float)y, z, sums);
+        add_layer<FOLD, SINGLE>(job, layer, across, up, z, sums);
 
     const float scale = job.scale / half_scale(*job.common);
 #pragma unroll
@@ -201,6 +208,7 @@ bool cone_launch(const slab &slab, range band, const gpu_slab &filtered, const c
     job.scale = filtered.output_scale;
     job.adds = band.first > all.first;
     job.voxels = filtered.voxels;
+    job.views = filtered.views;
     find_common<<<1, 32, 0, stream>>>(filtered.tallies, filtered.slices);
     const auto launch = layers.single      ? launch_as<float, 1>
                         : layers.fold == 4 ? launch_as<__half, 4>

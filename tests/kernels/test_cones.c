@@ -1,0 +1,164 @@
+/* Every cone-beam kernel of one kind of device against the float64 reference. An argument picks tests. */
+#include "gpu/quartets.h"
+#include "tests/kernels/harness.h"
+
+static struct settings cone_settings(const struct trial_shape *shape, const char *changes) {
+    struct settings settings = trial_settings(shape);
+    settings.beam = BEAM_CONE;
+    settings.pixel_size = 1e-3;
+    settings.source_detector = 1.4e-3 * (double)shape->columns; /* a fan of 40 degrees */
+    settings.source_axis = settings.source_detector / 2;
+    struct error error;
+    json_t *object = json_loads(changes, 0, NULL);
+    if (!object || !fields_update(settings_table, &settings, object, "setting", &error))
+        fail_msg("%s: %s", changes, object ? error.text : "no JSON");
+    json_decref(object);
+    return settings;
+}
+
+static void check_shape(struct trial_shape shape, const char *changes, int64_t samples) {
+    struct trial trial;
+    open_trial(&trial, shape, cone_settings(&shape, changes));
+    print_message("%s\n", changes);
+    check_kernels(&trial, samples);
+}
+
+/* Some have their views in quartets, and some not. */
+static void small_odd_shapes(void **state) {
+    (void)state;
+    const struct trial_shape shapes[] = {{9, 4, 1, PIXEL_FLOAT32, false},
+                                         {18, 7, 2, PIXEL_FLOAT32, false},
+                                         {33, 12, 19, PIXEL_UINT16, false},
+                                         {34, 10, 41, PIXEL_FLOAT32, false},
+                                         {17, 8, 128, PIXEL_FLOAT32, false}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        check_shape(shapes[i], "{}", INT64_MAX);
+        check_shape(shapes[i], "{\"detector\": \"arc\"}", INT64_MAX);
+    }
+}
+
+static void small_with_each_setting(void **state) {
+    (void)state;
+    const char *const changes[] = {
+        "{\"detector\": \"arc\", \"mask\": \"circle\"}",
+        "{\"filter\": \"hann\", \"detector\": \"arc\", \"padding\": \"zero\"}",
+        "{\"weighting\": \"parker\", \"rotation\": \"ccw\"}",
+        "{\"weighting\": \"offset\", \"center\": 9.3, \"mask\": \"circle\"}",
+        "{\"center_row\": -4.2, \"volume_offset_z\": \"7mm\"}",
+        "{\"center_slope\": 0.03, \"pixel_height\": \"0.7mm\"}",
+        "{\"voxel_size\": \"1.3mm\", \"size\": 13}",
+        "{\"voxel_size\": \"0.11mm\", \"size\": 35, \"slices\": 40}",
+        "{\"volume_offset_x\": \"3mm\", \"volume_offset_y\": \"-2mm\", \"size\": 20}",
+        "{\"roi\": \"3:20,11:31\", \"frames\": \"1:16\"}",
+    };
+    for (size_t i = 0; i < COUNT_OF(changes); i++)
+        check_shape((struct trial_shape){31, 16, 21, PIXEL_FLOAT32, false}, changes[i], INT64_MAX);
+}
+
+static void small_with_scattered_angles_and_lost_frames(void **state) {
+    (void)state;
+    const struct trial_shape shape = {27, 24, 9, PIXEL_FLOAT32, false};
+    for (int scattered = 2; scattered <= shape.frames; scattered += 22) {
+        struct trial trial;
+        open_trial(&trial, shape, cone_settings(&shape, "{}"));
+        for (int i = 0; i < shape.frames; i++)
+            trial.angles_rad[i] += i < scattered ? 2.399963 * i - 50 : -4 * M_PI;
+        for (int row = 0; row < shape.slices; row++)
+            trial.stored[row] &= ~UINT64_C(0x1300);
+        check_kernels(&trial, INT64_MAX);
+    }
+}
+
+static void small_data_of_any_magnitude(void **state) {
+    (void)state;
+    const struct trial_shape shape = {21, 8, 6, PIXEL_FLOAT32, false};
+    for (int exponent = -27; exponent <= 27; exponent += 54) {
+        struct trial trial;
+        open_trial(&trial, shape, cone_settings(&shape, "{}"));
+        for (int64_t i = 0; i < shape.columns * shape.frames * shape.slices; i++)
+            ((float *)trial.memory)[i] *= ldexpf(1, exponent + (int)(i / (shape.columns * shape.frames)));
+        check_kernels(&trial, INT64_MAX);
+    }
+}
+
+/* A voxel that fell between two bands, or in both, would be off by a whole view. */
+static void small_slices_depend_on_neither_slabs_nor_bands(void **state) {
+    (void)state;
+    const struct trial_shape shape = {25, 12, 45, PIXEL_UINT16, false};
+    const struct {
+        struct range slices;
+        int64_t band;
+    } cuts[] = {{{0, 45}, 2}, {{0, 45}, 19}, {{0, 1}, 0}, {{3, 22}, 0}, {{22, 23}, 2}, {{30, 45}, 5}};
+    const struct kernel_info *kernels;
+    device_kernels(&kernels);
+    struct trial trial;
+    struct error error;
+    open_trial(&trial, shape, cone_settings(&shape, "{\"center_slope\": 0.01}"));
+    const int64_t voxels = recipe_slice_bytes(&trial.slab.recipe) / 4;
+    for (int64_t row = 0; row < shape.slices; row++)
+        ((uint16_t *)trial.memory)[row * shape.frames * shape.columns + row] = 0;
+    for (int k = -1; (k = next_kernel(&trial, k)) >= 0;) {
+        trial.slab.band_limit = 0;
+        run(&trial, k, shape.slices);
+        float *whole = copy_of_slices(&trial);
+        int64_t repaired[MAX_SLAB_SLICES];
+        memcpy(repaired, trial.slab.repaired, sizeof repaired);
+        for (size_t i = 0; i < COUNT_OF(cuts); i++) {
+            const struct range slices = cuts[i].slices;
+            trial.slab.band_limit = cuts[i].band;
+            trial_poison(&trial);
+            assert_true(trial_run_range(&trial, k, slices, &error));
+            assert_true(relative_distance(trial.slab.out[0], whole + slices.first * voxels,
+                                          range_count(slices) * voxels) < kernels[k].tolerance / 10);
+            assert_memory_equal(trial.slab.repaired, repaired + slices.first,
+                                range_count(slices) * sizeof *repaired);
+        }
+        test_free(whole);
+    }
+    trial_close(&trial);
+}
+
+static void small_quartets_hold_each_view_once(void **state) {
+    (void)state;
+    const double degrees[] = {10, 100.00001, -170, 640, 370, -1e-5, 90, 45};
+    const int wanted[][4] = {{5, 6, -1, -1}, {0, -1, 2, 3}, {4, 1, -1, -1}, {7, -1, -1, -1}};
+    struct views views;
+    struct quartet quartets[COUNT_OF(degrees)];
+    assert_true(views_init(&views));
+    for (size_t i = 0; i < COUNT_OF(degrees); i++)
+        views_add(&views, 0, degrees[i] * M_PI / 180 + 1e-10 * (double)i);
+    assert_int_equal(quartets_find(&views, 1e-6, quartets), COUNT_OF(wanted));
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        assert_memory_equal(quartets[i].views, wanted[i], sizeof wanted[i]);
+    views_destroy(&views);
+}
+
+static void large_noise_at_2048_columns(void **state) {
+    (void)state;
+    const struct trial_shape shape = {2048, 4, 3, PIXEL_FLOAT32, false};
+    check_shape(shape, "{\"slices\": 1, \"roi\": \"300:340,:\", \"center_row\": 1.3}", 300);
+    check_shape(shape, "{\"slices\": 1, \"roi\": \"300:340,:\", \"detector\": \"arc\"}", 300);
+}
+
+/* More than one texture holds. */
+static void large_many_views(void **state) {
+    (void)state;
+    check_shape((struct trial_shape){13, 1204, 120, PIXEL_FLOAT32, false},
+                "{\"slices\": 17, \"voxel_size\": \"0.4mm\", "
+                "\"pixel_height\": \"0.1mm\", \"size\": 9}",
+                27);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_odd_shapes),
+        cmocka_unit_test(small_with_each_setting),
+        cmocka_unit_test(small_with_scattered_angles_and_lost_frames),
+        cmocka_unit_test(small_data_of_any_magnitude),
+        cmocka_unit_test(small_slices_depend_on_neither_slabs_nor_bands),
+        cmocka_unit_test(small_quartets_hold_each_view_once),
+        cmocka_unit_test(large_noise_at_2048_columns),
+        cmocka_unit_test(large_many_views),
+    };
+    return run_on_device(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);
+}
