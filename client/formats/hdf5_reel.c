@@ -81,7 +81,7 @@ static bool study_type(struct hdf5_reel *own, struct error *error) {
            fail(error, STATUS_INVALID, "%s does not hold numbers", own->reel.name);
 }
 
-static bool study_shape(struct hdf5_reel *own, struct error *error) {
+static bool study_shape(struct hdf5_reel *own, bool is_volume, struct error *error) {
     struct reel *reel = &own->reel;
     int64_t shape[3];
     own->rank = hdf5_shape(own->dataset, ".", shape);
@@ -101,11 +101,18 @@ static bool study_shape(struct hdf5_reel *own, struct error *error) {
                   : strncmp(axes, "y:", 2) == 0    ? ORDER_SINOGRAM
                   : strncmp(axes, "theta", 5) == 0 ? ORDER_PROJECTION
                                                    : ORDER_UNSTATED;
+    char path[32] = "";
+    H5Iget_name(own->dataset, path, sizeof path);
+    if (is_volume)
+        return !(strstr(axes, "theta") ||
+                 (strcmp(path, "/exchange/data") == 0 && hdf5_has_link(own->dataset, "/exchange/theta"))) ||
+               fail(error, STATUS_INVALID, "%s is a scan, not a volume", reel->name);
     return strcmp(axes, "z:y:x") != 0 ||
            fail(error, STATUS_INVALID, "%s is a reconstructed volume, not a scan", reel->name);
 }
 
-struct reel *hdf5_reel_open(const struct place *place, struct findings *findings, struct error *error) {
+static struct reel *open_dataset(const struct place *place, bool is_volume, struct findings *findings,
+                                 struct error *error) {
     const hid_t dataset = hdf5_open_dataset(place, error);
     if (dataset < 0)
         return NULL;
@@ -120,7 +127,8 @@ struct reel *hdf5_reel_open(const struct place *place, struct findings *findings
     snprintf(reel->name, sizeof reel->name, "%.120s::%.120s", last_name(place->file), place->object);
     findings_add_file(findings, place->file);
     struct storage storage;
-    if (study_shape(own, error) && hdf5_check_storage(dataset, reel->name, &storage, findings, error)) {
+    if (study_shape(own, is_volume, error) &&
+        hdf5_check_storage(dataset, reel->name, &storage, findings, error)) {
         memcpy(reel->block, storage.block, sizeof reel->block);
         reel->is_unwritten = !storage.has_values;
         if (study_type(own, error))
@@ -128,4 +136,13 @@ struct reel *hdf5_reel_open(const struct place *place, struct findings *findings
     }
     reel_close(reel);
     return NULL;
+}
+
+struct reel *hdf5_reel_open(const struct place *place, struct findings *findings, struct error *error) {
+    return open_dataset(place, false, findings, error);
+}
+
+struct reel *hdf5_volume_reel_open(const struct place *place, struct findings *findings,
+                                   struct error *error) {
+    return open_dataset(place, true, findings, error);
 }

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "client/formats/scanner.h"
+#include "proto/settings.h"
 
 #define SECTION "XTekCT"
-#define MAX_SLOPE 0.035
 
 static double number(struct scanner *scanner, const char *key, double fallback) {
     return ini_number(&scanner->ini, SECTION, key, fallback);
@@ -72,11 +72,11 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
     if (offset != 0)
         scanner_set(scanner, "center", offset_key,
                     json_real((double)(scanner->columns - 1) / 2 + offset / width));
-    if (fabs(slope) > MAX_SLOPE)
+    if (fabs(slope) > MAX_CONE_SLOPE)
         scanner_need(scanner, "center_slope",
                      "%s makes the axis move %.4g columns per row, but the limit is %g: --center-slope "
                      "overrides it",
-                     roll_key, slope, MAX_SLOPE);
+                     roll_key, slope, MAX_CONE_SLOPE);
     else if (slope != 0)
         scanner_set(scanner, "center_slope", roll_key, json_real(slope));
 

@@ -33,6 +33,7 @@ struct reel {
 
 /* These return NULL on failure. A two-dimensional dataset is like a single image. */
 struct reel *hdf5_reel_open(const struct place *place, struct findings *findings, struct error *error);
+struct reel *hdf5_volume_reel_open(const struct place *place, struct findings *findings, struct error *error);
 struct reel *tiff_reel_open(const json_t *paths, struct findings *findings, struct error *error);
 struct reel *constant_reel_open(int64_t rows, int64_t columns, float value, struct error *error);
 /* Closes those that follow it too. */

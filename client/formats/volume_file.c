@@ -7,80 +7,12 @@
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
 #include "client/formats/hdf5_read.h"
-#include "client/formats/hdf5_storage.h"
 #include "client/formats/record.h"
 #include "client/formats/source_parts.h"
 #include "proto/pixels.h"
 #include "proto/settings.h"
 
 #define VOLUME_DATASET "/exchange/data"
-
-/* ---- A dataset as float32. A scan's reel refuses one that is marked as a volume. */
-
-struct dataset_reel {
-    struct reel reel;
-    hid_t dataset;
-    int rank;
-};
-
-static void release_dataset(struct reel *reel) {
-    H5Dclose(((struct dataset_reel *)reel)->dataset);
-}
-
-static bool read_dataset(const struct reel *reel, struct range outer, struct range inner, void *out,
-                         struct error *error) {
-    const struct dataset_reel *own = (const struct dataset_reel *)reel;
-    const hsize_t start[] = {(hsize_t)outer.first, (hsize_t)inner.first, 0};
-    const hsize_t count[] = {(hsize_t)range_count(outer), (hsize_t)range_count(inner),
-                             (hsize_t)reel->shape[2]};
-    const int skipped = 3 - own->rank;
-    hdf5_be_quiet();
-    const hid_t in_file = H5Dget_space(own->dataset);
-    const hid_t in_memory = H5Screate_simple(own->rank, count + skipped, NULL);
-    const bool ok =
-        (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start + skipped, NULL, count + skipped, NULL) >= 0 &&
-         H5Dread(own->dataset, H5T_NATIVE_FLOAT, in_memory, in_file, H5P_DEFAULT, out) >= 0) ||
-        hdf5_fail(error, reel->name);
-    H5Sclose(in_memory);
-    H5Sclose(in_file);
-    return ok;
-}
-
-static struct reel *open_dataset(struct source *source, const struct place *place, struct error *error) {
-    const hid_t dataset = hdf5_open_dataset(place, error);
-    if (dataset < 0)
-        return NULL;
-    struct dataset_reel *own = malloc(sizeof *own);
-    if (!own) {
-        H5Dclose(dataset);
-        error_set(error, STATUS_NO_MEMORY, "out of memory");
-        return NULL;
-    }
-    int64_t shape[3];
-    *own = (struct dataset_reel){
-        {.shape = {1}, .pixel_type = PIXEL_FLOAT32, .read = read_dataset, .release = release_dataset},
-        dataset,
-        hdf5_shape(dataset, ".", shape)};
-    struct reel *reel = source_keep(source, &own->reel);
-    snprintf(reel->name, sizeof reel->name, "%.120s::%.120s", last_name(place->file), place->object);
-    findings_add_file(&source->findings, place->file);
-    char axes[64];
-    struct storage storage;
-    hdf5_read_text_attribute(dataset, "axes", axes, sizeof axes);
-    if (strstr(axes, "theta") ||
-        (strcmp(place->object, VOLUME_DATASET) == 0 && hdf5_has_link(dataset, "/exchange/theta")))
-        error_set(error, STATUS_INVALID, "%s is a scan, not a volume", reel->name);
-    else if (own->rank != 2 && own->rank != 3)
-        error_set(error, STATUS_INVALID, "%s must have two or three dimensions, not %d", reel->name,
-                  own->rank);
-    else if (hdf5_check_storage(dataset, reel->name, &storage, &source->findings, error)) {
-        memcpy(reel->shape + 3 - own->rank, shape, (size_t)own->rank * sizeof *shape);
-        memcpy(reel->block, storage.block, sizeof reel->block);
-        reel->is_unwritten = !storage.has_values;
-        return reel;
-    }
-    return NULL;
-}
 
 /* ---- Another reel's values, as low + step * value in float32, or as a mask in uint8 */
 
@@ -141,7 +73,7 @@ static struct reel *open_reel(struct source *source, const char *path, const cha
         if (!place.object[0])
             strcpy(place.object, VOLUME_DATASET);
         may_have_record = strcmp(place.object, VOLUME_DATASET) == 0;
-        reel = open_dataset(source, &place, error);
+        reel = source_keep(source, hdf5_volume_reel_open(&place, &source->findings, error));
     } else if (has_suffix(path, ".zarr") || has_suffix(path, ".zarr/")) {
         error_set(error, STATUS_UNSUPPORTED, "%s is Zarr, but a volume is read from HDF5 or TIFF", path);
     } else {
@@ -186,8 +118,7 @@ static bool take_record(struct source *source, const char *path, struct settings
     if (voxel_m > 0)
         json_object_set_new(source->settings, "pixel_size", json_sprintf("%.12gm", voxel_m));
     if (ok && settings->unit != UNIT_PER_VOXEL) {
-        json_object_set_new(source->settings, "unit",
-                            json_string(fields_find(settings_table, "unit")->choices[settings->unit]));
+        json_object_set_new(source->settings, "unit", json_string(setting_choice("unit", settings->unit)));
         ok = voxel_m > 0 || fail(error, STATUS_INVALID, "%s has a unit of length, but no voxel size", path);
     }
     json_decref(record);

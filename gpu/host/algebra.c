@@ -122,7 +122,7 @@ static bool finish(const struct slab *slab, const float *values, struct error *e
 }
 
 const struct algebra *device_algebra(void) {
-    static const struct algebra algebra = {2,   HOST_GROUP, begin, put, project, host_backproject,
+    static const struct algebra algebra = {4,   HOST_GROUP, begin, put, project, host_backproject,
                                            mix, dot,        finish};
     return &algebra;
 }

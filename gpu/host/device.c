@@ -10,7 +10,7 @@
 #include "gpu/host/stages.h"
 
 #define SLAB_SLICES 8
-#define CONE_COST 4
+#define CONE_COST 9
 
 #define HOST_KERNEL(kernel_name)                                                                             \
     {                                                                                                        \

@@ -56,7 +56,7 @@ def test_a_batch_of_200_loses_none_when_it_lags(start_daemon, start_save, tmp_pa
                 feed(client, f"s{number}", number + 1)
                 break
             except Refused as refusal:
-                assert refusal.code == "no_memory"
+                assert refusal.code in ("no_memory", "again")  # the second, just as a job lets go of its scan
                 refusals += 1
                 save.send_signal(signal.SIGCONT)
     save.communicate(timeout=200)
