@@ -6,6 +6,9 @@
 #include "gpu/filter.h"
 #include "gpu/shift.h"
 
+/* Ties round up, whatever the last bits of a sine. */
+#define TIE 1e-11
+
 /* The filter's response to one pixel, for a circular convolution of `length`. */
 static void make_taps(const struct recipe *recipe, double *taps, double *gains, double *cosines) {
     const int filter = recipe->settings.filter, length = recipe->row.padded;
@@ -109,9 +112,9 @@ static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
             continue;
         double at = recipe->row.first_bin + recipe->row.axis_bin + shadow.columns;
         if (recipe->settings.interpolation == INTERPOLATION_NEAREST)
-            at = floor(at + 0.5);
+            at = floor(at + 0.5 + TIE);
         else if (recipe->settings.interpolation == INTERPOLATION_OVERSAMPLED)
-            at = floor(4 * at + 0.5) / 4;
+            at = floor(4 * at + 0.5 + TIE) / 4;
         const int left = (int)floor(at);
         sampling->sums[i] += view->weight * shadow.weight *
                              ((left + 1 - at) * filtered_at(left, length, padded, taps, known) +

@@ -124,8 +124,9 @@ static void a_refusal_names_its_cause(void **state) {
     limits[EXACT] = 0;
     assert_non_null(strstr(choice(400, 2, "precision", "single"), "memory with the kernel exact"));
     kernels[EXACT].single = false;
-    assert_string_equal(choice(400, 2, "precision", "single"),
-                        "no kernel of the device offers interpolation linear with precision single");
+    assert_string_equal(
+        choice(400, 2, "precision", "single"),
+        "no kernel of the device offers beam parallel with interpolation linear and precision single");
 }
 
 static void a_wrong_answer_fails_the_device(void **state) {

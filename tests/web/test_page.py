@@ -148,7 +148,10 @@ def test_a_cone_is_steered_in_its_own_voxels(start_daemon, start_web, browser, t
         browser.drag(at, at)
 
     # The bead is 3 mm from the central ray: 6 rows on the detector, and 8 voxels from the volume's middle.
-    click("projection", balls.COLUMNS, balls.ROWS, 0, 6)
+    header, _ = web.picture("projection", lambda header: header["frames"] > 0)
+    first, end = map(int, header["settings"]["rows"].split(":"))
+    assert header["height"] == end - first < balls.ROWS
+    click("projection", balls.COLUMNS, end - first, 0, 6 + (balls.ROWS - first - end) / 2)
     browser.wait_for_text("#xy output", "slice 38")
     click("xz", size, slices, -12, -20)
     browser.wait_for_text("#xy output", "slice 10")
