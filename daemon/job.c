@@ -110,7 +110,7 @@ void job_fail(struct job *job, const struct error *reason) {
     if (job->phase == JOB_FAILED || job->phase == JOB_DONE)
         return;
     if (reason->status != STATUS_ABORTED)
-        log_line(LOG_WARNING, "job %" PRId64 " failed: %s", job->id, reason->text);
+        log_line(log_told_priority(), "job %" PRId64 " failed: %s", job->id, reason->text);
     job->failure = *reason;
     job->phase = JOB_FAILED;
     work_stop(&job->work);

@@ -28,6 +28,10 @@ void log_set_level(int priority) {
     level = priority;
 }
 
+int log_told_priority(void) {
+    return level < LOG_INFO ? LOG_INFO : LOG_WARNING;
+}
+
 void log_line(int priority, const char *format, ...) {
     if (priority > level)
         return;

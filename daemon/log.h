@@ -9,6 +9,9 @@
 void log_open(void);
 /* Lines less urgent than this syslog priority are left out. */
 void log_set_level(int priority);
+/* The priority of a failure that its client is told of too. A private daemon shares that client's terminal.
+ */
+int log_told_priority(void);
 /* The line is made printable, so it may quote clients. */
 void log_line(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

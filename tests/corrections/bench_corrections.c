@@ -4,7 +4,7 @@
 
 #include "gpu/heat.h"
 #include "gpu/trial.h"
-#include "proto/flags.h"
+#include "tests/kernels/bench_main.h"
 
 #define SCAN_ROWS 20000
 
@@ -28,7 +28,7 @@ static const char usual[] =
     "\"distance\": \"50mm\", \"pixel_size\": \"0.65um\"}";
 
 struct bench {
-    struct options options;
+    struct options options; /* first, so that the flags' target is the bench */
     struct heat heat;
     struct trial trial;
 };
@@ -40,14 +40,6 @@ struct timing {
 };
 
 void report_progress(void) {}
-
-static bool run_slab(struct slab *slab, struct error *error) {
-    bool ok =
-        slab_prepare(slab, recipe_rows_for(&slab->recipe, slab->slices), error) && device_submit(slab, error);
-    for (bool done = false; ok && !done;)
-        ok = device_poll(slab, &done, error);
-    return ok;
-}
 
 static bool time_settings(struct bench *bench, struct settings settings, struct timing *timing,
                           struct error *error) {
@@ -61,11 +53,10 @@ static bool time_settings(struct bench *bench, struct settings settings, struct 
         return false;
     *timing = (struct timing){.slices = min64(bench->options.slices, offer.most),
                               .halo = slab->recipe.corrections.halo};
-    slab->kernel = offer.kernel;
-    slab->slices.first = (slab->recipe.slices.end - timing->slices) / 2;
-    slab->slices.end = slab->slices.first + timing->slices;
+    const int64_t first = (slab->recipe.slices.end - timing->slices) / 2;
     for (int64_t run = -1; run < bench->options.runs; run++) {
-        if (!run_slab(slab, error))
+        if (!trial_run_range(&bench->trial, offer.kernel, (struct range){first, first + timing->slices},
+                             error))
             return false;
         const double share = run < 0 ? 0 : 1e3 / (double)(timing->slices * bench->options.runs);
         timing->chain_ms += share * slab->chain_s;
@@ -98,7 +89,8 @@ static bool compare(struct bench *bench, struct settings plain, json_t *changes,
     return true;
 }
 
-static bool measure(struct bench *bench, json_t *changes, struct error *error) {
+static bool measure(void *given, json_t *changes, struct error *error) {
+    struct bench *bench = given;
     struct device_info info;
     const struct options *options = &bench->options;
     if (!device_open(&(struct device_config){0, (int)options->threads, -1}, &info, error))
@@ -114,19 +106,5 @@ static bool measure(struct bench *bench, json_t *changes, struct error *error) {
 
 int main(int argc, char **argv) {
     static struct bench bench;
-    struct settings settings;
-    struct flag_group groups[] = {{"Options:", option_fields, &bench.options, NULL},
-                                  {"Settings:", settings_table, &settings, NULL},
-                                  {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    bool ok = flags_parse(&line, argc, argv, &error);
-    if (ok && line.wants_help)
-        flags_print_help(&line, stdout);
-    else
-        ok = ok && measure(&bench, groups[1].given, &error);
-    if (!ok)
-        fprintf(stderr, "%s\n", error.text);
-    flags_free(&line);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return bench_main(measure, option_fields, &bench, argc, argv);
 }

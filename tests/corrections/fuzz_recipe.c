@@ -22,11 +22,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct recipe recipe;
     if (!recipe_begin(&recipe, &settings, &scan, &error))
         return 0;
-    const double center = isnan(settings.center) ? (double)recipe.settings.columns.first : settings.center;
+    const struct range promised = recipe_rows_for(&recipe, recipe.slices);
+    const double center =
+        isnan(settings.center) ? (double)recipe.settings.columns.first + 9 : settings.center;
     if (!recipe_finish(&recipe, center, (struct arc){0, (double)(size % 3 + 2) * M_PI_2, 0}, &error))
         return 0;
     const struct range rows = recipe_rows_for(&recipe, recipe.slices);
     assert(rows.first >= 0 && rows.first < rows.end && rows.end <= scan.rows);
+    assert(range_holds(promised, rows));
     assert(recipe.grid.width > 0 && recipe.grid.height > 0);
     assert(recipe.row.pad_left >= 0 && recipe.row.pad_left + recipe.row.columns <= recipe.row.padded);
     assert(recipe.row.first_bin >= 0 && recipe.row.first_bin + recipe.row.bins <= recipe.row.padded);

@@ -27,7 +27,8 @@ static void play_device(void) {
             report.offer = (struct offer){.step = 1, .most = 2, .slice_s = 1e-6};
         if (order.kind == ORDER_CENTER)
             report.center = (struct center){.column = (double)(order.recipe.scan.columns - 1) / 2};
-        send(device, &report, sizeof report, 0);
+        if (order.kind != ORDER_CANCEL)
+            send(device, &report, sizeof report, 0);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "gpu/heat.h"
 #include "gpu/reference.h"
 #include "gpu/trial.h"
-#include "proto/flags.h"
+#include "tests/kernels/bench_main.h"
 
 #define MOST_RUNS 99
 
@@ -139,7 +139,8 @@ static bool open_trial(struct trial *trial, const struct options *options, json_
     return true;
 }
 
-static bool time_kernels(const struct options *options, json_t *changes, struct error *error) {
+static bool time_kernels(void *given, json_t *changes, struct error *error) {
+    const struct options *options = given;
     struct device_info info;
     struct heat heat;
     if (!device_open(&(struct device_config){0, (int)options->threads, -1}, &info, error))
@@ -164,18 +165,5 @@ static bool time_kernels(const struct options *options, json_t *changes, struct 
 
 int main(int argc, char **argv) {
     struct options options;
-    struct settings settings;
-    struct flag_group groups[] = {
-        {"Options:", option_fields, &options, NULL}, {"Settings:", settings_table, &settings, NULL}, {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    bool ok = flags_parse(&line, argc, argv, &error);
-    if (ok && line.wants_help)
-        flags_print_help(&line, stdout);
-    else
-        ok = ok && time_kernels(&options, groups[1].given, &error);
-    if (!ok)
-        fprintf(stderr, "%s\n", error.text);
-    flags_free(&line);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return bench_main(time_kernels, option_fields, &options, argc, argv);
 }
