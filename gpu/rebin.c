@@ -1,5 +1,7 @@
 #include "gpu/rebin.h"
 
+#include <assert.h>
+
 double rebin_fan_angle(const struct rebinning *rebinning, int column) {
     const struct settings *settings = &rebinning->slab->recipe.settings;
     const double across = (column - rebinning->center) * settings->pixel_size / settings->source_detector;
@@ -34,6 +36,7 @@ static float sum_rows(const struct slab *slab, const struct raw_rows *raw, struc
 void rebin_add(const struct rebinning *rebinning, struct range rows, double angle, float weight, float *sum) {
     const struct slab *slab = rebinning->slab;
     const struct raw_rows raw = slab_raw_rows(slab);
+    assert(raw.dark || !raw.gain);
     for (int k = 0; k < raw.columns; k++) {
         const double wanted = fmod(angle + rebin_fan_angle(rebinning, k) + 2 * M_PI, 2 * M_PI);
         const int place = view_before(rebinning, wanted), next = (place + 1) % slab->views.count;

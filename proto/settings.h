@@ -38,6 +38,7 @@ enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 /* Beyond this center_slope, filtering along a cone's detector rows would no longer do for level lines. */
 #define MAX_CONE_SLOPE 0.035
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped as the table is
 struct settings {
     double center, center_slope, center_row;
     struct range center_rows;
