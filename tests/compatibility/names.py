@@ -1,0 +1,84 @@
+"""Today's public names, a line for each promise. A later release may add lines, and must keep them all."""
+
+import json
+import re
+import subprocess
+
+from support import scans
+from support.programs import BIN, ROOT, run
+from support.web import Web
+
+HEADER = ROOT / "client" / "lib" / "tomod.h"
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def library(folder, header=HEADER):
+    shared = BIN.parent / "lib" / "libtomod.so"
+    yield from re.findall(r"SONAME +(\S+)", output_of("objdump", "-p", shared))
+    yield from (f"exports {name}" for name in re.findall(r" T (tomod_\w+)", output_of("nm", "-D", shared)))
+
+    text = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.DOTALL)
+    numbers = re.findall(r"(TOMOD_\w+) = ", text)
+    numbers.append("sizeof(tomod_error)")  # the caller allocates it, and it states no size
+    for struct, body in re.findall(r"typedef struct (\w+) \{(.*?)\}", text, re.DOTALL):
+        for kind, members in re.findall(r"((?:const )?\w+) ([^;]+);", body):
+            for star, member in re.findall(r"(\*?)(\w+)[^,]*", members):
+                yield f"{struct}.{member} is {kind}{star}"
+                numbers.append(f"offsetof({struct}, {member})")
+    prints = "".join(f'printf("{number} = %d\\n", (int){number});' for number in numbers)
+    (folder / "layout.c").write_text(f'#include <stdio.h>\n#include "{header}"\nint main() {{{prints}}}')
+    output_of("gcc", "-aux-info", "prototypes", "-o", "layout", "layout.c", cwd=folder)
+    yield from output_of(folder / "layout").splitlines()
+    yield from re.findall(r"tomod\.h:.* extern (.*);", (folder / "prototypes").read_text())
+
+
+def flags_in(title, text):
+    """From a --help: each flag with the kind of its value, its default, and its choices."""
+    for flag, kind, meaning in re.findall(r"^  ((?:-o, )?--\S+)((?: [A-Z:.]+(?= ))*) +(.*)", text, re.M):
+        meaning, default = re.fullmatch(r"(.*?)( \[[^ \]]+\])?", meaning).groups("")
+        yield f"{title} {flag}{kind}{default}"
+        if kind == " NAME":
+            yield from (f"{title} {flag} {name}" for name in re.split(", | or ", meaning.split(": ")[-1]))
+
+
+def commands():
+    """The settings are among the flags, with their defaults and choices."""
+    yield from flags_in("tomod", run("tomod", "--help").stdout)
+    for name in re.findall(r"^  ([a-z]+)  ", run("tomoctl", "--help").stdout, re.M):
+        yield from flags_in(f"tomoctl {name}", run("tomoctl", name, "--help").stdout)
+
+
+def web(daemon):
+    angles_rad = scans.half_turn(12)
+    with daemon.client() as client:
+        frames = scans.disc_scan(angles_rad, 2, 16, 7.5)
+        scan = client.open_scan(frames, angles_rad, settings={"values": "attenuation", "center": 7.5})
+        client.send(scan, frames)
+    site = Web(daemon.endpoint)
+    try:
+        site.wait_for_health(200)
+        planes = site.state()["planes"]
+        for plane in planes:
+            yield from (f"a picture has {member}" for member in site.picture(plane)[0])
+        for path in [
+            "/",
+            "/healthz",
+            "/metrics",
+            "/api/state",
+            *(f"/api/pictures/{name}" for name in planes),
+        ]:
+            response = site.request(path)
+            yield f"GET {path} gives {response.status} {response.getheader('Content-Type').split(';')[0]}"
+        state = json.loads(site.post("{}").body)
+        yield from (f"the state has {member}" for member in state)
+        for control, value in state["controls"].items():
+            yield f"POST /api/controls {control} gives {site.post(json.dumps({control: value})).status}"
+        metrics = site.request("/metrics").body.decode()
+        yield from re.findall(r"^# TYPE (.*)", metrics, re.M)
+        for metric, labels in re.findall(r"^(\w+)\{(.*)\}", metrics, re.M):
+            yield from (f"{metric} has the label {label}" for label in re.findall(r'(\w+)="', labels))
+    finally:
+        site.stop()
