@@ -8,7 +8,7 @@ target_link_libraries(maths PUBLIC recipe)
 # These call a device, which the program that links them provides.
 add_library(heat OBJECT heat.c solver.c trial.c)
 target_link_libraries(heat PUBLIC maths)
-add_library(worker OBJECT worker.c)
+add_library(worker OBJECT tasks.c worker.c)
 target_link_libraries(worker PUBLIC maths)
 
 function(add_worker kind)

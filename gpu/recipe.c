@@ -310,6 +310,10 @@ bool recipe_uses_stack(const struct recipe *recipe, int stack) {
                                   : true;
 }
 
+bool recipe_converts(const struct recipe *recipe) {
+    return recipe->settings.output_type != PIXEL_FLOAT32;
+}
+
 int64_t recipe_slice_bytes(const struct recipe *recipe) {
     return (int64_t)recipe->grid.width * recipe->grid.height * pixel_bytes(recipe->settings.output_type);
 }

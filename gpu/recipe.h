@@ -70,6 +70,8 @@ struct range recipe_widest_slab(const struct recipe *recipe, int64_t slices);
 /* The most rows that one slice is made from. */
 int64_t recipe_rows_per_slice(const struct recipe *recipe);
 bool recipe_uses_stack(const struct recipe *recipe, int stack);
+/* Whether its voxels are stored as something other than the float32 that they are made in. */
+bool recipe_converts(const struct recipe *recipe);
 int64_t recipe_slice_bytes(const struct recipe *recipe);
 /* What turns sums over views, weighted by their angles, into voxels. */
 double recipe_output_scale(const struct recipe *recipe);

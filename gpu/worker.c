@@ -12,6 +12,7 @@
 
 #include "gpu/live/live.h"
 #include "gpu/live/store.h"
+#include "gpu/tasks.h"
 #include "proto/segment.h"
 
 #define CHANNEL STDIN_FILENO
@@ -24,20 +25,9 @@ struct mapping {
     struct segment segment;
 };
 
-enum task_state { TASK_WAITING, TASK_ON_DEVICE, TASK_SOLVING, TASK_OVER };
-
-struct task {
-    struct slab slab;
-    struct report report;
-    enum task_state state;
-};
-
 static struct {
     struct heat heat;
     struct mapping *mappings;
-    struct task tasks[MAX_DEVICE_DEPTH];
-    int oldest, in_hand;
-    struct solver solver;
 
     struct device_config config;
     char *pool;
@@ -47,13 +37,13 @@ static struct {
     _Atomic int64_t pictures_drawn;
 } worker;
 
-static void send_report(const struct report *report) {
+void send_report(const struct report *report) {
     if (packet_send(CHANNEL, report, sizeof *report, -1) < 0)
         _exit(EXIT_FAILURE);
 }
 
 /* Skips the libraries' exit handlers, which may hang on a lost device. */
-static _Noreturn void give_up(const struct error *error) {
+_Noreturn void give_up(const struct error *error) {
     send_report(&(struct report){.kind = REPORT_LOST, .error = *error});
     _exit(EXIT_FAILURE);
 }
@@ -130,10 +120,9 @@ static void set_up(const struct worker_setup *setup, int pool_fd) {
               heat_up(&worker.heat, &report.card.info, &error);
     for (int i = 0; ok && i < setup->shape_count; i++)
         ok = heat_shape(&worker.heat, setup->shapes[i].columns, setup->shapes[i].frames, &error);
-    for (int i = 0; ok && i < MAX_DEVICE_DEPTH; i++)
-        ok = slab_init(&worker.tasks[i].slab, &error);
+
     worker.config = setup->device;
-    if (!ok || !start_drawing_thread(&error))
+    if (!ok || !tasks_init(&error) || !start_drawing_thread(&error))
         give_up(&error);
     report.card.view_bytes = store_room();
     const struct kernel_info *kernels;
@@ -146,102 +135,10 @@ static void set_up(const struct worker_setup *setup, int pool_fd) {
     send_report(&report);
 }
 
-static bool fill_slab(struct slab *slab, const struct order *order, struct error *error) {
-    const struct mapping *pool = *find_mapping(POOL_SEGMENT), *out = *find_mapping(order->out_segment);
-    if (!pool || !out)
-        return fail(error, STATUS_NO_MEMORY, "the device could not map the reader's ring");
-    order_place_slab(order, pool->segment.base, slab);
-    slab->kernel = order->kernel;
-    slab->slices = order->slices;
-    for (int64_t i = 0; i < range_count(order->slices); i++)
-        slab->out[i] = out->segment.base + order->out[i];
-    return slab_prepare(slab,
-                        order->kind == ORDER_CENTER ? order->recipe.settings.center_rows
-                                                    : recipe_rows_for(&order->recipe, order->slices),
-                        error);
-}
-
-static struct task *task_at(int place) {
-    return &worker.tasks[(worker.oldest + place) % MAX_DEVICE_DEPTH];
-}
-
 static void take_task(const struct order *order) {
-    struct task *task = task_at(worker.in_hand++);
-    struct slab *slab = &task->slab;
-    struct report *report = &task->report;
-    *report = (struct report){.kind = REPORT_DONE, .id = order->id};
-    task->state = TASK_OVER;
+    const struct mapping *out = *find_mapping(order->out_segment);
     (void)atomic_load(&worker.pictures_drawn);
-    if (!fill_slab(slab, order, &report->error))
-        return;
-    if (order->kind == ORDER_CENTER) {
-        center_find(slab, &report->center, &report->error);
-        return;
-    }
-    report->slab.missing_frames = range_count(slab->recipe.settings.frames) - slab->views.count;
-    report->slab.wedge_rad = slab->views.wedge_rad;
-    if (slab->views.count > 0)
-        task->state = TASK_WAITING;
-    else
-        for (int64_t i = 0; i < range_count(slab->slices); i++)
-            memset(slab->out[i], 0, (size_t)recipe_slice_bytes(&slab->recipe));
-}
-
-/* The solver has the device to itself, so it waits for earlier slabs, and later ones wait for it. */
-static void start_tasks(void) {
-    for (int place = 0; place < worker.in_hand && task_at(place)->state != TASK_SOLVING; place++) {
-        struct task *task = task_at(place);
-        if (task->state != TASK_WAITING)
-            continue;
-        if (recipe_is_filtered(&task->slab.recipe)) {
-            task->state = device_submit(&task->slab, &task->report.error) ? TASK_ON_DEVICE : TASK_OVER;
-            continue;
-        }
-        if (place == 0)
-            task->state =
-                solver_begin(&worker.solver, &task->slab, &task->report.error) ? TASK_SOLVING : TASK_OVER;
-        return;
-    }
-}
-
-static void cancel_tasks(int64_t job) {
-    for (int place = 0; place < worker.in_hand; place++) {
-        struct task *task = task_at(place);
-        if (task->report.id == job && (task->state == TASK_WAITING || task->state == TASK_SOLVING)) {
-            error_set(&task->report.error, STATUS_ABORTED, "its job was cancelled");
-            task->state = TASK_OVER;
-        }
-    }
-}
-
-/* Whether the task is over. Orders come before an iteration, which may be long. */
-static bool advance(struct task *task, bool may_have_orders) {
-    struct error *error = &task->report.error;
-    bool done = task->state == TASK_OVER;
-    if (task->state == TASK_ON_DEVICE && !device_poll(&task->slab, &done, error))
-        return true;
-    if (task->state == TASK_ON_DEVICE && done && task->slab.mask.pixels)
-        slab_apply_mask(&task->slab);
-    if (task->state == TASK_SOLVING && !worker.solver.done && !may_have_orders) {
-        if (!solver_step(&worker.solver, error))
-            return true;
-        send_report(&(struct report){REPORT_ITERATION, task->report.id, .iteration = worker.solver.last});
-    }
-    done |= task->state == TASK_SOLVING && worker.solver.done;
-    if (done && task->state != TASK_OVER)
-        memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
-    return done;
-}
-
-static void work_on_tasks(bool may_have_orders) {
-    for (start_tasks(); worker.in_hand > 0 && advance(task_at(0), may_have_orders); start_tasks()) {
-        const struct report *report = &task_at(0)->report;
-        if (report->error.status == STATUS_DEVICE)
-            give_up(&report->error);
-        send_report(report);
-        worker.oldest = (worker.oldest + 1) % MAX_DEVICE_DEPTH;
-        worker.in_hand--;
-    }
+    tasks_take(order, worker.pool, out ? out->segment.base : NULL);
 }
 
 static void obey(const struct order *order, int fd) {
@@ -276,7 +173,7 @@ static void obey(const struct order *order, int fd) {
         take_task(order);
         break;
     case ORDER_CANCEL:
-        cancel_tasks(order->id);
+        tasks_cancel(order->id);
         break;
     }
 }
@@ -300,7 +197,7 @@ int main(int argc, char **argv) {
     signal(SIGHUP, SIG_IGN);
     for (;;) {
         struct pollfd channel = {CHANNEL, POLLIN, 0};
-        const struct timespec wait = {0, worker.in_hand > 0 ? BUSY_POLL_NS : ALIVE_EVERY_MS * 1000000L};
+        const struct timespec wait = {0, tasks_are_in_hand() ? BUSY_POLL_NS : ALIVE_EVERY_MS * 1000000L};
         const bool has_order = ppoll(&channel, 1, &wait, NULL) > 0;
         if (has_order) {
             struct order order;
@@ -309,8 +206,8 @@ int main(int argc, char **argv) {
                 _exit(EXIT_SUCCESS);
             obey(&order, fd);
         }
-        work_on_tasks(has_order);
-        if (worker.in_hand == 0)
+        tasks_advance(has_order);
+        if (!tasks_are_in_hand())
             report_progress();
     }
 }

@@ -148,7 +148,7 @@ bool finish(const slab *slab, const float *d_values, struct error *error) {
     const recipe &recipe = slab->recipe;
     const int64_t bytes = recipe_slice_bytes(&recipe),
                   count = (int64_t)recipe.grid.width * recipe.grid.height;
-    const bool converts = recipe.settings.output_type != PIXEL_FLOAT32;
+    const bool converts = recipe_converts(&recipe);
     if (converts &&
         !convert_launch(d_values, gpu.slab.slices * count, recipe.settings, gpu.d_output, gpu.stream, error))
         return false;

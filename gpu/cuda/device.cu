@@ -7,6 +7,7 @@
 #include "gpu/cuda/correct.cuh"
 #include "gpu/cuda/filter.cuh"
 #include "gpu/cuda/kernels/cone.cuh"
+#include "gpu/cuda/room.cuh"
 
 namespace {
 
@@ -14,10 +15,6 @@ constexpr int DEPTH = 3;
 constexpr int64_t MOST_DEFAULT_BYTES = 32 * GIB;
 /* Of the memory allowed, this is left for the context, cuFFT and the small buffers. */
 constexpr int64_t RESERVED_BYTES = 1 * GIB;
-constexpr int64_t MOST_ROWS = 65535; /* the depth of a grid of blocks */
-constexpr int64_t ALIGNMENT = 512;   /* of a texture's base */
-
-constexpr int64_t MOST_SINOGRAMS = 4096; /* of a cone's band */
 
 /* Everything small that a slab needs. Only the used part of each member is uploaded. */
 struct parameters {
@@ -26,7 +23,7 @@ struct parameters {
     quartet quartets[MAX_JOB_FRAMES];
     float filter_gains[8 * MAX_COLUMNS];
     float view_shifts[MAX_JOB_FRAMES];
-    float calibration[6 * MAX_SLAB_SLICES * 8192];
+    float calibration[MOST_CALIBRATION_FLOATS];
 };
 
 enum { UPLOADED, STARTED, FILTERED, PROJECTED, COMPUTED, DOWNLOADED, EVENT_COUNT };
@@ -44,7 +41,7 @@ struct {
     cudaStream_t upload, compute, download;
     /* One allocation, cut into two inputs, the work space and two outputs. */
     char *d_memory, *d_inputs[2], *d_work, *d_outputs[2];
-    int64_t input_bytes, work_bytes, output_bytes;
+    gpu_room room;
     task tasks[DEPTH];
     int64_t submitted, finished;
     struct spectrum spectrum;
@@ -59,12 +56,12 @@ bool allocate(int64_t allowed_bytes, device_info *info, struct error *error) {
         return fail(error, STATUS_NO_MEMORY, "gpu_memory is %s, but the GPU has %s free",
                     bytes_text(allowed_bytes).text, bytes_text((int64_t)free_bytes).text);
     const int64_t part = bytes / 40 / ALIGNMENT * ALIGNMENT;
-    gpu.input_bytes = 5 * part, gpu.work_bytes = 14 * part, gpu.output_bytes = 8 * part;
+    gpu.room = {5 * part, 14 * part, 8 * part};
     TRY(cudaMalloc(&gpu.d_memory, bytes));
-    gpu.d_work = gpu.d_memory + 2 * gpu.input_bytes;
+    gpu.d_work = gpu.d_memory + 2 * gpu.room.input_bytes;
     for (int i = 0; i < 2; i++) {
-        gpu.d_inputs[i] = gpu.d_memory + i * gpu.input_bytes;
-        gpu.d_outputs[i] = gpu.d_work + gpu.work_bytes + i * gpu.output_bytes;
+        gpu.d_inputs[i] = gpu.d_memory + i * gpu.room.input_bytes;
+        gpu.d_outputs[i] = gpu.d_work + gpu.room.work_bytes + i * gpu.room.output_bytes;
     }
     for (task &task : gpu.tasks) {
         TRY(cudaMallocHost(&task.pinned, sizeof(parameters)));
@@ -74,56 +71,6 @@ bool allocate(int64_t allowed_bytes, device_info *info, struct error *error) {
     }
     info->memory_bytes = bytes + RESERVED_BYTES;
     return true;
-}
-
-int pitch_bins(const recipe &recipe) {
-    return (int)round_up(recipe.row.bins, 32);
-}
-
-int64_t group_bytes(const recipe &recipe, filtered_format format) {
-    const int64_t texel_bytes = format.lanes * (format.half ? 2 : 4);
-    return round_up(range_count(recipe.settings.frames) * pitch_bins(recipe) * texel_bytes, ALIGNMENT);
-}
-
-int64_t row_bytes(const recipe &recipe) {
-    return range_count(recipe.settings.frames) * recipe.scan.columns * pixel_bytes(recipe.scan.pixel_type);
-}
-
-/* Float32 voxels go straight to the output; other types are converted from the work space. */
-bool converts(const recipe &recipe) {
-    return recipe.settings.output_type != PIXEL_FLOAT32;
-}
-
-int64_t unconverted_bytes(const recipe &recipe, int64_t slices) {
-    return converts(recipe) ? round_up(slices * recipe.grid.width * recipe.grid.height * 4, ALIGNMENT) : 0;
-}
-
-bool input_fits(const recipe &recipe, int64_t sinograms) {
-    const corrections *plan = &recipe.corrections;
-    const int64_t rows = range_count(corrections_rows(plan, corrections_widest_run(plan, sinograms)));
-    return rows * row_bytes(recipe) <= gpu.input_bytes && rows <= MOST_ROWS &&
-           rows * slab_row_calibration(&recipe) <= (int64_t)COUNT_OF(parameters::calibration);
-}
-
-/* A cone's voxels outlast its bands, so they come first. The layers take over from the corrections. */
-bool band_fits(const recipe &recipe, int64_t slices, int64_t sinograms) {
-    const int64_t spare =
-        gpu.work_bytes - unconverted_bytes(recipe, slices) - sinograms * group_bytes(recipe, CONE_FORMAT);
-    return input_fits(recipe, sinograms) && correct_least_bytes(recipe, sinograms) <= spare &&
-           cone_layers_bytes(recipe, sinograms, pitch_bins(recipe)) <= spare;
-}
-
-bool slab_fits(const recipe &recipe, int kernel, int64_t slices) {
-    if (recipe.settings.beam == BEAM_CONE)
-        return band_fits(recipe, slices, 2);
-    const filtered_format format = cuda_kernels[kernel]->format;
-    const int64_t filtered_bytes = divide_up(slices, format.lanes) * group_bytes(recipe, format);
-    /* Even a job without corrections may be given shifts. */
-    const int64_t bytes =
-        recipe_is_filtered(&recipe)
-            ? filtered_bytes + max64(unconverted_bytes(recipe, slices), correct_least_bytes(recipe, slices))
-            : algebra_bytes(recipe, slices, filtered_bytes);
-    return input_fits(recipe, slices) && bytes <= gpu.work_bytes;
 }
 
 template <class T> bool upload_pinned(T *d_to, const T *pinned, int64_t count, struct error *error) {
@@ -193,7 +140,7 @@ gpu_slab describe(const slab &slab, const task &task, const char *d_input, char 
     made.interpolation = recipe.settings.interpolation;
     made.output_scale = (float)slab_output_scale(&slab);
     char *after_filtered = gpu.d_work + divide_up(made.slices, format.lanes) * made.group_bytes;
-    made.voxels = (float *)(converts(recipe) ? after_filtered : d_output);
+    made.voxels = (float *)(recipe_converts(&recipe) ? after_filtered : d_output);
     return made;
 }
 
@@ -204,15 +151,15 @@ bool compute(const slab &slab, const struct slab &part, bool is_last, task &task
     const bool cone = slab.recipe.settings.beam == BEAM_CONE;
     gpu_slab on_gpu = describe(part, task, d_input, d_output);
     if (cone) {
-        on_gpu.voxels = (float *)(converts(slab.recipe) ? gpu.d_work : d_output);
+        on_gpu.voxels = (float *)(recipe_converts(&slab.recipe) ? gpu.d_work : d_output);
         on_gpu.filtered += unconverted_bytes(slab.recipe, range_count(slab.slices));
     }
     /* The sinograms are over before back-projection begins, so they can share the room after the filtered
      * views. */
     char *d_rest = on_gpu.filtered + divide_up(on_gpu.slices, kernel.format.lanes) * on_gpu.group_bytes;
     TRY(cudaEventRecord(task.events[STARTED], gpu.compute));
-    if ((part.corrects &&
-         !correct_launch(part, on_gpu, d_rest, gpu.d_work + gpu.work_bytes - d_rest, gpu.compute, error)) ||
+    if ((part.corrects && !correct_launch(part, on_gpu, d_rest, gpu.d_work + gpu.room.work_bytes - d_rest,
+                                          gpu.compute, error)) ||
         !filter_launch(
             on_gpu,
             corrected_lines_of(part, part.corrects ? d_rest : nullptr, task.d_parameters->view_shifts),
@@ -226,7 +173,7 @@ bool compute(const slab &slab, const struct slab &part, bool is_last, task &task
         return false;
     TRY(cudaEventRecord(task.events[PROJECTED], gpu.compute));
     const int64_t voxels = range_count(slab.slices) * on_gpu.grid.width * on_gpu.grid.height;
-    return !is_last || !converts(slab.recipe) ||
+    return !is_last || !recipe_converts(&slab.recipe) ||
            convert_launch(on_gpu.voxels, voxels, slab.recipe.settings, d_output, gpu.compute, error);
 }
 
@@ -281,9 +228,8 @@ bool collect(slab &slab, task &task, struct error *error) {
 bool enqueue_cone(slab &slab, struct error *error) {
     task &now = gpu.tasks[gpu.submitted % DEPTH];
     const range all = recipe_sinograms_for(&slab.recipe, slab.slices);
-    int64_t most = min64(range_count(all), slab.band_limit > 0 ? slab.band_limit : MOST_SINOGRAMS);
-    while (most > 2 && !band_fits(slab.recipe, range_count(slab.slices), most))
-        most--;
+    const int64_t most = room_for_band(gpu.room, slab.recipe, range_count(slab.slices),
+                                       slab.band_limit > 0 ? slab.band_limit : range_count(all));
     now.layers = cone_arrange(slab, cuda_kernels[slab.kernel]->info.single, now.pinned->quartets);
     struct slab part = slab;
     for (part.slices = {0, 0};;) {
@@ -348,10 +294,7 @@ int device_kernels(const kernel_info **list) {
 }
 
 int64_t device_slab_limit(const recipe *recipe, int kernel) {
-    int64_t slices = min64(MAX_SLAB_SLICES, gpu.output_bytes / recipe_slice_bytes(recipe));
-    while (slices > 0 && !slab_fits(*recipe, kernel, slices))
-        slices--;
-    return slices;
+    return room_for_slices(gpu.room, *recipe, kernel);
 }
 
 bool device_lend(const slab &slab, lent_gpu *lent, struct error *error) {
@@ -360,7 +303,7 @@ bool device_lend(const slab &slab, lent_gpu *lent, struct error *error) {
              task.d_parameters->view_shifts,
              gpu.d_work,
              gpu.d_outputs[0],
-             gpu.work_bytes,
+             gpu.room.work_bytes,
              gpu.compute};
     return upload(slab, task, gpu.d_inputs[0], error);
 }

@@ -114,7 +114,7 @@ static bool dot(const float *a, const float *b, int64_t count, int slices, doubl
 static bool finish(const struct slab *slab, const float *values, struct error *error) {
     const int64_t count = (int64_t)slab->recipe.grid.width * slab->recipe.grid.height;
     for (int64_t i = 0; i < range_count(slab->slices); i++)
-        if (slab->recipe.settings.output_type == PIXEL_FLOAT32)
+        if (!recipe_converts(&slab->recipe))
             put(slab->out[i], values + i * count, count, error);
         else
             host_convert(&slab->recipe, values + i * count, slab->out[i]);

@@ -74,7 +74,7 @@ bool host_feldkamp(struct slab *slab, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
     const int64_t slices = range_count(slab->slices),
                   slice_voxels = (int64_t)recipe->grid.width * recipe->grid.height;
-    const bool converts = recipe->settings.output_type != PIXEL_FLOAT32;
+    const bool converts = recipe_converts(recipe);
     if (converts && !scratch_reserve(&voxels, 4 * slice_voxels * slices, error))
         return false;
     float *out[MAX_SLAB_SLICES];

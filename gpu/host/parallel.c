@@ -42,7 +42,7 @@ static void backproject(const struct host_projection *group, int kernel) {
 bool host_parallel(struct slab *slab, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
     const int64_t slice_voxels = (int64_t)recipe->grid.width * recipe->grid.height;
-    const bool converts = recipe->settings.output_type != PIXEL_FLOAT32;
+    const bool converts = recipe_converts(recipe);
     struct host_projection group;
     for (int64_t first = slab->slices.first; first < slab->slices.end; first += group.slices) {
         float *rows = begin_group(slab, first, &group, error);

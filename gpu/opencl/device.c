@@ -73,7 +73,7 @@ static bool filter_slice(struct slab *slab, int64_t slice, struct error *error) 
 
 bool device_submit(struct slab *slab, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
-    const bool converts = recipe->settings.output_type != PIXEL_FLOAT32;
+    const bool converts = recipe_converts(recipe);
     slab->chain_s = slab->kernel_s = 0;
     if (!scratch_reserve(&filtered, INT64_C(4) * recipe->row.bins * slab->views.count, error) ||
         (converts &&

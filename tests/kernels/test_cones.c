@@ -40,7 +40,7 @@ static void small_odd_shapes(void **state) {
 static void small_with_each_setting(void **state) {
     (void)state;
     const char *const changes[] = {
-        "{\"detector\": \"arc\", \"mask\": \"circle\"}",
+        "{\"detector\": \"arc\", \"mask\": \"circle\", \"slices\": 19}", /* the tips have too few voxels */
         "{\"filter\": \"hann\", \"detector\": \"arc\", \"padding\": \"zero\"}",
         "{\"weighting\": \"parker\", \"rotation\": \"ccw\"}",
         "{\"weighting\": \"offset\", \"center\": 9.3, \"mask\": \"circle\"}",

@@ -1,0 +1,28 @@
+/* How much of the GPU's memory a slab takes, and so what fits. */
+#ifndef GPU_CUDA_ROOM_CUH
+#define GPU_CUDA_ROOM_CUH
+
+#include "gpu/cuda/common.cuh"
+
+constexpr int64_t ALIGNMENT = 512;       /* of a texture's base */
+constexpr int64_t MOST_SINOGRAMS = 4096; /* of a cone's band */
+constexpr int64_t MOST_CALIBRATION_FLOATS = 6 * MAX_SLAB_SLICES * 8192;
+
+/* The sizes of each input, of the work space and of each output. */
+struct gpu_room {
+    int64_t input_bytes, work_bytes, output_bytes;
+};
+
+/* Of one detector row's raw pixels. */
+int64_t row_bytes(const recipe &recipe);
+/* Of filtered views, as in struct gpu_slab. */
+int pitch_bins(const recipe &recipe);
+int64_t group_bytes(const recipe &recipe, filtered_format format);
+/* Float32 voxels go straight to the output; other types are converted from this much of the work space. */
+int64_t unconverted_bytes(const recipe &recipe, int64_t slices);
+
+int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel);
+/* How many of `wanted` sinograms a band of a cone can have, beside slices that fit. */
+int64_t room_for_band(const gpu_room &room, const recipe &recipe, int64_t slices, int64_t wanted);
+
+#endif
