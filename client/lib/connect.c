@@ -25,6 +25,7 @@ static const struct field option_fields[] = {
     {"output_ring_bytes", FIELD_BYTES, AT(output_ring_bytes), "auto", .min = 1, .max = 0x1p48},
     {"private", FIELD_CHOICE, AT(private), "never",
      .choices = (const char *const[]){"never", "auto", "always", NULL}},
+    {"private_program", FIELD_TEXT, AT(daemon.program), "", .max = PATH_MAX - 1},
     {"private_devices", FIELD_TEXT, AT(daemon.devices), "auto", .max = MAX_DEVICES_TEXT},
     {"private_memory", FIELD_BYTES, AT(daemon.memory), "1GiB", .min = MIB, .max = 0x1p48},
     {"private_slice_memory", FIELD_BYTES, AT(daemon.slice_memory), "auto", .min = 64 * KIB, .max = 0x1p48},

@@ -58,11 +58,15 @@ static bool start_reading(tomod_job *job, const json_t *opened, struct error *er
     const int64_t slot_bytes = message_integer(opened, "slot_bytes"),
                   allowed = client->options.output_ring_bytes;
     const int64_t space_bytes = max64(slot_bytes, allowed > 0 ? allowed : DEFAULT_OUTPUT_BYTES);
-    job->input = (tomod_job_input){message_integer(opened, "first_frame"), message_integer(opened, "frames"),
-                                   message_integer(opened, "first_row"), message_integer(opened, "rows"),
-                                   message_integer(opened, "rows_per_slice")};
     job->info.first_slice = message_integer(opened, "first_slice");
     job->info.slices = clamp64(message_integer(opened, "slices"), 1, MAX_ROWS);
+    job->input = (tomod_job_input){.first_frame = message_integer(opened, "first_frame"),
+                                   .frames = message_integer(opened, "frames"),
+                                   .first_row = message_integer(opened, "first_row"),
+                                   .rows = message_integer(opened, "rows"),
+                                   .rows_per_slice = message_integer(opened, "rows_per_slice"),
+                                   .first_slice = job->info.first_slice,
+                                   .slices = job->info.slices};
     job->arrived = calloc((size_t)divide_up(job->info.slices, 64), sizeof *job->arrived);
     job->released = calloc((size_t)divide_up(job->info.slices, 64), sizeof *job->released);
     job->ring = ring_borrow(client, min64(space_bytes, slot_bytes * message_integer(opened, "best_slots")));

@@ -18,10 +18,10 @@
 /* A Unix socket's path has about a hundred bytes. */
 #define LONGEST_TMPDIR 70
 
-/* $TOMOD_DAEMON, or the one beside this program, or the one on the path. */
-static void find_program(char program[PATH_MAX]) {
+/* The option's, or $TOMOD_DAEMON, or the one beside this program, or the one on the path. */
+static void find_program(char program[PATH_MAX], const struct private_options *options) {
     char own[PATH_MAX] = "";
-    const char *named = getenv("TOMOD_DAEMON");
+    const char *named = options->program[0] ? options->program : getenv("TOMOD_DAEMON");
     if (!named && readlink("/proc/self/exe", own, sizeof own - 1) > 0 &&
         snprintf(program, PATH_MAX, "%s/tomod", dirname(own)) > 0 && access(program, X_OK) == 0)
         return;
@@ -31,7 +31,7 @@ static void find_program(char program[PATH_MAX]) {
 static bool spawn(struct private_daemon *daemon, const struct private_options *options, int its_end,
                   struct error *error) {
     char program[PATH_MAX], memory[32], slice_memory[32];
-    find_program(program);
+    find_program(program, options);
     snprintf(memory, sizeof memory, "%" PRId64, options->memory);
     snprintf(slice_memory, sizeof slice_memory, options->slice_memory > 0 ? "%" PRId64 : "auto",
              options->slice_memory);

@@ -3,6 +3,7 @@
 #ifndef CLIENT_LIB_PRIVATE_DAEMON_H
 #define CLIENT_LIB_PRIVATE_DAEMON_H
 
+#include <limits.h>
 #include <sys/types.h>
 
 #include "proto/fields.h"
@@ -10,7 +11,7 @@
 #define MAX_DEVICES_TEXT 511
 
 struct private_options {
-    char devices[MAX_DEVICES_TEXT + 1];
+    char program[PATH_MAX], devices[MAX_DEVICES_TEXT + 1];
     int64_t memory, slice_memory;
 };
 

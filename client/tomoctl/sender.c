@@ -146,5 +146,8 @@ void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew
 
 void sender_start_whole(struct sender *sender, struct crew *crew) {
     const struct source *source = sender->source;
-    start(sender, &(tomod_job_input){0, source->stacks[STACK_PROJECTIONS].frames, 0, source->rows, 1}, crew);
+    start(sender,
+          &(tomod_job_input){
+              .frames = source->stacks[STACK_PROJECTIONS].frames, .rows = source->rows, .rows_per_slice = 1},
+          crew);
 }

@@ -1,0 +1,171 @@
+"""tomod.h in ctypes, which releases the GIL for each call."""
+
+import ctypes
+import functools
+import json
+import os
+from ctypes import c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tomod._errors import Error, make_error
+
+# Where a wheel has the library, the daemon and its worker.
+BUNDLE = Path(__file__).parent / "bundle"
+END, AGAIN, TIMEOUT = 1, 2, 3
+DTYPES = [np.dtype(name) for name in ("float32", "float16", "uint16", "uint8", "uint32")]
+
+
+def members(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class CError(ctypes.Structure):
+    _fields_ = (("code", c_int), ("text", c_char * 512))
+
+
+class CScanShape(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *members(c_int64, "frames rows columns"),
+        ("type", c_int),
+        *members(c_int64, "flats darks"),
+        ("angles_rad", c_void_p),
+    )
+
+
+class CChunk(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *members(c_int, "stack order type"),
+        *members(c_int64, "first_frame frames first_row rows"),
+        ("angles_rad", c_void_p),
+    )
+
+
+class CJobInput(ctypes.Structure):
+    _fields_ = members(c_int64, "first_frame frames first_row rows rows_per_slice first_slice slices")
+
+
+class CJobInfo(ctypes.Structure):
+    _fields_ = (*members(c_int64, "first_slice slices width height"), ("type", c_int), ("center", c_double))
+
+
+class CJobProgress(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("done", c_double),
+        *members(c_int64, "iteration iterations"),
+        ("residual", c_double),
+    )
+
+
+class CSlice(ctypes.Structure):
+    _fields_ = (
+        *members(c_int64, "index width height"),
+        ("type", c_int),
+        ("pixels", c_void_p),
+        *members(c_int64, "missing_frames repaired_pixels"),
+        *members(c_char_p, "device kernel"),
+    )
+
+
+class CPicture(ctypes.Structure):
+    _fields_ = (
+        *members(c_int64, "width height"),
+        ("pixels", c_void_p),
+        *members(c_int64, "revision scan frames first_frame last_frame"),
+        ("center", c_double),
+        ("json", c_char_p),
+    )
+
+
+P = c_void_p
+# The result, then the arguments.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "status_name": (c_char_p, c_int),
+    "free": (None, P),
+    "options_new": (P,),
+    "options_free": (None, P),
+    "options_set": (c_int, P, c_char_p, c_char_p),
+    "connect": (c_int, P, c_char_p, P, P),
+    "disconnect": (None, P),
+    "get_status": (c_int, P, P, P),
+    "scan_open": (c_int, P, P, P, P, P),
+    "scan_find": (c_int, P, P, c_int64, c_char_p, P),
+    "scan_close": (None, P),
+    "scan_id": (c_int64, P),
+    "scan_name": (c_char_p, P),
+    "scan_get_shape": (P, P),
+    "scan_window_rows": (c_int64, P),
+    "scan_send": (c_int, P, P, P, c_size_t, c_int, P),
+    "scan_reserve": (c_int, P, P, P, c_int, P),
+    "scan_commit": (c_int, P, P, P),
+    "scan_discard": (None, P, P),
+    "scan_flush": (c_int, P, c_int, P),
+    "scan_end": (c_int, P, c_int, P),
+    "scan_set_angles": (c_int, P, P, P),
+    "scan_set_shifts": (c_int, P, P, P),
+    "scan_abort": (c_int, P, c_char_p, P),
+    "scan_delete": (c_int, P, P),
+    "watch": (c_int, P, c_int, P),
+    "watch_next": (c_int, P, P, c_int, P),
+    "job_open": (c_int, P, P, P, P),
+    "job_open_projection": (c_int, P, P, c_int64, P, P, P),
+    "job_close": (None, P),
+    "job_get_input": (P, P),
+    "job_get_info": (c_int, P, P, c_int, P),
+    "job_get_report": (c_int, P, P, P),
+    "job_get_progress": (None, P, P),
+    "job_read": (c_int, P, P, c_int, P),
+    "job_release": (None, P, P),
+    "view_open": (c_int, P, P, c_int64, P, P),
+    "view_change": (c_int, P, P, P),
+    "view_close": (None, P),
+    "view_read": (c_int, P, P, c_int, P),
+    "view_release": (None, P, P),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """$TOMOD_LIBRARY, or the wheel's, or the system's."""
+    bundled = BUNDLE / "libtomod.so"
+    try:
+        loaded = ctypes.CDLL(
+            os.environ.get("TOMOD_LIBRARY") or (str(bundled) if bundled.exists() else "libtomod.so.1")
+        )
+    except OSError as error:
+        raise Error(
+            f"libtomod cannot be loaded ({error}): install this package with pip, or set TOMOD_LIBRARY"
+        ) from None
+    for name, (result, *arguments) in PROTOTYPES.items():
+        function = getattr(loaded, f"tomod_{name}")
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+def call(function: Any, *arguments: Any) -> None:
+    """Makes a call whose last argument is a tomod_error, and raises that."""
+    error = CError()
+    if status := function(*arguments, ctypes.byref(error)):
+        code = library().tomod_status_name(TIMEOUT if status == AGAIN else status).decode()
+        raise make_error(code, error.text.decode(errors="replace"))
+
+
+def call_for_json(function: Any, pointer: int) -> dict[str, Any]:
+    text = c_char_p()
+    try:
+        call(function, pointer, ctypes.byref(text))
+        return dict(json.loads(text.value or b""))
+    finally:
+        library().tomod_free(text)
+
+
+def array_at(address: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The library's own memory, which must never reach a user: not by a traceback's variables either."""
+    memory: Any = ctypes.cast(address, ctypes.POINTER(c_char * (1 << 46))).contents
+    return np.ndarray(shape, dtype, memory)

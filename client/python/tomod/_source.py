@@ -1,0 +1,137 @@
+"""The arrays of one reconstruction or projection, and how they are sent to a scan."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tomod._arrays import Data, Stack, angles
+from tomod._errors import InvalidError, warn
+from tomod._job import JobInput
+from tomod._options import spell
+from tomod._scan import Scan, as_slice, steps
+
+MEAN_PIXELS = 1 << 20
+
+
+def number(settings: dict[str, Any], name: str, default: float) -> float:
+    """A setting's value where it is plainly a number or a length in metres. The daemon refuses wrong ones."""
+    units = {"": 1, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1}
+    found = re.fullmatch(
+        r"(-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?) *([numc]?m|)", spell(name, settings.get(name, ""))
+    )
+    return float(found[1]) * units[found[2]] if found else default
+
+
+def span(settings: dict[str, Any], name: str, count: int) -> range | None:
+    """Likewise for a range, which ends at `count` if it is open."""
+    found = re.fullmatch(r"(\d*):(\d*)", spell(name, settings.get(name, "")))
+    return range(int(found[1] or 0), int(found[2] or count)) if found else None
+
+
+def mean_frame(
+    stack: Stack, frames: range, rows: range, settings: dict[str, Any], zingers: float
+) -> NDArray[Any]:
+    """As the daemon would take it: without pixels that have no value, or a flat's zinger."""
+    shape, no_data = (1, len(rows), stack.shape[2]), number(settings, "no_data", np.nan)
+    sums, counts, tops = np.zeros(shape), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    with np.errstate(all="ignore"):
+        for some in steps(frames, max(1, MEAN_PIXELS // sums.size)):
+            values = stack.read(as_slice(some), as_slice(rows)).astype(np.float32)
+            good = np.isfinite(values) & (values != np.float32(no_data))
+            values[~good] = 0
+            sums += values.sum(0, np.float64)
+            counts += good.sum(0, np.float32)
+            np.maximum(tops, values.max(0), out=tops)
+        others = np.where(counts > 1, (sums - tops) / (counts - 1), np.nan)
+        return np.where(tops > (1 + zingers) * others, others, sums / counts).astype(np.float32)
+
+
+@dataclass
+class Source:
+    """Projections with their angles, flats and darks; or a volume with the angles to project it at."""
+
+    stack: Stack
+    angles_rad: NDArray[np.float64]
+    is_volume: bool = False
+    # The daemon would keep every flat whole, so it gets their means: of each of these series.
+    means: dict[str, tuple[Stack, list[range]]] = field(default_factory=dict)
+    mask: Stack | None = None
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The scan's frames, rows and columns."""
+        return self.stack.shape[self.is_volume], self.stack.shape[not self.is_volume], self.stack.shape[2]
+
+    def count(self, name: str) -> int:
+        return len(self.means[name][1]) if name in self.means else 0
+
+    def tasks(self, scan: Scan, needed: JobInput, settings: dict[str, Any]) -> Iterator[Callable[[], None]]:
+        """Each sends a piece. Any threads may do them, if they begin in this order."""
+
+        def send_mean(name: str, index: int, rows: range) -> None:
+            stack, series = self.means[name]
+            zingers = number(settings, "zingers", np.nan) if name == "flats" else np.nan
+            mean = mean_frame(stack, series[index], rows, settings, zingers)
+            scan._send(mean, mean.dtype, name, False, index, rows.start)
+
+        def send_block(frames: range, rows: range) -> None:
+            keys = as_slice(frames), as_slice(rows)
+            pixels = self.stack.read(keys[self.is_volume], keys[not self.is_volume])
+            scan._send(pixels, scan.dtype, "projections", self.is_volume, frames.start, rows.start)
+
+        rows = range(needed.first_row, needed.first_row + needed.rows)
+        frames = range(needed.first_frame, needed.first_frame + needed.frames)
+        for name, (_, series) in self.means.items():
+            for index in range(len(series)):
+                for band in steps(rows, max(1, MEAN_PIXELS // scan.columns)):
+                    yield functools.partial(send_mean, name, index, band)
+        for block in scan._cut(self.stack, self.is_volume, frames, rows):
+            yield functools.partial(send_block, *block)
+
+    def send_mask(self, scan: Scan) -> None:
+        assert self.mask
+        for some in steps(range(scan.rows), max(1, MEAN_PIXELS // (scan.frames * scan.columns))):
+            scan.send(
+                self.mask.read(as_slice(some), slice(None)) != 0, first_row=some.start, order="sinogram"
+            )
+        scan.end()
+
+
+def scan_source(
+    projections: Data, theta: Data, flats: Data | None, darks: Data | None, settings: dict[str, Any]
+) -> Source:
+    stack = Stack("projections", projections, "[angle, row, column], or a sinogram", (1,))
+    if np.ndim(theta) == 1 and np.size(theta) != stack.shape[0]:  # type: ignore[arg-type]
+        raise InvalidError(
+            f"theta has {np.size(theta)} angles, but projections of shape {stack.data.shape} have "  # type: ignore[arg-type]
+            f"{stack.shape[0]}: their first axis is the angle"
+        )
+    source = Source(stack, angles(theta, stack.shape[0]))
+    for name, frames in (("darks", darks), ("flats", flats)):
+        if frames is None:
+            continue
+        # Beside a sinogram, two axes are [frame, column].
+        is_lines = stack.shape[1] == 1
+        given = Stack(name, frames, "[frame, row, column], or one frame", (1, 0) if is_lines else (0,))
+        if given.shape[1:] != stack.shape[1:]:
+            raise InvalidError(
+                f"{name} have {given.shape[1]} rows and {given.shape[2]} columns, but the projections have "
+                f"{stack.shape[1]} and {stack.shape[2]}"
+            )
+        if settings.get("values", "counts") != "counts":
+            warn(f"{name} are not used, since values is {settings['values']!r}")
+        elif name == "flats" and not np.isnan(number(settings, "white", np.nan)):
+            warn("flats are not used, since white is given")
+        else:
+            every = range(given.shape[0])
+            before = int(number(settings, "flats_before", 0)) if name == "flats" else 0
+            source.means[name] = (
+                given,
+                [every[:before], every[before:]] if 0 < before < len(every) else [every],
+            )
+    return source

@@ -1,0 +1,119 @@
+"""Sends a Source and collects its job's slices, on threads, while the caller's stays free for Ctrl-C."""
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tomod._errors import InvalidError, TimedOutError
+from tomod._handle import PATIENCE_MS
+from tomod._job import Job, JobInfo, Progress
+from tomod._upload import Upload
+
+PATIENCE_S = PATIENCE_MS / 1000
+MOST_THREADS = 6  # each way; one copies about 7 GB/s, and less into memory that is new
+
+
+def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if tuple(getattr(out, "shape", ())) != shape:
+        raise InvalidError(f"out must have the shape {shape}, not {getattr(out, 'shape', None)}")
+    if not np.can_cast(dtype, out.dtype, "same_kind" if dtype.kind == "f" else "safe"):
+        raise InvalidError(f"out's {out.dtype} cannot hold {dtype}: set output_type, or give another array")
+
+
+class Transfer:
+    def __init__(self, upload: Upload, job: Job, settings: dict[str, Any], out: Any) -> None:
+        self.upload, self.scan, self.job, self.out = upload, upload.scan, job, out
+        self.is_volume = upload.source.is_volume
+        self.tasks = upload.source.tasks(self.scan, job.input, settings)
+        self.task_lock, self.out_lock = threading.Lock(), threading.Lock()
+        # Other objects than arrays may not be safe for threads.
+        stacks = [upload.source.stack, *(stack for stack, _ in upload.source.means.values())]
+        threads = max(1, min(MOST_THREADS, len(os.sched_getaffinity(0)) // 2))
+        self.senders = threads if all(stack.in_memory for stack in stacks) else 1
+        self.readers = threads if out is None or isinstance(out, np.ndarray) else 1
+        self.sending = self.senders
+        self.stopping = False
+        self.endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+    def send(self) -> None:
+        while not self.stopping:
+            with self.task_lock:
+                task = next(self.tasks, None)
+                self.sending -= task is None
+                is_last = self.sending == 0
+            if not task:
+                break
+            task()
+        else:
+            return
+        if is_last:
+            self.scan.end()
+
+    def prepare_out(self, info: JobInfo) -> None:
+        shape = (info.height, info.slices, info.width) if self.is_volume else info.shape
+        with self.out_lock:
+            if self.out is None:
+                self.out = np.empty(shape, info.dtype)
+        check_out(self.out, shape, info.dtype)
+
+    def key(self, index: int) -> tuple[slice | int, ...]:
+        return (
+            (slice(None), index - self.job.first_slice) if self.is_volume else (index - self.job.first_slice,)
+        )
+
+    def read(self) -> None:
+        is_prepared = False
+        while not self.stopping:
+            try:
+                if not is_prepared:
+                    self.prepare_out(self.job.info(PATIENCE_S))
+                    is_prepared = True
+                in_place = isinstance(self.out, np.ndarray)
+                found = self.job._read(PATIENCE_S, (lambda at: self.out[self.key(at)]) if in_place else None)
+            except TimedOutError:
+                continue
+            if not found:
+                return
+            if not in_place:
+                self.out[self.key(found.index)] = found.pixels
+
+    def start(self, work: Callable[[], None]) -> threading.Thread:
+        def run() -> None:
+            try:
+                work()
+                self.endings.put(None)
+            except BaseException as error:
+                self.endings.put(error)
+
+        thread = threading.Thread(target=run, name=f"tomod-{work.__name__}")
+        thread.start()
+        return thread
+
+    def run(self, progress: Callable[[Progress], object] | None) -> Any:
+        """Returns `out`. After a failure, closing the Upload frees senders that wait for room."""
+        readers: list[threading.Thread] = []
+        try:
+            for _ in range(self.senders):
+                self.start(self.send)
+            for _ in range(self.readers):
+                readers.append(self.start(self.read))
+            running = self.senders + self.readers
+            while running:
+                try:
+                    failure = self.endings.get(timeout=PATIENCE_S)
+                    running -= 1
+                except queue.Empty:
+                    failure = None
+                if failure:
+                    raise failure
+                if progress:
+                    progress(self.job.progress())
+            return self.out
+        finally:
+            self.stopping = True
+            for reader in readers:  # so that nothing is written to `out` afterwards
+                reader.join()
