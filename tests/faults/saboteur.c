@@ -17,7 +17,7 @@ static bool is_first(void) {
     return marker && open(marker, O_CREAT | O_EXCL | O_WRONLY, 0600) >= 0;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 bool __real_device_submit(struct slab *slab, struct error *error);
 
 bool __wrap_device_submit(struct slab *slab, struct error *error) {
@@ -32,4 +32,4 @@ bool __wrap_device_submit(struct slab *slab, struct error *error) {
     }
     return __real_device_submit(slab, error);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)

@@ -88,7 +88,7 @@ void device_advance(struct world *world, int index) {
     }
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 bool __wrap_worker_send(struct worker *worker, const struct order *order, int fd) {
     struct sim_device *device = &the_world->devices[worker - the_world->server.workers];
     (void)fd;
@@ -120,4 +120,4 @@ bool __wrap_worker_receive(struct server *server, struct worker *worker, struct 
         device->done_at += duration_of(the_world, device, &device->queue[0]);
     return true;
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)

@@ -174,7 +174,7 @@ static void take_event(struct errand *errand, const json_t *event, const void *p
     }
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 void __wrap_link_post_pixels(struct link *link, json_t *header, const void *pixels, int64_t bytes,
                              atomic_int *borrowers) {
     (void)link, (void)bytes, (void)borrowers;
@@ -187,4 +187,4 @@ void __wrap_link_post_pixels(struct link *link, json_t *header, const void *pixe
 void __wrap_link_post(struct link *link, json_t *header) {
     __wrap_link_post_pixels(link, header, NULL, 0, NULL);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)

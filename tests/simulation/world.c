@@ -102,7 +102,7 @@ void world_run(struct world *world, double limit_s) {
 }
 
 /* Copies finish on a later tick, in any order. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 void __wrap_copier_submit(struct copier *copier, struct copy *copy) {
     (void)copier;
     copy->next = the_world->copies;
@@ -124,4 +124,4 @@ struct copy *__wrap_copier_collect(struct copier *copier) {
     }
     return finished;
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)
