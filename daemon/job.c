@@ -161,27 +161,45 @@ static struct range take_noticed_slices(struct job *job) {
     return (struct range){slices.first, end};
 }
 
+/* Many slices may share a row, so a pass over rising slices remembers how far it has looked. */
+struct row_pass {
+    int64_t ready_end;    /* the rows from the last slice's first up to this are ready */
+    int64_t compared_end; /* rows up to this have been compared with the one before */
+    int64_t last_change;  /* the last of them that has other frames than the one before */
+};
+
+static bool is_ready(const struct job *job, struct row_pass *pass, int64_t slice) {
+    const struct range rows = rows_of(job, slice);
+    pass->ready_end = max64(pass->ready_end, rows.first);
+    while (pass->ready_end < rows.end &&
+           scan_rows_are_ready(job->scan, &job->recipe, (struct range){pass->ready_end, pass->ready_end + 1}))
+        pass->ready_end++;
+    return pass->ready_end >= rows.end;
+}
+
 /* All slices of a slab share their views, so a slab ends where the missing frames change. */
-static bool starts_new_views(const struct job *job, int64_t slice) {
+static bool starts_new_views(const struct job *job, struct row_pass *pass, int64_t slice) {
     const struct stack *projections = job->scan->stacks[STACK_PROJECTIONS];
     if (!job->scan->settled || slice == job->recipe.slices.first)
         return false;
-    const struct range before = rows_of(job, slice - 1), rows = rows_of(job, slice);
-    for (int64_t row = max64(before.first, projections->first_row); row + 1 < rows.end; row++)
-        if (!stack_rows_have_the_same(projections, row, row + 1))
-            return true;
-    return false;
+    const int64_t first = max64(rows_of(job, slice - 1).first, projections->first_row),
+                  end = rows_of(job, slice).end;
+    for (int64_t row = max64(pass->compared_end, first + 1); row < end; row++)
+        if (!stack_rows_have_the_same(projections, row - 1, row))
+            pass->last_change = row;
+    pass->compared_end = end;
+    return pass->last_change > first;
 }
 
 static void mark_ready_slices(struct job *job) {
     const struct range slices = take_noticed_slices(job);
+    struct row_pass pass = {0};
     for (int64_t slice = slices.first; slice < slices.end; slice++) {
         const int64_t index = slice - job->recipe.slices.first;
-        if (work_is_waiting_for(&job->work, index) &&
-            scan_rows_are_ready(job->scan, &job->recipe, rows_of(job, slice)))
+        if (work_is_waiting_for(&job->work, index) && is_ready(job, &pass, slice))
             work_set_ready(&job->work, index);
         /* Also for a slice that was ready before the scan ended. */
-        if (starts_new_views(job, slice))
+        if (starts_new_views(job, &pass, slice))
             work_cut_before(&job->work, index);
     }
 }
@@ -191,7 +209,9 @@ static void start_running(struct server *server, struct job *job) {
     struct error error;
     if (isnan(settings->center))
         adopt_center(job);
-    if (!recipe_finish(&job->recipe, settings->center, scan_arc(job->scan, settings->frames), &error) ||
+    /* A cone that stopped early is a short scan. */
+    const struct arc arc = scan_arc(job->scan, settings->frames, settings->beam == BEAM_CONE);
+    if (!recipe_finish(&job->recipe, settings->center, arc, &error) ||
         !job_inputs_check_mask(&job->inputs, &job->recipe, &error)) {
         job_fail(job, &error);
         return;
@@ -234,8 +254,9 @@ static void wait_for_data(struct server *server, struct job *job) {
     } else {
         /* Once any slice is ready, all the angles are known. */
         const struct range slices = take_noticed_slices(job);
+        struct row_pass pass = {0};
         for (int64_t slice = slices.first; slice < slices.end && job->phase == JOB_WAITING; slice++)
-            if (scan_rows_are_ready(scan, &job->recipe, rows_of(job, slice)))
+            if (is_ready(job, &pass, slice))
                 start_running(server, job);
     }
 }

@@ -22,6 +22,11 @@ static json_t *warnings_of(const struct job *job) {
         json_array_append_new(warnings,
                               json_sprintf("%" PRId64 " of %" PRId64 " frames are missing",
                                            totals->missing_frames, range_count(job->recipe.settings.frames)));
+    if (job->recipe.settings.beam == BEAM_CONE && cone_masks_everything(&job->recipe))
+        json_array_append_new(
+            warnings,
+            json_string("the slices are zero, since they lie outside the cone's field: check center_row "
+                        "and the volume's offsets, or set mask none"));
     if (totals->missing_flats > 0)
         json_array_append_new(
             warnings, json_sprintf("%" PRId64 " of the flats and darks are missing", totals->missing_flats));

@@ -126,14 +126,15 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
     return true;
 }
 
-struct arc scan_arc(const struct scan *scan, struct range frames) {
+struct arc scan_arc(const struct scan *scan, struct range frames, bool arrived) {
     static struct views views;
     if (!views.list && !views_init(&views))
         abort();
-    const double *angles_rad = scan->stacks[STACK_PROJECTIONS]->angles_rad;
+    const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
+    const double *angles_rad = projections->angles_rad;
     views_clear(&views);
     for (int64_t frame = frames.first; frame < frames.end; frame++)
-        if (!isnan(angles_rad[frame]))
+        if (!isnan(angles_rad[frame]) && (!arrived || projections->states[frame].stored_rows > 0))
             views_add(&views, 0, angles_rad[frame]);
     return views_arc(&views);
 }

@@ -27,7 +27,7 @@ static struct arc arc_of(const struct scan *scan, const struct settings *setting
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
     const bool known = scan->kind != SCAN_RING &&
                        (scan->has_angles || scan->settled || projections->whole_frames == scan->shape.frames);
-    return settings->beam == BEAM_CONE && !known ? FULL_TURN : scan_arc(scan, settings->frames);
+    return settings->beam == BEAM_CONE && !known ? FULL_TURN : scan_arc(scan, settings->frames, false);
 }
 
 static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan *scan,

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "gpu/recipe.h"
+#include "gpu/cone.h"
 
 #define WIDEST_ARC_DEGREES 120.0
 /* Voxels keep this share of the way from the axis to the source, which bounds their magnification. */
@@ -113,7 +113,7 @@ bool cone_begin(struct recipe *recipe, struct error *error) {
                           .middle_row = (settings->center_row + 0.5) / bin - 0.5,
                           .roll = settings->center_slope * aspect * aspect};
     const double slices = recipe->scan.rows == 1 ? 1 : round(cone->rows * cone->source / cone->focal_rows);
-    if (settings->slices < 0 && slices > MAX_ROWS)
+    if (settings->slices < 0 && slices > MAX_SLICE_WIDTH)
         return fail(error, STATUS_LIMIT, "the volume would have %.3g slices: set slices, or raise voxel_size",
                     slices);
     if (settings->slices < 0)
@@ -158,6 +158,15 @@ bool cone_settle_weighting(struct recipe *recipe, struct arc arc, double narrow,
                 "the views cover too short an arc: %.1f degrees, where a fan of %.1f needs %.1f. Check the "
                 "angles, or set weighting uniform to take what there is",
                 degrees(arc.span_rad), fan_deg, 180 + fan_deg);
+}
+
+bool cone_masks_everything(const struct recipe *recipe) {
+    struct slice_grid grid = recipe->grid;
+    double widest = -1;
+    for (int64_t slice = recipe->slices.first; slice < recipe->slices.end; slice++)
+        widest = fmax(widest, cone_slice_limit(&recipe->cone, &grid, slice));
+    grid.mask_radius = sqrt(fmax(0, widest));
+    return widest < 0 || !grid_block_is_live(&grid, 0, 0, grid.width, grid.height);
 }
 
 double cone_radius_at(const struct cone *cone, double columns) {

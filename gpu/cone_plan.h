@@ -33,6 +33,9 @@ bool cone_set_reach(struct recipe *recipe, double reach, struct error *error);
  * the columns from the axis to the detector's nearer edge. */
 bool cone_settle_weighting(struct recipe *recipe, struct arc arc, double narrow, struct error *error);
 
+/* Whether all the job's voxels lie outside the field. */
+bool cone_masks_everything(const struct recipe *recipe);
+
 /* The radius that a ray grazes if it falls this many columns from the axis, and the other way round. */
 double cone_radius_at(const struct cone *cone, double columns);
 double cone_columns_at(const struct cone *cone, double radius);

@@ -16,7 +16,10 @@
 #define LONGEST_SHAPE_S 1.0
 /* A cone's slab also filters rows for its neighbours' sake, at about the cost of this many slices. */
 #define CONE_OVERHEAD_SLICES 8
-#define LEAST_CONE_SLICES 32
+/* So it is made thick, in multiples of the first number, but is cut to last about as long as the last. */
+#define CONE_STEP 16
+#define USUAL_CONE_SLICES 32
+#define LONGEST_CONE_SLAB_S 3.0
 
 static int first_interpolation(const struct kernel_info *kernel) {
     return __builtin_ctz(kernel->interpolations);
@@ -159,14 +162,21 @@ static struct kernel_time time_for(const struct heat *heat, const struct recipe 
                             : (struct kernel_time){0, times * time.fixed, times * (time.per_slice + forward)};
 }
 
+static int64_t most_slices(const struct heat *heat, const struct recipe *recipe,
+                           const struct kernel_info *kernel) {
+    if (recipe->settings.beam == BEAM_PARALLEL)
+        return recipe_is_filtered(recipe) ? kernel->most : device_algebra()->most_slices;
+    const double in_time =
+        LONGEST_CONE_SLAB_S * 1e9 * heat->rate_gups / (kernel->cone_cost * recipe_updates(recipe));
+    const int64_t most = (int64_t)fmin(in_time, fmax(kernel->most, USUAL_CONE_SLICES));
+    return max64(1, most / CONE_STEP) * CONE_STEP;
+}
+
 static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, int index,
                          const struct kernel_info *kernel, struct offer *offer, struct error *error) {
     if (!kernel_serves(kernel, &recipe->settings, error))
         return false;
-    const int64_t most = !recipe_is_filtered(recipe)          ? device_algebra()->most_slices
-                         : recipe->settings.beam == BEAM_CONE ? max64(kernel->most, LEAST_CONE_SLICES)
-                                                              : kernel->most;
-    const int64_t fit = min64(most, device_slab_limit(recipe, index));
+    const int64_t fit = min64(most_slices(heat, recipe, kernel), device_slab_limit(recipe, index));
     if (fit == 0)
         return fail(error, STATUS_NO_MEMORY,
                     "one slice does not fit the device's memory with the kernel %s: raise gpu_memory",

@@ -57,6 +57,10 @@ static bool settle_method(struct settings *settings, struct error *error) {
     if (settings->method == METHOD_FBP)
         return settings->iterations < 0 ||
                fail(error, STATUS_INVALID, "iterations applies only to method sirt and cgls");
+    if (strcmp(settings->roi, "all") != 0)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "method %s takes no roi: it must solve for all that the rays pass through",
+                    setting_choice("method", settings->method));
     if (settings->iterations < 0)
         settings->iterations = settings->method == METHOD_SIRT ? SIRT_ITERATIONS : CGLS_ITERATIONS;
     return true;

@@ -41,7 +41,7 @@ const struct field settings_table[] = {
      .help = "For a cone: from one detector row to the next; auto is pixel_size"},
     {SETTING(voxel_size, LENGTH, "auto"), .min = 1e-12, .max = 100,
      .help = "For a cone: a voxel's side; auto is the binned pixel, scaled to the axis"},
-    {SETTING(slices, INTEGER, "auto"), .min = 1, .max = MAX_ROWS,
+    {SETTING(slices, INTEGER, "auto"), .min = 1, .max = MAX_SLICE_WIDTH,
      .help = "For a cone: the volume's height in voxels; auto is the detector's, scaled to the axis"},
     {SETTING(slice_range, RANGE, "all"), .max = MAX_ROWS, .help = "For a cone: slices to make, without B"},
     {SETTING(volume_offset_x, LENGTH, "0mm"), .min = -100, .max = 100,

@@ -12,6 +12,7 @@ static struct canvas {
     int64_t view, frames_id, used_at;
     struct plane plane;
     float axis_bin;
+    int taken_off;                         /* frames, since it was drawn whole */
     struct stroke strokes[MAX_JOB_FRAMES]; /* by place */
 } canvases[CANVASES];
 
@@ -38,15 +39,16 @@ static bool same_plane(const struct plane *a, const struct plane *b) {
 
 /* Returns how many there are, or -1 if a frame on the canvas is no longer kept, and so cannot be taken off.
  */
-static int list_changes(struct stroke *strokes, int places, const int64_t *numbers, struct ray *rays) {
+static int list_changes(struct canvas *canvas, int places, const int64_t *numbers, struct ray *rays) {
     int count = 0;
     for (int place = 0; place < places; place++) {
-        struct stroke *stroke = &strokes[place];
+        struct stroke *stroke = &canvas->strokes[place];
         const float before = stroke->ray.weight, after = wanted[place].weight;
         if (before > 0 && stroke->number != numbers[place])
             return -1;
         if (fabsf(after - before) <= SAME_WEIGHT * after)
             continue;
+        canvas->taken_off += after == 0;
         rays[count] = after > 0 ? wanted[place] : stroke->ray;
         rays[count++].weight = after - before;
         *stroke = (struct stroke){numbers[place], wanted[place]};
@@ -66,15 +68,18 @@ void canvas_plan(struct drawing *drawing, const struct order *order, const struc
     const bool same = canvas->frames_id == order->picture.frames_id &&
                       canvas->axis_bin == drawing->axis_bin && same_plane(&canvas->plane, &drawing->plane);
     drawing->canvas = (int)(canvas - canvases);
-    drawing->ray_count = same ? list_changes(canvas->strokes, places, numbers, rays) : -1;
-    drawing->adds = drawing->ray_count >= 0 && drawing->ray_count < views->count;
+    drawing->ray_count = same ? list_changes(canvas, places, numbers, rays) : -1;
+    /* A frame that is taken off leaves its rounding behind, which is large if it had a wild pixel. */
+    drawing->adds =
+        drawing->ray_count >= 0 && drawing->ray_count < views->count && canvas->taken_off < views->count;
     if (drawing->adds)
         return;
     canvas->frames_id = order->picture.frames_id;
+    canvas->taken_off = 0;
     canvas->plane = drawing->plane;
     canvas->axis_bin = drawing->axis_bin;
     memset(canvas->strokes, 0, (size_t)places * sizeof *canvas->strokes);
-    drawing->ray_count = list_changes(canvas->strokes, places, numbers, rays);
+    drawing->ray_count = list_changes(canvas, places, numbers, rays);
 }
 
 void canvases_forget(void) {

@@ -70,6 +70,28 @@ def test_an_offset_detector_gives_the_whole_field(each_client, detector):
     check_objects(volume, cone.voxel)
 
 
+def test_a_full_turn_that_stopped_early_is_a_short_scan(client):
+    def make(frames):
+        scan = client.open_scan(scan_of(PLAIN), FULL, settings=PLAIN.settings(values="attenuation"))
+        client.send(scan, scan_of(PLAIN)[:frames])
+        client.call("end_scan", scan=scan)
+        return client.read(client.open_job(scan))
+
+    volume, report = make(80)
+    assert report["settings"]["weighting"] == "parker" and report["warnings"] == [
+        "40 of 120 frames are missing"
+    ]
+    check_objects(volume, PLAIN.voxel)
+    with pytest.raises(Refused, match="too short an arc: 120.0 degrees"):
+        make(40)
+
+
+@pytest.mark.parametrize("place", [{"center_row": 160}, {"volume_offset_x": "25mm", "size": 9}])
+def test_a_volume_outside_the_field_gets_a_warning(client, place):
+    volume, report = client.reconstruct(scan_of(PLAIN), FULL, **PLAIN.settings(**place))
+    assert not volume.any() and "outside the cone's field" in report["warnings"][0]
+
+
 def test_either_sense_of_a_short_scan(client):
     volume, _ = client.reconstruct(scan_of(PLAIN, True), -SHORT, **PLAIN.settings(rotation="ccw"))
     check_objects(volume, PLAIN.voxel)

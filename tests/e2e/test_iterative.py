@@ -156,6 +156,7 @@ def test_progress_is_told_and_closing_cancels(start_daemon):
     [
         ({"iterations": 5}, "iterations applies only to method sirt and cgls"),
         ({"method": "cgls", "nonnegative": True}, "nonnegative applies only to method sirt, not to cgls"),
+        ({"method": "sirt", "roi": "1:4,1:4"}, "method sirt takes no roi"),
         ({"method": "art"}, "method must be fbp, sirt or cgls"),
     ],
 )

@@ -120,6 +120,21 @@ def test_the_planes_of_a_cone_are_those_of_its_volume(each_client, detector, deg
     assert np.array_equal(view.picture(), projections[-1])
 
 
+def test_a_wild_pixel_leaves_no_trace_once_it_has_gone_by(client):
+    ring = client.open_scan(
+        np.concatenate([SCAN] * 3), kind="ring", settings={**SETTINGS, "weighting": "uniform"}
+    )
+    view = View(client, ring, span="half_turn")
+    for first in range(0, 216, 12):
+        angles = np.arange(first, first + 12) * np.pi / 48
+        frames = disc_scan(angles, 21, 65, 31.3)
+        frames[0, :, 30] += 1e20 * (first == 48)
+        client.send(ring, frames, first, angles_rad=list(angles))
+        grown = view.picture(frames=min(48, first + 12), last_frame=first + 11)
+    assert relative_error(grown, View(client, ring, span="half_turn").picture(frames=48)) < 1e-4
+    client.call("delete_scan", scan=ring)
+
+
 def test_a_cone_that_does_not_fit_is_binned_and_keeps_its_values(start_daemon):
     client = start_daemon("--view-memory", "128KiB", memory="8MiB").client()
     cone, angles = Cone(64, 32), turn(60)
