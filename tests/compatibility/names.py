@@ -1,5 +1,8 @@
 """Today's public names, a line for each promise. A later release may add lines, and must keep them all."""
 
+import dataclasses
+import importlib
+import inspect
 import json
 import re
 import subprocess
@@ -9,6 +12,7 @@ from support.programs import BIN, ROOT, run
 from support.web import Web
 
 HEADER = ROOT / "client" / "lib" / "tomod.h"
+HIDDEN_BASES = ("object", "BaseException", "Closing")
 
 
 def output_of(*command, **options):
@@ -82,3 +86,45 @@ def web(daemon):
             yield from (f"{metric} has the label {label}" for label in re.findall(r'(\w+)="', labels))
     finally:
         site.stop()
+
+
+def parameters_of(name, function):
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    required = [each.name for each in parameters if each.default is each.empty and "*" not in str(each)]
+    yield f"{name} requires ({', '.join(required)})"
+    for at, each in enumerate(parameters):
+        yield f"{name} takes {each.replace(annotation=each.empty)}"
+        if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+            yield f"{name} takes {each.name} at {at}"
+
+
+def members_of(name, kind):
+    yield from (
+        f"{name} is a {base.__name__}" for base in kind.__mro__[1:] if base.__name__ not in HIDDEN_BASES
+    )
+    yield from (f"{name}.{field} is at {at}" for at, field in enumerate(getattr(kind, "_fields", ())))
+    if dataclasses.is_dataclass(kind):
+        yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
+    elif inspect.isfunction(kind.__init__):
+        yield from (
+            f"{name}.{it}" for it in re.findall(r"self\.([a-z]\w*)[: ]", inspect.getsource(kind.__init__))
+        )
+        if kind.__name__ not in ("Scan", "Job", "View"):  # only the package makes these
+            yield from parameters_of(name, kind)
+    for member, value in inspect.getmembers(kind):
+        if inspect.isfunction(value) and (member[0] != "_" or member in ("__iter__", "__enter__")):
+            yield from parameters_of(f"{name}.{member}", value)
+        elif isinstance(value, property):
+            yield f"{name}.{member}"
+
+
+def python():
+    for module in map(importlib.import_module, ("tomod", "tomod.dask", "tomod.epics")):
+        for name in module.__all__:
+            value = getattr(module, name)
+            yield from (members_of if inspect.isclass(value) else parameters_of)(
+                f"{module.__name__}.{name}", value
+            )
+    yield from (
+        f"tomod-epics {flag}" for flag in re.findall(r"^  (--\S+)", module.make_parser().format_help(), re.M)
+    )

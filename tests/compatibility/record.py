@@ -1,4 +1,4 @@
-"""Records today's build as a release: `PYTHONPATH=tests python -m compatibility.record RELEASE [PART]...`"""
+"""Records today's build as a release: `python -m compatibility.record RELEASE [names|wire|files]...`"""
 
 import json
 import shutil
@@ -41,6 +41,7 @@ def record_names(release):
             "library": names.library(Path(scratch)),
             "commands": names.commands(),
             "web": names.web(daemon),
+            "python": names.python(),
         }
         for part, lines in found.items():
             (release / f"{part}.txt").write_text("".join(f"{line}\n" for line in sorted(set(lines))))

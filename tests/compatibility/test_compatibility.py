@@ -45,6 +45,10 @@ def test_flags_and_settings(release):
     assert lost(release / "commands.txt", names.commands()) == []
 
 
+def test_python_names_and_signatures(release):
+    assert lost(release / "python.txt", names.python()) == []
+
+
 def test_routes_and_metrics(release, start_daemon):
     assert lost(release / "web.txt", names.web(start_daemon(memory="64MiB"))) == []
 

@@ -113,10 +113,11 @@ static void read_picture(tomod_client *client, int64_t scan) {
 int main(void) {
     tomod_client *client;
     tomod_scan *absent;
-    tomod_options *options = OPTIONS("name", "old", "timeout_s", "120", "connections", "1", "key_file", "",
-                                     "server_key", "", "shared_memory", "true", "input_ring_bytes", "1MiB",
-                                     "output_ring_bytes", "1MiB", "private", "never", "private_devices",
-                                     "host", "private_memory", "64MiB", "private_slice_memory", "8MiB");
+    tomod_options *options =
+        OPTIONS("name", "old", "timeout_s", "120", "connections", "1", "key_file", "", "server_key", "",
+                "shared_memory", "true", "input_ring_bytes", "1MiB", "output_ring_bytes", "1MiB", "private",
+                "never", "private_program", "tomod", "private_devices", "host", "private_memory", "64MiB",
+                "private_slice_memory", "8MiB");
     CHECK(tomod_connect(&client, NULL, options, &error) == TOMOD_OK);
     tomod_options_free(options);
     tomod_scan *scan = feed_rod(client);

@@ -193,7 +193,8 @@ TOMOD_API void tomod_job_close(tomod_job *job);
 
 typedef struct tomod_job_input {
     int64_t first_frame, frames, first_row, rows;
-    int64_t rows_per_slice; /* a streamed scan's window keeps this many for the first unread slice */
+    int64_t rows_per_slice;      /* a streamed scan's window keeps this many for the first unread slice */
+    int64_t first_slice, slices; /* that it makes of them */
 } tomod_job_input;
 
 /* The part of the scan that the job reads: the rest need not be sent. It lives as long as the job. */
