@@ -1,0 +1,252 @@
+"""Reconstruction on a Dask cluster, where each worker uses its own node's daemon.
+
+volume = tomod.dask.recon(projections, theta, flats=flats, darks=darks)
+volume.to_zarr("volume.zarr")
+"""
+
+# mypy: allow-untyped-calls
+import contextlib
+import functools
+import itertools
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import delayed
+from numpy.typing import NDArray
+
+import tomod
+from tomod._arrays import Data, Stack
+from tomod._client import Client
+from tomod._dask_worker import with_daemon
+from tomod._errors import Error, InvalidError, warn
+from tomod._job import Job
+from tomod._options import whole
+from tomod._recon import Report, axis_settings, find_axis, reconstruct, stated
+from tomod._scan import steps
+from tomod._source import number, scan_source
+from tomod._upload import Upload
+
+__all__ = ["find_center", "recon"]
+
+# A GPU is slow on fewer slices at a time.
+LEAST_SLICES = 32
+LARGEST_CHUNK_BYTES = 1 << 30
+
+# Of the projections, flats and darks: blocks of whole rows, each with the number of its first.
+Pieces = dict[str, list[tuple[int, Any]]]
+
+
+@dataclass
+class Band:
+    """A stack of its full height, of which only some rows are here. So rows keep their numbers."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    pieces: list[tuple[int, Any]]
+
+    def __getitem__(self, key: tuple[slice, slice, slice]) -> Any:
+        frames, rows, _ = key
+        parts = [
+            piece[frames, max(0, rows.start - first) : rows.stop - first]
+            for first, piece in self.pieces
+            if first < rows.stop and rows.start < first + piece.shape[1]
+        ]
+        if sum(part.shape[1] for part in parts) != rows.stop - rows.start:
+            raise Error(
+                f"this daemon reads rows {rows.start}:{rows.stop}, unlike the one that was asked: "
+                "install the same release on all nodes"
+            )
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+@dataclass
+class Layout:
+    """The volume's chunks: the slices of each, and the rows that it reads."""
+
+    slices: list[range]
+    rows: list[range]
+    slice_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    warnings: list[str]
+
+
+def rows_of(job: Job) -> range:
+    return range(job.input.first_row, job.input.first_row + job.input.rows)
+
+
+@dataclass
+class Order:
+    """All of a reconstruction but its pixels. Its methods are the tasks."""
+
+    stacks: dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
+    theta: NDArray[np.float64]
+    settings: dict[str, Any]
+
+    def bands(self, pieces: Pieces) -> dict[str, Any]:
+        return {name: Band(*self.stacks[name], pieces[name]) for name in self.stacks}
+
+    def upload(self, client: Client, stacks: dict[str, Any] | None = None) -> contextlib.closing[Upload]:
+        """Without stacks, of a scan of nothing but open beam."""
+        stacks = stacks or {
+            name: np.broadcast_to(np.array(name != "darks", dtype), shape)
+            for name, (shape, dtype) in self.stacks.items()
+        }
+        source = scan_source(
+            stacks["projections"], self.theta, stacks.get("flats"), stacks.get("darks"), self.settings
+        )
+        return contextlib.closing(Upload(source, self.settings, None, client))
+
+    def settings_for(self, slices: range) -> dict[str, Any]:
+        if self.settings.get("beam") == "cone":
+            return self.settings | {"slice_range": slices}
+        binning, rows = int(number(self.settings, "bin", 1)), self.stacks["projections"][0][1]
+        return self.settings | {"rows": (slices.start * binning, min(rows, slices.stop * binning))}
+
+    def center_rows(self, client: Client) -> range:
+        with self.upload(client) as upload:
+            return rows_of(upload.open(axis_settings(self.settings, upload.source.shape[1]), wide=True))
+
+    def center(self, pieces: Pieces, client: Client) -> Report:
+        with self.upload(client, self.bands(pieces)) as upload:
+            return find_axis(upload, self.settings)
+
+    def layout(self, chunk_slices: int | None, chunk_bytes: int, client: Client) -> Layout:
+        with self.upload(client) as upload:
+            job = upload.open(self.settings)
+            every = range(job.first_slice, job.first_slice + job.slices)
+            # Only a job that has started knows the slices' shape, which depends on the centre and the angles.
+            sample, report = reconstruct(upload, self.settings_for(every[:1]), None, None)
+            neighbours = job.input.rows_per_slice // report["settings"]["bin"]
+            wanted = max(chunk_bytes // sample.nbytes, LEAST_SLICES, neighbours)
+            slices = list(
+                steps(every, chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // sample.nbytes)))
+            )
+            rows = [rows_of(upload.open(self.settings_for(some))) for some in slices]
+        about_angles = [text for text in report["warnings"] if "angles" in text]
+        return Layout(slices, rows, sample.shape[1:], sample.dtype, about_angles)
+
+    def chunk(self, slices: range, pieces: Pieces, mask: Any, client: Client) -> Any:
+        arguments = self.bands(pieces) | self.settings_for(slices)
+        return tomod.recon(theta=self.theta, mask_from=mask, client=client, **arguments)
+
+
+def task(method: Any, *arguments: Any) -> Any:
+    """Calls method(*arguments, client) on a worker."""
+    key = f"tomod-{method.__name__}-{uuid.uuid4().hex}"
+    return delayed(functools.partial(with_daemon, method))(*arguments, dask_key_name=key)
+
+
+def as_input(order: Order) -> Any:
+    """A task with this second input is not fused with a rechunk's, which could not go to another worker."""
+    return delayed(order, traverse=False)
+
+
+def as_dask(stack: Stack) -> Any:
+    return da.expand_dims(da.asarray(stack.data), stack.absent) if stack.absent else da.asarray(stack.data)
+
+
+def prepare(
+    projections: Data, theta: Data, flats: Data | None, darks: Data | None, settings: dict[str, Any]
+) -> tuple[Order, dict[str, Any]]:
+    """Checks all that needs no daemon. Returns the stacks that are used, as Dask arrays."""
+    if "server" in settings or "client" in settings:
+        raise InvalidError(
+            "each Dask worker uses its own daemon: set TOMOD_SERVER in the workers' environment"
+        )
+    settings = stated(settings)
+    source = scan_source(projections, np.asarray(theta), flats, darks, settings)
+    stacks = {"projections": source.stack} | {name: stack for name, (stack, _) in source.means.items()}
+    arrays = {name: as_dask(stack) for name, stack in stacks.items()}
+    shapes = {name: (array.shape, array.dtype) for name, array in arrays.items()}
+    return Order(shapes, source.angles_rad, settings), arrays
+
+
+def cut(arrays: dict[str, Any], needs: list[range]) -> list[Pieces]:
+    """The pieces for each range of rows. Ranges that overlap share pieces, so no row is read twice."""
+    edges = sorted({edge for rows in needs for edge in (rows.start, rows.stop)})
+    heights = tuple(end - first for first, end in itertools.pairwise(edges))
+    pieces = {
+        name: array[:, edges[0] : edges[-1]].rechunk((-1, heights, -1)).to_delayed().ravel()
+        for name, array in arrays.items()
+    }
+    return [
+        {
+            name: [pair for pair in zip(edges, pieces[name], strict=False) if pair[0] in rows]
+            for name in arrays
+        }
+        for rows in needs
+    ]
+
+
+def settle_center(order: Order, arrays: dict[str, Any]) -> float:
+    (pieces,) = cut(arrays, [task(order.center_rows).compute()])
+    report = task(Order.center, as_input(order), pieces).compute()
+    for text in report["warnings"]:
+        if "centre" in text:
+            warn(text)
+    return float(report["settings"]["center"])
+
+
+def find_center(
+    projections: Data, theta: Data, *, flats: Data | None = None, darks: Data | None = None, **settings: Any
+) -> float:
+    """As tomod.find_center, but a worker reads the few rows that it takes, and asks its daemon."""
+    order, arrays = prepare(projections, theta, flats, darks, settings)
+    if "center" in order.settings:
+        raise InvalidError("find_center finds the centre, so it does not take center")
+    return settle_center(order, arrays)
+
+
+def cut_mask(mask_from: Data | None, slices: list[range]) -> list[Any]:
+    if mask_from is None:
+        return [None] * len(slices)
+    mask = as_dask(Stack("mask_from", mask_from, "[y, x] or [z, y, x]", (0,)))
+    heights = tuple(map(len, slices))
+    if len(mask) == 1:
+        return [mask.rechunk(-1).to_delayed().item()] * len(slices)
+    if len(mask) != sum(heights):
+        raise InvalidError(
+            f"mask_from has {len(mask)} slices, but must have 1 or the volume's {sum(heights)}"
+        )
+    return list(mask.rechunk((heights, -1, -1)).to_delayed().ravel())
+
+
+def recon(
+    projections: Data,
+    theta: Data,
+    *,
+    flats: Data | None = None,
+    darks: Data | None = None,
+    center: float | str | None = None,
+    mask_from: Data | None = None,
+    chunks: int | None = None,
+    **settings: Any,
+) -> da.Array:
+    """As tomod.recon, but from Dask arrays of any chunking to a lazy volume, [z, y, x].
+
+    `chunks` is the number of slices in each of its chunks, which is one task.
+    Two things are computed at once, on the workers: the centre unless it is given, from a few rows; and the
+    volume's shape, from none.
+    """
+    if chunks is not None and whole("chunks", chunks) < 1:
+        raise InvalidError(f"chunks must be 1 or more slices, not {chunks}")
+    order, arrays = prepare(projections, theta, flats, darks, {"center": center, **settings})
+    if "center" not in order.settings:
+        order = replace(order, settings=order.settings | {"center": settle_center(order, arrays)})
+    chunk_bytes = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    layout = task(order.layout, chunks, chunk_bytes).compute()
+    for text in layout.warnings:
+        warn(text)
+    parts = zip(layout.slices, cut(arrays, layout.rows), cut_mask(mask_from, layout.slices), strict=True)
+    shared, shape, dtype = as_input(order), layout.slice_shape, layout.dtype
+    volume: da.Array = da.concatenate(
+        [
+            da.from_delayed(task(Order.chunk, shared, slices, pieces, mask), (len(slices), *shape), dtype)
+            for slices, pieces, mask in parts
+        ]
+    )
+    return volume
