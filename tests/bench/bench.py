@@ -14,6 +14,7 @@ import numpy as np
 
 from compare import compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
+from python_client import compare_clients
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
@@ -160,6 +161,16 @@ class Bench:
                 result["error"],
             )
 
+    def python(self) -> None:
+        """The Python package beside the C client, in ms"""
+        self.release_client()
+        rows = max(8, self.rows // 8)
+        # With few angles the devices have little to do, and the client's own speed shows.
+        for columns, frames in ((self.size, self.size), (2048, 8)):
+            print(f" {columns} columns x {frames} angles x {rows} rows")
+            for name, c_s, python_s in compare_clients(self.devices, columns, frames, rows, self.folder):
+                show(name, f"C {1e3 * c_s:.1f}, Python {1e3 * python_s:.1f}: {python_s / c_s:.2f} times that")
+
     def memory(self) -> None:
         """A scan ten times the pool, with 4 GiB of GPU memory"""
         pool = self.scan_bytes // 10
@@ -260,7 +271,18 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["ceilings", "slices", "corrections", "cones", "iteration", "clients", "memory", "files", "live"]
+    parts = [
+        "ceilings",
+        "slices",
+        "corrections",
+        "cones",
+        "iteration",
+        "clients",
+        "python",
+        "memory",
+        "files",
+        "live",
+    ]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument(

@@ -37,12 +37,16 @@ static const struct field scan_fields[] = {
 };
 #undef AT
 
+enum { COPY_NONE, COPY_SLICE, COPY_VOLUME };
+
 struct run {
     json_t *options, *settings;
     char server[512], kind[16];
     int64_t runs, senders, readers, retries;
     bool read_all;
+    int copy;
 
+    char *volume;
     tomod_scan *scan;
     tomod_job *job;
     atomic_int_fast64_t next_row, bytes_read;
@@ -58,7 +62,10 @@ static const struct field run_fields[] = {
     {"kind", FIELD_TEXT, AT(kind), "streamed", .max = 15},
     {"runs", FIELD_INTEGER, AT(runs), "1", .min = 1, .max = 100},
     {"senders", FIELD_INTEGER, AT(senders), "6", .min = 1, .max = MOST_THREADS / 2.0},
-    {"readers", FIELD_INTEGER, AT(readers), "1", .min = 1, .max = MOST_THREADS / 2.0},
+    {"readers", FIELD_INTEGER, AT(readers), "1", .max = MOST_THREADS / 2.0}, /* with none, there is no job */
+    /* Out of the ring: to one buffer for each reader, or to a new volume. */
+    {"copy", FIELD_CHOICE, AT(copy), "none",
+     .choices = (const char *const[]){"none", "slice", "volume", NULL}},
     {"read_all", FIELD_BOOL, AT(read_all), .fallback = "false"}, /* add up every byte of every slice */
     {"retries", FIELD_INTEGER, AT(retries), "0", .max = 100},    /* then time one row with other centres */
     {0},
@@ -84,6 +91,17 @@ static void make_rows(void *context, int index, int count) {
     }
 }
 
+static void *map_memory(size_t bytes) {
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(memory != MAP_FAILED, "out of memory");
+    madvise(memory, bytes, MADV_HUGEPAGE); /* as NumPy does for large arrays */
+    return memory;
+}
+
+static size_t volume_bytes(void) {
+    return (size_t)(scan.phantom.rows * scan.phantom.columns * scan.phantom.columns) * sizeof(float);
+}
+
 static void make_scan(void) {
     const size_t frame_pixels = (size_t)(scan.phantom.rows * scan.phantom.columns);
     const size_t bytes = ((size_t)scan.frames + 2UL * FLATS) * frame_pixels * sizeof(uint16_t);
@@ -91,9 +109,8 @@ static void make_scan(void) {
     scan.phantom.center = (double)(scan.phantom.columns - 1) / 2;
     scan.angles_rad = calloc((size_t)scan.frames, sizeof *scan.angles_rad);
     scan.spots = calloc((size_t)scan.phantom.rows, sizeof *scan.spots);
-    scan.flats = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(scan.angles_rad && scan.spots && scan.flats != MAP_FAILED, "out of memory");
-    madvise(scan.flats, bytes, MADV_HUGEPAGE); /* as NumPy does for large arrays */
+    scan.flats = map_memory(bytes);
+    require(scan.angles_rad && scan.spots, "out of memory");
     scan.darks = scan.flats + FLATS * frame_pixels;
     scan.sinograms = scan.darks + FLATS * frame_pixels;
     for (int64_t i = 0; i < scan.frames; i++)
@@ -165,7 +182,7 @@ static double worst_error(void) {
     return worst;
 }
 
-static void read_slices(struct run *run) {
+static void read_slices(struct run *run, int64_t reader) {
     const tomod_slice *slice;
     tomod_status status;
     while ((status = tomod_job_read(run->job, &slice, PATIENCE_MS, &error)) == TOMOD_OK) {
@@ -176,6 +193,9 @@ static void read_slices(struct run *run) {
         run->checksum += sum;
         run->bytes_read += bytes;
         note_spots(slice);
+        if (run->copy != COPY_NONE)
+            memcpy(run->volume + (run->copy == COPY_VOLUME ? slice->index : reader) * bytes, slice->pixels,
+                   (size_t)bytes);
         tomod_job_release(run->job, slice);
     }
     check(status == TOMOD_END ? TOMOD_OK : status);
@@ -184,7 +204,10 @@ static void read_slices(struct run *run) {
 static void send_or_read(void *context, int index, int count) {
     struct run *run = context;
     (void)count;
-    (index < run->senders ? send_rows : read_slices)(run);
+    if (index < run->senders)
+        send_rows(run);
+    else
+        read_slices(run, index - run->senders);
 }
 
 static tomod_options *options_from(json_t *texts) {
@@ -215,9 +238,13 @@ static double time_scan(struct run *run, tomod_client *client) {
 
     const double start = now_s();
     check(tomod_scan_open(&run->scan, client, &shape, options, &error));
-    check(tomod_job_open(&run->job, run->scan, NULL, &error));
+    run->volume = run->copy != COPY_NONE ? map_memory(volume_bytes()) : NULL;
+    if (run->readers > 0)
+        check(tomod_job_open(&run->job, run->scan, NULL, &error));
     together(run->senders + run->readers, send_or_read, run);
     const double seconds = now_s() - start;
+    if (run->volume)
+        munmap(run->volume, volume_bytes());
     tomod_job_close(run->job);
     tomod_options_free(options);
     return seconds;
@@ -256,7 +283,7 @@ static json_t *measure(struct run *run) {
     tomod_options_free(options);
     const int64_t bytes_sent = (scan.frames + 2L * FLATS) * scan.phantom.rows * scan.phantom.columns * 2;
     return json_pack("{so so sI sf}", "seconds", seconds, "retry_seconds", retry_seconds, "bytes",
-                     (json_int_t)bytes_sent + run->bytes_read, "error", worst_error());
+                     (json_int_t)bytes_sent + run->bytes_read, "error", run->readers > 0 ? worst_error() : 0);
 }
 
 int main(int argc, char **argv) {

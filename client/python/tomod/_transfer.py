@@ -1,5 +1,6 @@
 """Sends a Source and collects its job's slices, on threads, while the caller's stays free for Ctrl-C."""
 
+import contextlib
 import os
 import queue
 import threading
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tomod._errors import InvalidError, TimedOutError
+from tomod._errors import AbortedError, InvalidError, TimedOutError
 from tomod._handle import PATIENCE_MS
 from tomod._job import Job, JobInfo, Progress
 from tomod._upload import Upload
@@ -40,18 +41,17 @@ class Transfer:
         self.endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
     def send(self) -> None:
-        while not self.stopping:
-            with self.task_lock:
-                task = next(self.tasks, None)
-                self.sending -= task is None
-                is_last = self.sending == 0
-            if not task:
-                break
-            task()
-        else:
-            return
-        if is_last:
-            self.scan.end()
+        with contextlib.suppress(AbortedError):  # the job fails too, with the first cause
+            while not self.stopping:
+                with self.task_lock:
+                    task = next(self.tasks, None)
+                    self.sending -= task is None
+                    is_last = self.sending == 0
+                if is_last:
+                    self.scan.end()
+                if not task:
+                    return
+                task()
 
     def prepare_out(self, info: JobInfo) -> None:
         shape = (info.height, info.slices, info.width) if self.is_volume else info.shape
