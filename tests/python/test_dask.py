@@ -164,6 +164,23 @@ def test_a_private_daemon_is_replaced_and_an_absent_one_is_named(threads, shared
         volume.compute()
 
 
+def test_a_daemon_that_restarts_is_waited_for(threads, start_daemon, shared, monkeypatch):
+    first = start_daemon(memory="16MiB")
+    pauses = []
+
+    def pause(_):
+        pauses.append(None)
+        if len(pauses) == 5:
+            start_daemon("--listen", first.endpoint, memory="16MiB")
+
+    monkeypatch.setattr(_dask_worker, "time", types.SimpleNamespace(sleep=pause, monotonic=time.monotonic))
+    with dask.config.set(tomod={"server": first.endpoint}):
+        volume = tomod.dask.recon(da.asarray(DATA), THETA, center=CENTER, **STACKS)
+        first.process.terminate()
+        first.process.wait()
+        assert_same(volume, tomod.recon(DATA, THETA, center=CENTER, client=shared, **STACKS))
+
+
 def test_a_full_daemon_is_waited_for_while_it_has_work(threads, start_daemon, monkeypatch):
     daemon = start_daemon(memory="16MiB")
     hog = daemon.client()

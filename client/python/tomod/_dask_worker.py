@@ -43,6 +43,13 @@ def forget(key: str, client: Client) -> None:
             clients[key] = None
 
 
+def may_make_room(client: Client) -> bool:
+    try:
+        return bool(client.status()["jobs"])
+    except Error:  # the next attempt deals with that
+        return True
+
+
 def avoid(key: Any, address: str, dask_scheduler: Any) -> bool:
     """On the scheduler: sends the task to the workers that have not failed it. False if none is left."""
     task = dask_scheduler.tasks.get(key)
@@ -86,7 +93,7 @@ def with_daemon(work: Callable[..., T], *data: Any) -> T:
             is_first = deadline is None
             deadline = deadline or time.monotonic() + PATIENCE_S
             if client and error.code == "no_memory":
-                may_pass = is_first or bool(client.status()["jobs"])
+                may_pass = is_first or may_make_room(client)
             elif client and is_first:  # it may have restarted since the last task
                 forget(key, client)
                 continue
