@@ -14,7 +14,7 @@ import numpy as np
 
 from compare import compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
-from python_client import compare_clients
+from python_client import FEEDING, READING, RECON, compare_clients
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
@@ -164,11 +164,16 @@ class Bench:
     def python(self) -> None:
         """The Python package beside the C client, in ms"""
         self.release_client()
-        rows = max(8, self.rows // 8)
-        # With few angles the devices have little to do, and the client's own speed shows.
-        for columns, frames in ((self.size, self.size), (2048, 8)):
+        few = max(8, self.rows // 8)
+        for ways, columns, frames, rows in (
+            (FEEDING, 2048, self.size, min(self.rows, 256)),
+            (RECON, self.size, self.size, few),
+            (RECON | READING, 2048, 8, few),  # the devices have little to do, so the client's speed shows
+        ):
             print(f" {columns} columns x {frames} angles x {rows} rows")
-            for name, c_s, python_s in compare_clients(self.devices, columns, frames, rows, self.folder):
+            for name, c_s, python_s in compare_clients(
+                ways, self.devices, columns, frames, rows, self.folder
+            ):
                 show(name, f"C {1e3 * c_s:.1f}, Python {1e3 * python_s:.1f}: {python_s / c_s:.2f} times that")
 
     def memory(self) -> None:

@@ -1,12 +1,13 @@
 """The Python package beside bench-client, doing the same work on the same daemon, turn by turn."""
 
+import functools
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 import numpy as np
@@ -17,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client" / "python"
 os.environ["TOMOD_LIBRARY"] = str(BIN.parent / "lib" / "libtomod.so")
 import tomod
 
+STACKS: list[Literal["projections", "flats", "darks"]] = ["projections", "flats", "darks"]
 TURNS = 5
 RUNS = 3  # of a connection, whose first also makes its rings
 # As many as tomod.recon has, each way.
@@ -44,13 +46,21 @@ class Case:
         )
 
     def send(self, scan: tomod.Scan) -> None:
-        for stack, block in zip(("projections", "flats", "darks"), self.sinograms, strict=True):
-            scan.send(block, stack=stack, order="sinogram")  # type: ignore[arg-type]
+        for stack, block in zip(STACKS, self.sinograms, strict=True):
+            scan.send(block, stack=stack, order="sinogram")
         scan.end()
 
     def feed(self, client: tomod.Client) -> tomod.Scan:
         scan = self.open_scan(client)
         self.send(scan)
+        return scan
+
+    def feed_by_rows(self, client: tomod.Client) -> tomod.Scan:
+        scan = self.open_scan(client)
+        for row in range(scan.rows):
+            for stack, block in zip(STACKS, self.sinograms, strict=True):
+                scan.send(block[row], first_row=row, stack=stack, order="sinogram")
+        scan.end()
         return scan
 
     def iterate(self, client: tomod.Client) -> tomod.Scan:
@@ -78,28 +88,36 @@ def time_python(server: str, work: Callable[[tomod.Client], Any]) -> list[float]
     return times[1:]
 
 
+HELD = {"kind": "held", "senders": 1}
+# bench-client's request, and the same in Python.
+Ways = dict[str, tuple[dict[str, Any], Callable[[Case, tomod.Client], Any]]]
+FEEDING: Ways = {
+    "feeding a held scan, in one call": ({**HELD, "readers": 0}, Case.feed),
+    "feeding it with three calls for each row, as C does": ({**HELD, "readers": 0}, Case.feed_by_rows),
+}
+READING: Ways = {
+    "slice by slice, with C copying each": ({**HELD, "copy": "slice"}, Case.iterate),
+    "slice by slice, with C reading in place": (HELD, Case.iterate),
+}
+RECON: Ways = {
+    "recon, with C filling a new volume": (
+        {"senders": THREADS, "readers": THREADS, "copy": "volume"},
+        Case.recon,
+    )
+}
+
+
 def compare_clients(
-    devices: str, columns: int, frames: int, rows: int, folder: Path
+    ways: Ways, devices: str, columns: int, frames: int, rows: int, folder: Path
 ) -> Iterator[tuple[str, float, float]]:
-    """The work, and the median seconds of C and of Python."""
+    """Each way's name, and the median seconds of C and of Python."""
     case = Case(columns, frames, rows, folder)
     c_client = Client(width=columns, height=rows, projections=frames)
-    held = {"kind": "held", "senders": 1}
-    ways: dict[str, tuple[dict[str, Any], Callable[[tomod.Client], Any]]] = {
-        "feeding a held scan from one thread": ({**held, "readers": 0}, case.feed),
-        "slice by slice, with C reading in place": (held, case.iterate),
-        "slice by slice, with C copying each": ({**held, "copy": "slice"}, case.iterate),
-        "recon, with C filling a new volume": (
-            {"senders": THREADS, "readers": THREADS, "copy": "volume"},
-            case.recon,
-        ),
-    }
-    memory = 4 * rows * columns * (frames + 40) + (512 << 20)
-    with running_daemon(devices=devices, memory=memory) as daemon:
+    with running_daemon(devices=devices, memory=4 * rows * columns * (frames + 40) + (512 << 20)) as daemon:
         for name, (request, work) in ways.items():
             c_times, python_times = [], []
             for _ in range(TURNS):
                 c_times += c_client.measure(server=daemon.local, runs=RUNS, **request)["seconds"][1:]
-                python_times += time_python(daemon.local, work)
+                python_times += time_python(daemon.local, functools.partial(work, case))
             yield name, statistics.median(c_times), statistics.median(python_times)
     c_client.close()

@@ -10,7 +10,6 @@ import tomod
 from support.programs import BIN
 
 os.environ["TOMOD_LIBRARY"] = str(BIN.parent / "lib" / "libtomod.so")
-os.environ["TOMOD_DAEMON"] = str(BIN / "tomod")
 
 
 @functools.cache
@@ -24,7 +23,15 @@ def pytest_runtest_setup():
         pytest.skip("Python cannot load a library that was built with a sanitizer")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module", autouse=True)
+def built_daemon():
+    """Only for this folder: other tests check that tomoctl finds its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOMOD_DAEMON", str(BIN / "tomod"))
+        yield
+
+
+@pytest.fixture(scope="module")
 def shared(daemon):
     """A Client of the daemon that tests share."""
     with tomod.Client(daemon.endpoint, input_ring_bytes=16 << 20) as connected:

@@ -56,6 +56,7 @@ def test_one_block_passes_through_a_small_window(shared, order):
     with ThreadPoolExecutor() as threads:
         slices = threads.submit(lambda: {each.index: each.pixels for each in job})
         scan.send(block, order=order)
+        scan.end()
         assert len(slices.result()) == 40 and is_right(slices.result()[39], 39)
 
 
@@ -110,7 +111,7 @@ def test_refusals(shared):
     for block, options, words in [
         (SCAN, {}, "cannot hold float32"),
         (frame[:, 1:], {}, "47 columns"),
-        (frame, {"first_row": 1}, "rows 1:41"),
+        (frame, {"first_row": 1}, "first_row 1 and rows 40"),
         (frame, {"first_frame": 60}, "60"),
         (frame, {"first_frame": 2**64}, "whole number"),
         (frame, {"theta": [0, 1]}, "2 values"),
@@ -122,7 +123,6 @@ def test_refusals(shared):
     scan.abort("the beam has gone")
     with pytest.raises(tomod.AbortedError, match="the beam has gone"):
         job.read()
-    scan.delete()
     with pytest.raises(MemoryError) as caught:
         open_scan(shared, rows=4_000_000)
     assert caught.value.code == "no_memory"

@@ -42,7 +42,7 @@ class Stack:
         shape = tuple(self.data.shape)
         self.dtype = frame_dtype(name, self.data.dtype)
         if not 0 <= 3 - len(shape) <= len(lacking) or not all(size > 0 for size in shape):
-            raise InvalidError(f"{name} must be {axes} and not empty, but the shape is {shape}")
+            raise InvalidError(f"{name} must be {axes}, and not empty: the shape is {shape}")
         self.absent = lacking[: 3 - len(shape)]
         self.shape = self.fill(shape)
         self.in_memory = isinstance(self.data, np.ndarray)

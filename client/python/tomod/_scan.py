@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +78,11 @@ class Scan(Closing):
                 f"stack must be one of {STACKS} and order of {ORDERS}, not {stack!r} and {order!r}"
             )
         by_rows = order == "sinogram"
+        first_frame, first_row = whole("first_frame", first_frame), whole("first_row", first_row)
+        if theta is None and self._is_one_chunk(block):
+            pixels = block[None] if block.ndim == 2 else block
+            self._send(pixels, self.dtype, stack, by_rows, first_frame, first_row, None, timeout)
+            return
         source = Stack("a block", block, "[row, frame, column]" if by_rows else "[frame, row, column]", (0,))
         if source.shape[2] != self.columns:
             raise InvalidError(f"the block has {source.shape[2]} columns, but the scan has {self.columns}")
@@ -90,7 +95,6 @@ class Scan(Closing):
                 f"the scan's {self.dtype} cannot hold {source.data.dtype}: convert the block, or open the "
                 "scan as float32"
             )
-        first_frame, first_row = whole("first_frame", first_frame), whole("first_row", first_row)
         frames = range(first_frame, first_frame + source.shape[by_rows])
         rows = range(first_row, first_row + source.shape[not by_rows])
         if rows.start < 0 or rows.stop > self.rows:
@@ -104,6 +108,17 @@ class Scan(Closing):
             self._send(
                 pixels, dtype, stack, by_rows, some_frames.start, some_rows.start, some_angles, timeout
             )
+
+    def _is_one_chunk(self, block: Data) -> TypeGuard[NDArray[Any]]:
+        """For a detector's small frames, checking and cutting would take longer than sending."""
+        return (
+            type(block) is np.ndarray
+            and 2 <= block.ndim <= 3
+            and block.dtype == self.dtype
+            and block.shape[-1] == self.columns
+            and 0 < block.nbytes <= self._client._chunk_bytes
+            and self.window_rows == self.rows
+        )
 
     def _cut(
         self, source: Stack, by_rows: bool, frames: range, rows: range, windowed: bool = True
@@ -196,7 +211,7 @@ class Scan(Closing):
         self._handle.ask(lambda scan: call(library().tomod_scan_set_shifts, scan, values.ctypes.data))
 
     def abort(self, reason: str | None = None) -> None:
-        """Fails the scan's unfinished jobs, and frees its memory. The daemon's status still lists it."""
+        """Fails the scan's unfinished jobs, and frees its memory."""
         text = None if reason is None else encode("reason", reason)
         self._handle.ask(lambda scan: call(library().tomod_scan_abort, scan, text))
 
