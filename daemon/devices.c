@@ -1,5 +1,6 @@
 #include "daemon/devices.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -23,6 +24,8 @@ bool devices_spawn(const struct config *config, const char *kind, const char *ar
     const int failure =
         posix_spawn(pid, program, &actions, NULL, (char *[]){program, (char *)argument, NULL}, environ);
     posix_spawn_file_actions_destroy(&actions);
+    if (failure == ENOENT)
+        return fail(error, STATUS_DEVICE, "this install has no %s", program);
     return failure == 0 || fail(error, STATUS_DEVICE, "cannot run %s: %s", program, strerror(failure));
 }
 

@@ -58,16 +58,11 @@ def record_wire(release):
 
 
 def record_files(release):
-    (release / "files").mkdir(exist_ok=True)
-    with fresh_daemon() as daemon:
+    """They are made elsewhere, since a volume stores its input's path."""
+    with fresh_daemon() as daemon, tempfile.TemporaryDirectory() as scratch:
         for line in FILES:
-            run(
-                "tomoctl",
-                *line.split(),
-                "--force",
-                cwd=release / "files",
-                env={"TOMOD_SERVER": daemon.endpoint},
-            )
+            run("tomoctl", *line.split(), cwd=scratch, env={"TOMOD_SERVER": daemon.endpoint})
+        shutil.copytree(scratch, release / "files", dirs_exist_ok=True)
 
 
 PARTS = {"names": record_names, "wire": record_wire, "files": record_files}

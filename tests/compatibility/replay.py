@@ -27,7 +27,7 @@ MARKS = ("type", "id", "slice", "end_row", "iteration")
 VARYING = {
     *("daemon", "uptime_s", "clients", "memory", "bytes", "message", "warnings", "offset", "done"),
     *("device", "devices", "kernel", "kernels", "slot_bytes", "best_slots", "center_confidence"),
-    *("credit_bytes", "credit_chunks", "max_chunk_bytes", "ring_limit_bytes"),
+    *("credit_bytes", "credit_chunks", "max_chunk_bytes", "ring_limit_bytes", "path", "software"),
 }
 TOLERANCE = 5e-3  # of precision mixed, at its loosest
 
