@@ -10,6 +10,8 @@
 /* Filtering stops for a picture after this long, or after as long as two drawings, so that pictures keep
  * coming. */
 #define LEAST_FILTERING_S 0.008
+/* But not before this many pixels, so that a small scan's first picture is whole on a busy machine too. */
+#define LEAST_PIXELS (1 << 20)
 /* The filters take frames in groups, so fewer are no quicker. */
 #define LEAST_RUN 8
 
@@ -162,12 +164,17 @@ static struct drawing describe(const struct slab *slab, const struct picture_ord
 
 static bool draw_plane(struct kept *kept, const struct order *order, int count, float *out,
                        struct picture_result *result, struct error *error) {
-    const double until = now_s() + fmax(LEAST_FILTERING_S, 2 * kept->drawing_s);
-    for (int i = 0; i < count && (i == 0 || now_s() < until); i++)
-        if (!is_kept(kept, i) && !filter_run(kept, i, count, until, error))
-            return false;
-
     struct slab *slab = &kept->slab;
+    const double until = now_s() + fmax(LEAST_FILTERING_S, 2 * kept->drawing_s);
+    int64_t pixels = 0;
+    for (int i = 0; i < count && (pixels < LEAST_PIXELS || now_s() < until); i++) {
+        if (is_kept(kept, i))
+            continue;
+        if (!filter_run(kept, i, count, until, error))
+            return false;
+        pixels += slab->views.count * range_count(slab->rows) * slab->recipe.scan.columns;
+    }
+
     struct views *views = &slab->views;
     views_clear(views);
     for (int i = 0; i < count; i++)
