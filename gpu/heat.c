@@ -48,11 +48,17 @@ static bool time_kernel(struct trial *trial, int index, const struct kernel_info
     if (many == 0)
         return fail(error, STATUS_NO_MEMORY, "the device has too little memory for the kernel %s",
                     kernel->name);
+    const double updates = recipe_updates(&trial->slab.recipe);
+    if (kernel->outclassed) { /* no choice hangs on its time, and it is the slowest to run */
+        const bool ok = trial_run(trial, index, few, error);
+        *time = (struct kernel_time){wanted, 0, trial->slab.chain_s / (double)few / updates};
+        return ok;
+    }
     double many_s, few_s;
     if (!settle(trial, index, few, INFINITY, &few_s, error) ||
         !settle(trial, index, many, few_s * (double)many / (double)few, &many_s, error))
         return false;
-    const double updates = recipe_updates(&trial->slab.recipe), even = many_s / (double)many;
+    const double even = many_s / (double)many;
     const double slope = many > few ? (many_s - few_s) / (double)(many - few) : even;
     const double per_slice = fmin(even, fmax(slope, even / 4));
     *time = (struct kernel_time){wanted, (many_s - per_slice * (double)many) / updates, per_slice / updates};
