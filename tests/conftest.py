@@ -11,6 +11,8 @@ os.environ.pop("TOMOD_SERVER", None)
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Tests may leave jobs on a shared daemon that nobody will read.
+BRIEF_STOP = ("--stop-timeout-s", 1)
 
 
 def pytest_runtest_setup(item):
@@ -35,14 +37,14 @@ def start_daemon():
 @pytest.fixture(scope="session")
 def daemon():
     """A daemon on the host's cores, shared between tests."""
-    shared = Daemon(memory="768MiB")
+    shared = Daemon(*BRIEF_STOP, memory="768MiB")
     yield shared
     shared.stop()
 
 
 @pytest.fixture(scope="session")
 def gpu_daemon():
-    shared = Daemon("--gpu-memory", "4GiB", devices="cuda:0", memory="1GiB")
+    shared = Daemon(*BRIEF_STOP, "--gpu-memory", "4GiB", devices="cuda:0", memory="1GiB")
     yield shared
     shared.stop()
 
