@@ -50,12 +50,25 @@ static void find_shifts(struct slab *slab) {
     }
 }
 
+/* Puts NaN for each pixel that has no value. */
+static void keep_good(const float *line, int64_t count, float no_data, float *restrict kept) {
+    for (int64_t k = 0; k < count; k++) {
+        const float finite = fabsf(line[k]) < INFINITY ? line[k] : NAN;
+        kept[k] = finite != no_data ? finite : NAN;
+    }
+}
+
 /* The mean of each column's good pixels, or NaN. The brightest is left out if it is more than zinger_ratio
  * times the mean of the others, unless that ratio is zero. False if none of the frames arrived. */
 static bool average_row(const struct stack_data *stack, int64_t row, struct range frames,
                         const struct scan_shape *scan, float zinger_ratio, float *restrict mean) {
     enum { STRETCH = 512 };
     const float no_data = (float)scan->no_data;
+    /* As from a feed, whose views wait for this at each new scan. */
+    if (range_count(frames) == 1 && bit_is_set(stack_row_bits(stack, row), frames.first)) {
+        keep_good((const float *)stack_line(stack, row, frames.first), scan->columns, no_data, mean);
+        return true;
+    }
     bool any = false;
     for (int64_t first = 0; first < scan->columns; first += STRETCH) {
         const int64_t width = min64(STRETCH, scan->columns - first);
@@ -66,11 +79,12 @@ static bool average_row(const struct stack_data *stack, int64_t row, struct rang
                 continue;
             any = true;
             const float *line = (const float *)stack_line(stack, row, frame) + first;
+            float good[STRETCH];
+            keep_good(line, width, no_data, good);
             for (int64_t k = 0; k < width; k++) {
-                const bool good = (fabsf(line[k]) < INFINITY) & (line[k] != no_data);
-                const float value = good ? line[k] : 0;
+                const float value = isnan(good[k]) ? 0 : good[k];
                 sum[k] += value;
-                count[k] += good ? 1 : 0;
+                count[k] += isnan(good[k]) ? 0.0F : 1.0F;
                 top[k] = value > top[k] ? value : top[k];
             }
         }
