@@ -42,8 +42,8 @@ static bool load_shot(struct player *player, struct shot *shot, struct error *er
     shot->size = (size_t)bytes;
     if (!(shot->payload = malloc(shot->size)))
         return fail(error, STATUS_NO_MEMORY, "out of memory");
-    if (!source->read(source, shot->stack, (struct range){shot->index, shot->index + 1},
-                      (struct range){0, source->rows}, shot->payload, error))
+    if (!source_read(source, shot->stack, (struct range){shot->index, shot->index + 1},
+                     (struct range){0, source->rows}, shot->payload, error))
         return false;
     if (player->options.compression == COMPRESSION_NONE)
         return true;

@@ -209,8 +209,7 @@ bool source_open(struct source *source, const char *path, const struct source_op
     *source = (struct source){.settings = json_object(),
                               .metadata = json_object(),
                               .needs = json_object(),
-                              .findings = {json_array(), json_array()},
-                              .read = source_read};
+                              .findings = {json_array(), json_array()}};
     struct opening opening = {.source = source,
                               .options = options,
                               .layout = {.settings = source->settings, .metadata = source->metadata},

@@ -40,10 +40,6 @@ struct source {
     json_t *metadata;       /* what else they say, such as the sample's name */
     json_t *needs; /* by setting: why the user must give it, since the files' own value is of no use */
     struct findings findings;
-
-    /* Fills `out` with touching lines, in the stack's order. Several threads may call it at once. */
-    bool (*read)(struct source *source, int stack, struct range frames, struct range rows, void *out,
-                 struct error *error);
     struct reel *reels;
 };
 
@@ -52,6 +48,9 @@ bool source_open(struct source *source, const char *path, const struct source_op
                  struct error *error);
 void source_close(struct source *source);
 
+/* Fills `out` with touching lines, in the stack's order. Several threads may call it at once. */
+bool source_read(struct source *source, int stack, struct range frames, struct range rows, void *out,
+                 struct error *error);
 /* Fills `out`, [row][column], with the mean of each pixel's finite values, or NaN. As in the daemon, the
  * brightest is left out if it is more than zinger_ratio times the mean of the others, unless that is zero. */
 bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,

@@ -26,8 +26,6 @@ struct reel *source_keep(struct source *source, struct reel *reel);
  * The projections come first, with their reel's order stated. */
 bool source_add(struct source *source, int stack, struct reel *reel, const struct numbers *keys,
                 struct error *error);
-bool source_read(struct source *source, int stack, struct range frames, struct range rows, void *out,
-                 struct error *error);
 
 /* ---- source_views.c */
 

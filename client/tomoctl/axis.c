@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "client/tomoctl/download.h"
+
 #define SLICE_WIDTH 8
 
 bool axis_rows_are_stated(const struct input *input) {
@@ -36,17 +38,6 @@ static json_t *make_settings(const struct input *input) {
     return values;
 }
 
-static bool discard_slices(tomod_job *job, struct crew *crew, struct error *error) {
-    while (crew_goes_on(crew, error)) {
-        const tomod_slice *slice;
-        if (LIBRARY(tomod_job_read, job, &slice, CREW_PATIENCE_MS))
-            tomod_job_release(job, slice);
-        else if (error->status != STATUS_TIMEOUT)
-            return error->status == STATUS_END;
-    }
-    return false;
-}
-
 json_t *axis_find(struct upload *upload, struct error *error) {
     struct crew crew = CREW_INIT;
     const struct range stated = upload->input.settings.center_rows;
@@ -61,7 +52,7 @@ json_t *axis_find(struct upload *upload, struct error *error) {
     if (!opened)
         return NULL;
     sender_start(&upload->sender, upload->job, &crew);
-    if (!discard_slices(upload->job, &crew, error))
+    if (!download_here(upload->job, NULL, NULL, &crew, error))
         crew_fail(&crew, error);
     return crew_finish(&crew, error) ? upload_get_report(upload, error) : NULL;
 }

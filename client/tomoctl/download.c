@@ -15,22 +15,33 @@ struct download {
     atomic_int_fast64_t written;
 };
 
-static bool write_slices(void *context, struct error *error) {
-    struct download *download = context;
-    while (crew_goes_on(download->crew, error)) {
+bool download_here(tomod_job *job, slice_writer *write, void *context, struct crew *crew,
+                   struct error *error) {
+    while (crew_goes_on(crew, error)) {
         const tomod_slice *slice;
-        if (!LIBRARY(tomod_job_read, download->job, &slice, CREW_PATIENCE_MS)) {
+        if (!LIBRARY(tomod_job_read, job, &slice, CREW_PATIENCE_MS)) {
             if (error->status == STATUS_TIMEOUT)
                 continue;
             return error->status == STATUS_END;
         }
-        const bool written = download->write(download->context, slice, error);
-        tomod_job_release(download->job, slice);
+        const bool written = !write || write(context, slice, error);
+        tomod_job_release(job, slice);
         if (!written)
             return false;
-        download->written++;
     }
     return false;
+}
+
+static bool write_and_count(void *context, const tomod_slice *slice, struct error *error) {
+    struct download *download = context;
+    const bool written = download->write(download->context, slice, error);
+    download->written += written;
+    return written;
+}
+
+static bool write_slices(void *context, struct error *error) {
+    struct download *download = context;
+    return download_here(download->job, write_and_count, download, download->crew, error);
 }
 
 bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_info **info,

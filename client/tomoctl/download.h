@@ -14,6 +14,11 @@ typedef bool slice_writer(void *context, const tomod_slice *slice, struct error 
 bool download_slices(tomod_job *job, slice_writer *write, void *context, struct crew *crew,
                      struct error *error);
 
+/* Reads the job to its end on this thread alone, while the crew goes on. With no `write`, drops the slices.
+ */
+bool download_here(tomod_job *job, slice_writer *write, void *context, struct crew *crew,
+                   struct error *error);
+
 /* Waits for the job to start, for as long as the crew goes on. */
 bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_info **info,
                              struct error *error);

@@ -58,7 +58,7 @@ static bool fill(struct sender *sender, int stack, struct range frames, struct r
     struct source *source = sender->source;
     rows = (struct range){rows.first + sender->first_row, rows.end + sender->first_row};
     if (stack == STACK_PROJECTIONS)
-        return source->read(source, stack, frames, rows, pixels, error);
+        return source_read(source, stack, frames, rows, pixels, error);
     struct range series = {0, source->stacks[stack].frames};
     if (sender->means[stack] == 2)
         *(frames.first == 0 ? &series.end : &series.first) = sender->flats_before;

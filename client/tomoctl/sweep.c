@@ -94,19 +94,14 @@ static bool pass_report(struct upload *upload, const struct sweep *sweep, struct
     return ok;
 }
 
-static bool write_slice(tomod_job *job, struct sink *sink, int64_t index, struct error *error) {
-    while (command_goes_on(error)) {
-        const tomod_slice *slice;
-        if (LIBRARY(tomod_job_read, job, &slice, CREW_PATIENCE_MS)) {
-            const bool written = sink_write(sink, index, slice->pixels, error);
-            tomod_job_release(job, slice);
-            if (!written)
-                return false;
-        } else if (error->status != STATUS_TIMEOUT) {
-            return error->status == STATUS_END;
-        }
-    }
-    return false;
+struct trial {
+    struct sink *sink;
+    int64_t index;
+};
+
+static bool write_trial(void *context, const tomod_slice *slice, struct error *error) {
+    const struct trial *trial = context;
+    return sink_write(trial->sink, trial->index, slice->pixels, error);
 }
 
 bool sweep_run(struct upload *upload, const struct sweep *sweep, struct sink *sink, struct error *error) {
@@ -118,11 +113,13 @@ bool sweep_run(struct upload *upload, const struct sweep *sweep, struct sink *si
     json_t *changes = json_pack("{sO sO}", "size", json_object_get(used, "size"), "weighting",
                                 json_object_get(used, "weighting"));
     const double start = now_s();
+    struct crew crew = CREW_INIT;
     bool ok = true;
     for (int64_t i = 0; ok && i < sweep->count; i++) {
         progress_show(i, sweep->count, "centres", now_s() - start);
         json_object_set_new(changes, "center", json_real(center_at(sweep, i)));
-        ok = upload_open_job(upload, changes, error) && write_slice(upload->job, sink, i, error);
+        ok = upload_open_job(upload, changes, error) &&
+             download_here(upload->job, write_trial, &(struct trial){sink, i}, &crew, error);
     }
     progress_clear();
     json_decref(changes);
