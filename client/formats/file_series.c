@@ -69,7 +69,9 @@ json_t *series_list(const char *path, struct error *error) {
     if (json_array_size(series) > 0)
         return series;
     json_decref(series);
-    error_set(error, STATUS_INVALID, folder ? "%s has no .tif or .tiff files" : "no file matches %s", path);
+    error_set(error, STATUS_INVALID,
+              folder ? "%s has no .tif or .tiff files: for HDF5, name the file itself" : "no file matches %s",
+              path);
     return NULL;
 }
 
@@ -94,11 +96,10 @@ void series_drop(json_t *series, const json_t *others) {
 bool series_check_names(const json_t *series, struct error *error) {
     for (size_t i = 1; i < json_array_size(series); i++)
         if (compare_names(path_at(series, 0), path_at(series, i), false) != 0)
-            return fail(
-                error, STATUS_INVALID,
-                "%s and %s are not of one series: name the projections by a pattern in quotes, such as "
-                "'scan/proj_*.tif'",
-                path_at(series, 0), last_name(path_at(series, i)));
+            return fail(error, STATUS_INVALID,
+                        "%s and %s are not of one series: name the files by a pattern in quotes, such as "
+                        "'folder/name_*.tif'",
+                        path_at(series, 0), last_name(path_at(series, i)));
     return true;
 }
 

@@ -41,6 +41,21 @@ static bool begins_a_header(const char *word, size_t length) {
     return isalpha((unsigned char)*word) || strcspn(word, "0123456789") >= length;
 }
 
+/* As in "0,5;1,0": commas within numbers, and something else between them. */
+static bool has_decimal_commas(const char *line, const char *end) {
+    bool bare_comma = false, no_comma = false;
+    for (const char *at = line + strspn(line, BLANKS);
+         (at += strcspn(at, BLANKS LINE_ENDS "#")) < end && *at != '#';) {
+        const size_t gap = strspn(at, BLANKS);
+        if (at + gap < end && at[gap] != '#') {
+            bare_comma |= gap == 1 && *at == ',';
+            no_comma |= !memchr(at, ',', gap);
+        }
+        at += gap;
+    }
+    return bare_comma && no_comma;
+}
+
 static bool parse_line(struct numbers *numbers, const char *line, const char *end, int number,
                        struct error *error) {
     const int64_t before = numbers->count;
@@ -76,6 +91,8 @@ bool numbers_parse(struct numbers *numbers, const char *text, size_t size, struc
         const int64_t before = numbers->count;
         if (!parse_line(numbers, text, end, number, error))
             return false;
+        if (numbers->count > before && has_decimal_commas(text, end))
+            return fail(error, STATUS_INVALID, "line %d has decimal commas: write decimal points", number);
         filled_lines += numbers->count > before;
         if (numbers->count > before + 1 && !crowded_line)
             crowded_line = number;

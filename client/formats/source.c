@@ -90,6 +90,25 @@ static bool add_from_scan(struct source *source, int stack, const struct place *
     return ok;
 }
 
+static json_t *split_off(json_t *series, int stack) {
+    return series_split_off(series, stack == STACK_FLATS ? "flat" : "dark");
+}
+
+/* A folder may hold flats and darks together. Then only those that are named as such count. */
+static json_t *list_given(const char *path, int stack, struct error *error) {
+    json_t *all = series_list(path, error);
+    if (!all || !is_folder(path))
+        return all;
+    json_t *named = split_off(all, stack), *chosen = NULL;
+    if (json_array_size(named) > 0)
+        chosen = json_incref(named);
+    else if (series_check_names(all, error))
+        chosen = json_incref(all);
+    json_decref(named);
+    json_decref(all);
+    return chosen;
+}
+
 static bool add_given(struct opening *opening, int stack, struct error *error) {
     struct place place;
     place_parse(&place, given_for(opening, stack), opening->input.file);
@@ -97,7 +116,7 @@ static bool add_given(struct opening *opening, int stack, struct error *error) {
         return true;
     if (is_hdf5(&place))
         return add_from_scan(opening->source, stack, &place, error);
-    json_t *series = series_list(place.file, error);
+    json_t *series = list_given(place.file, stack, error);
     const bool ok = series && add_images(opening->source, stack, series, error);
     json_decref(series);
     return ok;
@@ -170,10 +189,10 @@ static bool open_tiff(struct opening *opening, struct error *error) {
     for (int stack = STACK_FLATS; stack <= STACK_DARKS; stack++) {
         struct error ignored; /* it comes again when they are opened */
         json_t *given =
-            given_for(opening, stack)[0] ? series_list(given_for(opening, stack), &ignored) : NULL;
+            given_for(opening, stack)[0] ? list_given(given_for(opening, stack), stack, &ignored) : NULL;
         series_drop(series[0], given);
         json_decref(given);
-        series[stack] = folder ? series_split_off(series[0], stack == STACK_FLATS ? "flat" : "dark") : NULL;
+        series[stack] = folder ? split_off(series[0], stack) : NULL;
     }
     series_warn_of_gaps(series[0], findings);
     const bool ok =

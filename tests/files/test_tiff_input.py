@@ -60,6 +60,17 @@ def test_folder_and_pattern_are_sorted_by_number(tomoctl, tmp_path):
     assert "p19.TIF are followed by p21.TIF" in tomoctl.stderr
 
 
+def test_flats_and_darks_in_one_folder_are_not_mixed(tomoctl, tmp_path):
+    tifffile.imwrite(tmp_path / "scan.tif", DATA)
+    write_series(tmp_path / "fields", "flat_{}.tif", FLATS)
+    write_series(tmp_path / "fields", "dark_{}.tif", DARKS)
+    tomoctl.check("scan.tif", "--angles", "0:180", "--flats", "fields", "--darks", "fields")
+    write_series(tmp_path / "other", "ob_{}.tif", FLATS)
+    tomoctl.check("scan.tif", *FLAGS, "--flats", "other")
+    write_series(tmp_path / "other", "di_{}.tif", DARKS)
+    assert "not of one series" in tomoctl.refusal("scan.tif", *FLAGS, "--flats", "other")
+
+
 def test_sinograms(tomoctl, tmp_path):
     write_series(tmp_path / "rows", "row{}.tif", DATA.swapaxes(0, 1))
     tomoctl.check("rows", *FLAGS, "--input-order", "sinogram")
@@ -106,13 +117,14 @@ def test_angle_lists(tomoctl, tmp_path, text):
     ("text", "cause"),
     [
         ("\n".join(WORDS).replace(".", ",").encode(), "line 1 has several numbers"),
+        (";".join(WORDS[:20]).replace(".", ",").encode(), "line 1 has decimal commas"),
         ("\n".join([*WORDS[:5], "4.5x", *WORDS[6:]]).encode(), "line 6 has '4.5x'"),
         ("\n".join(WORDS).encode("utf-16"), "UTF-8"),
         ("\n".join(WORDS[1:]).encode(), "39 angles for 40 projections"),
         ("\n".join(WORDS).replace("-", "\u2212").encode(), "line 1 has"),
         (b"", "no line"),
     ],
-    ids=["decimal commas", "typo", "utf-16", "short", "long minus", "empty"],
+    ids=["decimal commas", "the same on one line", "typo", "utf-16", "short", "long minus", "empty"],
 )
 def test_bad_angle_lists(tomoctl, tmp_path, text, cause):
     (tmp_path / "angles.txt").write_bytes(text)
