@@ -4,9 +4,12 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "client/formats/file_io.h"
 
 /* `inner` is "", or a folder inside the output with a slash after it. */
 // NOLINTNEXTLINE(misc-no-recursion): it enters only the few levels that the format owns
@@ -34,8 +37,18 @@ static bool check_entries(const struct draft *draft, const char *inner, bool *an
     return ok;
 }
 
+static bool is_mount_point(const char *path) {
+    struct statx file;
+    return statx(AT_FDCWD, path, 0, 0, &file) == 0 && file.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
 static bool check_folder(const struct draft *draft, struct error *error) {
     bool any = false;
+    if (is_same_file(draft->final_path, ".") || is_mount_point(draft->final_path))
+        return fail(error, STATUS_INVALID,
+                    "'%s' is the working folder or a mount point, which cannot be replaced: name a new "
+                    "folder inside it",
+                    draft->final_path);
     return check_entries(draft, "", &any, error) &&
            (!any || draft->force ||
             fail(error, STATUS_INVALID, "%s already holds slices: --force replaces them", draft->final_path));
@@ -59,8 +72,13 @@ bool draft_begin(struct draft *draft, const char *final_path, draft_owns *owns, 
         length--;
     *draft = (struct draft){.owns = owns, .force = force};
     snprintf(draft->final_path, sizeof draft->final_path, "%.*s", length, final_path);
-    if (snprintf(draft->path, sizeof draft->path, "%.*s.partial-%d", length, final_path, getpid()) >=
-        PATH_MAX)
+    /* A link to a folder may lead to the disk that has room, so the slices go there. */
+    char target[PATH_MAX];
+    struct stat file;
+    if (owns && lstat(draft->final_path, &file) == 0 && S_ISLNK(file.st_mode) &&
+        realpath(draft->final_path, target))
+        memcpy(draft->final_path, target, strlen(target) + 1);
+    if (snprintf(draft->path, sizeof draft->path, "%s.partial-%d", draft->final_path, getpid()) >= PATH_MAX)
         return fail(error, STATUS_INVALID, "the output's path is too long");
     if (!check_replaceable(draft, error))
         return false;

@@ -155,6 +155,20 @@ def test_force_replaces_only_our_own_files(tomoctl, tmp_path, output, foreign):
     assert "holds other files" in tomoctl.stderr and sorted(tmp_path.rglob("*")) == before
 
 
+def test_slices_follow_a_link_to_a_folder(tomoctl, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    (tmp_path / "out").symlink_to("scratch")
+    recon(tomoctl, "out/")
+    assert (tmp_path / "out").is_symlink() and (tmp_path / "scratch/slice_00000.tif").exists()
+
+
+def test_the_working_folder_is_not_replaced(tomoctl, tmp_path):
+    tomoctl.folder = tmp_path / "empty"
+    tomoctl.folder.mkdir()
+    for output in (".", tomoctl.folder):
+        assert "working folder" in tomoctl.run("recon", "../scan.h5", "-o", output, status=1).stderr
+
+
 def test_another_programs_zarr_is_kept(tomoctl, tmp_path):
     zarr.open_group(tmp_path / "out.zarr", "w").create_dataset("0", data=DATA, dimension_separator="/")
     recon(tomoctl, "out.zarr", "--force", status=1)
