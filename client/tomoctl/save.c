@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/formats/file_io.h"
 #include "client/tomoctl/download.h"
 #include "proto/limits.h"
 #include "proto/settings.h"
@@ -82,8 +83,13 @@ static bool choose_path(const struct options *options, const char *name, int64_t
     for (int copy = 1; copy <= MOST_COPIES; copy++) {
         if (!fill_pattern(options->output, name, id, copy, path, error))
             return false;
-        if (options->force || access(path, F_OK) != 0)
+        if (options->force || access(path, F_OK) != 0) {
+            /* The pattern chooses the format, not a dot in the scan's name. */
+            const char *last = last_name(options->output);
+            if (last[0] && !strchr(last, '.'))
+                snprintf(path + strlen(path), PATH_MAX - strlen(path), "/");
             return true;
+        }
     }
     return fail(error, STATUS_LIMIT, "%d outputs of that name exist already", MOST_COPIES);
 }

@@ -97,6 +97,13 @@ def test_existing_scans_on_request_and_a_clean_end(start_daemon, start_save, tmp
     assert relative_error(read_volume(tmp_path / "before.h5")[0], WANTED) < 1e-3
 
 
+def test_a_dot_in_a_name_does_not_choose_the_format(start_daemon, start_save, tmp_path):
+    daemon = start_daemon(memory="8MiB")
+    save = start_save(daemon, "--count", 1, "-o", tmp_path / "{name}")
+    feed(daemon.client(), "load_0.5")
+    assert save.wait(60) == 0 and (tmp_path / "load_0.5/slice_00001.tif").exists()
+
+
 def test_it_carries_on_after_the_daemon_restarts(start_daemon, start_save, tmp_path):
     first = start_daemon(memory="8MiB")
     save = start_save(first, "--count", 1)
