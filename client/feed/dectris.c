@@ -72,7 +72,9 @@ bool dectris_parse(struct frame *frame, struct bytes message, int parts, const c
                                        "countrate_correction_lookup_table"};
     /* Stream V1 is JSON. The signature is not demanded: a relay that encodes anew drops it. */
     if (parts != 1 || message.size == 0 || message.data[0] == '{')
-        return fail(error, STATUS_INVALID, "the message is not Stream V2: is the detector's format cbor?");
+        return fail(
+            error, STATUS_INVALID,
+            "the message is not Stream V2: set a DECTRIS detector's format to cbor, or give --format json");
     if (!(frame->header = cbor_to_json(message.data, message.size, error)))
         return false;
     frame->series = max64(0, message_integer(frame->header, "series_id"));

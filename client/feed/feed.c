@@ -26,7 +26,7 @@ const struct field feed_fields[] = {
      .help = "A DECTRIS channel other than the first, such as threshold_2"},
     {"projections", FIELD_INTEGER, AT(projections), "none", 1, MAX_FRAMES, .help = "Projections in a scan"},
     {"angles", FIELD_TEXT, AT(angles), "", .max = PATH_MAX - 1,
-     .help = "A scan's START:STOP in degrees, without STOP"},
+     .help = "A scan's START:STOP in degrees, without STOP, or a text file"},
     {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .help = "The last projection is at STOP"},
     {"continuous", FIELD_BOOL, AT(continuous), "false",
      .help = "The sample turns on, so each scan's angles go on from the last's"},

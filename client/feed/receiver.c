@@ -96,14 +96,15 @@ static void watch_connection(struct lane *lane) {
         memcpy(&kind, zmq_msg_data(&event->parts[0]), sizeof kind);
         lane->was_cut = kind == ZMQ_EVENT_DISCONNECTED;
         journal_note(journal, TROUBLE_SENDER_CUTS, lane->was_cut && lane->endpoint->binds && !lane->has_heard,
-                     "%s: it left without a frame, or sent more than %s at once", lane->endpoint->address,
-                     bytes_text(MAX_PART_BYTES).text);
+                     "%s: it left without a frame (see --socket), or sent more than %s at once",
+                     lane->endpoint->address, bytes_text(MAX_PART_BYTES).text);
         lane->has_heard &= !lane->was_cut;
     }
     if (!was_cut || !lane->was_cut || lane->endpoint->binds)
         return;
     journal_note(journal, TROUBLE_SENDER_CUTS, 1,
-                 "%s: it sent more than %s at once, or does not speak ZeroMQ", lane->endpoint->address,
+                 "%s: it is not a ZeroMQ %s socket (see --socket), or sent more than %s at once",
+                 lane->endpoint->address, lane->feed->options.socket == SOCKET_SUB ? "PUB" : "PUSH",
                  bytes_text(MAX_PART_BYTES).text);
     zmq_disconnect(lane->endpoint->socket, lane->endpoint->address);
     lane->was_cut = !endpoint_attach(lane->endpoint, &error);

@@ -22,8 +22,14 @@ hid_t hdf5_open_file(const char *path, struct error *error) {
         return H5I_INVALID_HID;
     }
     const hid_t file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
-    if (file < 0 && !hdf5_fail(error, "cannot open it as HDF5"))
-        error_set(error, error->status, "%s: %s", path, error->text);
+    if (file >= 0)
+        return file;
+    hdf5_fail(error, "cannot open it as HDF5");
+    if (strstr(error->text, "unable to lock"))
+        error_set(
+            error, error->status,
+            "it cannot be locked: close the program that is writing it, or set HDF5_USE_FILE_LOCKING=FALSE");
+    error_set(error, error->status, "%s: %s", path, error->text);
     return file;
 }
 

@@ -10,6 +10,13 @@
 #include "client/formats/record.h"
 #include "proto/pixels.h"
 
+const char *scan_file_check_name(const char *path) {
+    if (has_suffix(path, ".h5") || has_suffix(path, ".hdf5") || has_suffix(path, ".hdf"))
+        return NULL;
+    return path[0] ? "the output is a Data Exchange file, so its name must end in .h5"
+                   : "the output is missing";
+}
+
 static bool lay_out(struct scan_file *file, hid_t hdf5, const double *angles_rad) {
     static const char *const paths[] = {"/exchange/data", "/exchange/data_white", "/exchange/data_dark"};
     const struct scan_shape *shape = &file->shape;

@@ -12,6 +12,9 @@ struct scan_file {
     int64_t offsets[STACK_COUNT];
 };
 
+/* What is wrong with this name for such a file, or NULL. */
+const char *scan_file_check_name(const char *path);
+
 /* Call scan_file_close even after a failure. */
 bool scan_file_create(struct scan_file *file, const char *path, bool force, const struct scan_shape *shape,
                       const double *angles_rad, struct error *error);

@@ -17,6 +17,8 @@ bool source_read_numbers(struct source *source, const struct place *place, struc
                          struct error *error) {
     *numbers = (struct numbers){0};
     findings_add_file(&source->findings, place->file);
+    if (!place->object[0] && hdf5_is_file(place->file))
+        return fail(error, STATUS_INVALID, "%s is HDF5: name the list in it, as FILE::DATASET", place->file);
     if (!place->object[0])
         return numbers_read(numbers, place->file, error);
     struct storage storage;
@@ -72,7 +74,8 @@ static bool read_angles(struct opening *opening, const struct place *place, stru
                     place_text(place).text);
     if (angles.count > 1 && (high - low) * (180 / M_PI) < SUSPECT_SPAN_DEG)
         findings_warn(&source->findings,
-                      "the angles span only %.2f degrees: are they radians? Then give --angles",
+                      "the angles span only %.2f degrees: are they radians? Then give --angles as START:STOP "
+                      "in degrees, or as a text file whose first line is 'radians'",
                       (high - low) * (180 / M_PI));
     return true;
 }
@@ -101,7 +104,7 @@ static bool find_angles(struct opening *opening, struct error *error) {
     if (options->angles[0] && (angles_are_a_span(options->angles) || access(place.file, F_OK) != 0))
         return (source->angles_rad = angles_from_text(options->angles, options->angles_inclusive,
                                                       source->stacks[STACK_PROJECTIONS].frames, error));
-    if (options->angles_inclusive && !options->angles[0])
+    if (options->angles_inclusive)
         return fail(error, STATUS_INVALID, "--angles-inclusive needs --angles START:STOP");
     if (place.file[0])
         return read_angles(opening, &place, error);

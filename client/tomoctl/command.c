@@ -49,16 +49,18 @@ int command_result(bool ok, const struct error *error) {
 int command_parse(const struct command *command, struct command_line *line, int operands, int argc,
                   char **argv) {
     struct error error;
-    if (!flags_parse(line, argc, argv, &error))
+    const bool parsed = flags_parse(line, argc, argv, &error);
+    if (line->operand_count > operands && !line->wants_help) {
+        error_set(&error, STATUS_INVALID, "unexpected argument '%s'%s", line->operands[operands],
+                  operands > 0 ? ": give one input, and put any pattern in quotes" : "");
+        return command_misused(command, error.text);
+    }
+    if (!parsed)
         return command_misused(command, error.text);
     if (line->wants_help) {
         printf("Usage: tomoctl %s %s\n%s.\n", command->name, command->synopsis, command->summary);
         flags_print_help(line, stdout);
         return EXIT_SUCCESS;
-    }
-    if (line->operand_count > operands) {
-        error_set(&error, STATUS_INVALID, "unexpected argument '%s'", line->operands[operands]);
-        return command_misused(command, error.text);
     }
     return line->operand_count < operands ? command_misused(command, "the input is missing") : KEEP_GOING;
 }

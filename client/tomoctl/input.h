@@ -5,6 +5,9 @@
 #include "client/formats/source.h"
 #include "proto/settings.h"
 
+#define INPUT_HELP                                                                                           \
+    "INPUT is an HDF5 file, FILE::DATASET, a TIFF file, folder or 'pattern', or a Nikon or Bruker scan:"
+
 struct input {
     /* The flags' targets. After input_open they have what came from elsewhere too. */
     struct source_options options;

@@ -105,8 +105,8 @@ static void settle(struct options *options) {
 
 static const char *find_misuse(const struct options *options) {
     const struct phantom *phantom = &options->phantom;
-    if (!options->output[0])
-        return "the output is missing";
+    if (scan_file_check_name(options->output))
+        return scan_file_check_name(options->output);
     if (options->beam != BEAM_CONE)
         return phantom->arc || !isnan(options->source_axis) || !isnan(options->source_detector)
                    ? "--detector, --source-axis and --source-detector need --beam cone"

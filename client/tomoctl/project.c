@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "client/formats/angles.h"
-#include "client/formats/file_io.h"
 #include "client/formats/scan_file.h"
 #include "client/tomoctl/download.h"
 #include "client/tomoctl/upload.h"
@@ -142,13 +141,9 @@ static bool project(struct upload *upload, const struct options *options, double
 }
 
 static const char *find_misuse(const struct options *options) {
-    return !options->output[0] ? "the output is missing"
-           : !has_suffix(options->output, ".h5") && !has_suffix(options->output, ".hdf5") &&
-                   !has_suffix(options->output, ".hdf")
-               ? "the output is a Data Exchange file, so its name must end in .h5"
-           : options->angles_inclusive && !angles_are_a_span(options->angles)
-               ? "--angles-inclusive needs --angles START:STOP"
-               : NULL;
+    if (options->angles_inclusive && !angles_are_a_span(options->angles))
+        return "--angles-inclusive needs --angles START:STOP";
+    return scan_file_check_name(options->output);
 }
 
 static int run(const struct command *command, int argc, char **argv) {

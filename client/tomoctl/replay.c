@@ -5,6 +5,7 @@
 #include "client/feed/player.h"
 #include "client/tomoctl/command.h"
 #include "client/tomoctl/crew.h"
+#include "client/tomoctl/input.h"
 
 struct playing {
     struct player player;
@@ -54,7 +55,7 @@ static int run(const struct command *command, int argc, char **argv) {
     struct flag_group groups[] = {
         {"The stream:", endpoint_fields, &options->endpoints, NULL},
         {NULL, player_fields, options, NULL},
-        {"Input:", source_fields, &source_options, NULL},
+        {INPUT_HELP, source_fields, &source_options, NULL},
         {0},
     };
     struct command_line line = {.groups = groups};

@@ -34,7 +34,7 @@ extern const struct field private_fields[];
 /* The flags of an upload, as the groups that follow a command's own. */
 enum { UPLOAD_OPTIONS = 1, UPLOAD_SETTINGS = 3 };
 #define UPLOAD_FLAG_GROUPS(upload)                                                                           \
-    [UPLOAD_OPTIONS] = {"Input:", source_fields, &(upload)->input.options, NULL},                            \
+    [UPLOAD_OPTIONS] = {INPUT_HELP, source_fields, &(upload)->input.options, NULL},                          \
     {"Settings:", input_fields, &(upload)->input, NULL},                                                     \
     [UPLOAD_SETTINGS] = {NULL, settings_table, &(upload)->input.settings, NULL},                             \
     UPLOAD_DAEMON_GROUPS(upload)

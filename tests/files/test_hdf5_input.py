@@ -206,6 +206,12 @@ def test_pixels_that_were_never_written(tomoctl, tmp_path):
     assert "warning: parts of" in tomoctl.stderr
 
 
+def test_a_file_that_is_being_written(tomoctl, tmp_path, monkeypatch):
+    monkeypatch.delenv("HDF5_USE_FILE_LOCKING", raising=False)
+    with h5py.File(exchange(tmp_path / "scan.h5"), "a", locking=True):
+        assert "close the program that is writing it" in tomoctl.refusal("scan.h5")
+
+
 def test_explicit_datasets(tomoctl, tmp_path):
     path = write(tmp_path / "any.h5", {"a/frames": DATA.astype(">i4"), "a/turn": DEGREES, "b/dark": DARKS[0]})
     assert "/a/frames" in tomoctl.refusal(path)
