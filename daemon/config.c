@@ -160,7 +160,8 @@ static bool take_setting(struct config *config, const config_setting_t *setting,
     json_t *value = field->kind == FIELD_ARRAY ? texts_to_json(setting) : scalar_to_json(setting);
     if (!value)
         return fail(error, STATUS_INVALID, "%s must be %s", name,
-                    field->kind == FIELD_ARRAY ? "a list of texts in quotes" : "a single value");
+                    field->kind == FIELD_ARRAY ? "a list of texts in quotes"
+                                               : "a single value, without brackets");
     json_object_set_new(config->values, name, value);
     return field_set(field, config, value, error) && check_lists(config, error);
 }
@@ -177,6 +178,15 @@ static bool check_no_include(const char *path, const char *text, struct error *e
     return true;
 }
 
+static bool refuse_syntax(const config_t *parsed, const char *path, struct error *error) {
+    const char *cause = config_error_text(parsed);
+    return fail(error, STATUS_INVALID, "%s:%d: %s%s", path, config_error_line(parsed), cause,
+                strcmp(cause, "syntax error") == 0
+                    ? " on this line or the one before: texts and sizes go in double quotes, seconds have no "
+                      "unit, a switch is true or false, and no comma follows a list's last item"
+                    : "");
+}
+
 bool config_parse(struct config *config, const char *path, const char *text, struct error *error) {
     *config = (struct config){.values = json_object()};
     fields_set_defaults(config_fields, config);
@@ -184,9 +194,7 @@ bool config_parse(struct config *config, const char *path, const char *text, str
         return false;
     config_t parsed;
     config_init(&parsed);
-    bool ok =
-        config_read_string(&parsed, text) || fail(error, STATUS_INVALID, "%s:%d: %s", path,
-                                                  config_error_line(&parsed), config_error_text(&parsed));
+    bool ok = config_read_string(&parsed, text) || refuse_syntax(&parsed, path, error);
     const config_setting_t *root = config_root_setting(&parsed);
     for (int i = 0; ok && i < config_setting_length(root); i++) {
         const config_setting_t *setting = config_setting_get_elem(root, (unsigned)i);

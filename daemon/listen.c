@@ -48,6 +48,16 @@ static json_t *list_endpoints(const struct config *config, const struct activati
     return endpoints;
 }
 
+/* ZeroMQ would wrap a larger port round. Two texts without a comma between them reach here as one. */
+static bool ends_with_port(const char *address) {
+    const char *colon = strrchr(address, ':');
+    if (!colon || strchr(address, '/'))
+        return false;
+    char *rest;
+    const unsigned long port = strtoul(colon + 1, &rest, 10);
+    return strcmp(colon, ":*") == 0 || (rest > colon + 1 && !*rest && port <= UINT16_MAX);
+}
+
 static bool check_endpoint(const struct config *config, const char *endpoint, int *unix_count,
                            struct error *error) {
     const size_t longest_path = sizeof(((struct unix_endpoint *)0)->path) - 1;
@@ -56,6 +66,9 @@ static bool check_endpoint(const struct config *config, const char *endpoint, in
         return fail(error, STATUS_INVALID, "listen must be ipc://PATH or tcp://ADDRESS:PORT, not '%s'",
                     endpoint);
     const char *address = endpoint + SCHEME_LENGTH;
+    if (!local && !ends_with_port(address))
+        return fail(error, STATUS_INVALID, "listen needs one ADDRESS:PORT, with a port up to %d, not '%s'",
+                    UINT16_MAX, endpoint);
     /* Anyone may reach an abstract socket. */
     if (local && (strchr("@*", address[0]) || strlen(address) > longest_path))
         return fail(error, STATUS_INVALID, "listen needs a file's path of at most %zu bytes, not '%s'",

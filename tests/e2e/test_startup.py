@@ -15,13 +15,20 @@ from support.programs import has_device, run
         ("max_clients = 1.5;", "max_clients must be a whole number"),
         ("listen = [1, 2];", "listen must be a list of texts"),
         ('heat_shapes = ["2048"];', "heat_shapes must be COLUMNSxANGLES"),
-        ("devices = host;", "syntax error"),
+        ("devices = host;", "syntax error on this line or the one before: texts and sizes go in double"),
     ],
 )
 def test_a_mistake_in_the_file_is_reported_with_its_line(tmp_path, line, said):
     path = tmp_path / "tomod.conf"
     path.write_text(f"# the beamline's daemon\nscan_idle_s = 60;\n{line}\n")
     assert f"{path}:3: {said}" in run("tomod", "--config", path, "--check-config", status=1).stderr
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.1:74600", "127.0.0.1:7460tcp://127.0.0.1:7461"])
+def test_the_check_finds_a_wrong_port(address):
+    assert (
+        "one ADDRESS:PORT" in run("tomod", "--listen", f"tcp://{address}", "--check-config", status=1).stderr
+    )
 
 
 def test_flags_override_the_file(tmp_path, start_daemon):
