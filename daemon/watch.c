@@ -28,9 +28,10 @@ void watchers_claim(struct server *server, struct scan *scan) {
 }
 
 void watchers_tell(struct server *server, const struct scan *scan) {
-    for (struct client *client = server->clients; client && scan->kind == SCAN_HELD; client = client->next)
-        if (client->watches)
-            client_tell(client, json_pack("{ss sI}", "type", "scan_over", "scan", (json_int_t)scan->id));
+    for (struct client *client = server->clients; client; client = client->next)
+        for (const struct claim *kept = client->claims; kept; kept = kept->next)
+            if (kept->scan == scan)
+                client_tell(client, json_pack("{ss sI}", "type", "scan_over", "scan", (json_int_t)scan->id));
 }
 
 void watcher_release_all(struct client *client) {

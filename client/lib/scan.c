@@ -138,26 +138,39 @@ tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id,
     return conclude(make_handle(out, client, request, &error), &error, out_error);
 }
 
+static void note_watching(void *context, const json_t *reply) {
+    tomod_client *client = context;
+    (void)reply;
+    client->watch_news++;
+}
+
 tomod_status tomod_watch(tomod_client *client, int existing, tomod_error *out_error) {
     struct error error;
     json_t *request = json_pack("{ss sb}", "type", "watch", "existing", existing);
-    return conclude(client_call(client, request, NULL, NULL, NULL, &error), &error, out_error);
+    return conclude(client_call(client, request, NULL, note_watching, client, &error), &error, out_error);
 }
 
+/* Asks only after news, since every reply would wake the caller's event loop again. */
 tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, int timeout_ms,
                               tomod_error *out_error) {
     const struct deadline deadline = deadline_in(client, timeout_ms);
     struct error error;
     bool ok = true;
     *out = NULL;
-    for (int64_t news = -1; ok && !*out;) {
-        pthread_mutex_lock(&client->mutex);
-        while (ok && client->watch_news == news)
+    pthread_mutex_lock(&client->mutex);
+    while (ok && !*out) {
+        const int64_t news = client->watch_news;
+        if (news == client->watch_news_spent) {
             ok = client_wait(client, deadline, "a scan to end", &error);
-        news = client->watch_news;
+            continue;
+        }
         pthread_mutex_unlock(&client->mutex);
-        ok = ok && make_handle(out, client, json_pack("{ss}", "type", "next_scan"), &error);
+        ok = make_handle(out, client, json_pack("{ss}", "type", "next_scan"), &error);
+        pthread_mutex_lock(&client->mutex);
+        if (ok && !*out)
+            client->watch_news_spent = news;
     }
+    pthread_mutex_unlock(&client->mutex);
     if (ok)
         (*out)->watched = true;
     return conclude(ok, &error, out_error);

@@ -149,6 +149,18 @@ static void one_thread_runs_from_its_own_event_loop(void **state) {
     }
 }
 
+static void a_watcher_does_not_wake_its_own_event_loop(void **state) {
+    enum { CALLS = 100 };
+    const int news = tomod_event_fd(*state);
+    tomod_scan *over;
+    uint64_t wakings = 0;
+    assert_ok(tomod_watch(*state, 0, &error));
+    assert_int_equal(read(news, &wakings, sizeof wakings), sizeof wakings);
+    for (int i = 0; i < CALLS; i++)
+        assert_int_equal(tomod_watch_next(&over, *state, 0, &error), TOMOD_AGAIN);
+    assert_true(read(news, &wakings, sizeof wakings) < 0 || wakings < CALLS);
+}
+
 static void the_input_ring_is_filled_in_place(void **state) {
     tomod_scan *scan = open_scan(*state, false);
     const tomod_chunk all = {TOMOD_CHUNK_INIT, .frames = FRAMES, .rows = ROWS};
@@ -225,6 +237,7 @@ int main(void) {
         cmocka_unit_test(a_cancelled_job_leaves_its_ring_fit_for_the_next),
         cmocka_unit_test(mistakes_come_back_as_codes_and_sentences),
         cmocka_unit_test(a_refused_chunk_fails_the_flush),
+        cmocka_unit_test(a_watcher_does_not_wake_its_own_event_loop),
     };
     return cmocka_run_group_tests_name("shared memory", tests, connect_sharing, disconnect) +
            cmocka_run_group_tests_name("socket", tests, connect_by_socket, disconnect);
