@@ -94,7 +94,10 @@ bool worker_receive(struct server *server, struct worker *worker, struct report 
         const ssize_t size = recv(worker->channel, report, sizeof *report, 0);
         if (size < 0 && errno == EAGAIN)
             return false;
-        worker->heard_at = server->now;
+        /* A GPU may go on drawing and answering while a slab hangs on it. */
+        if (size == sizeof *report &&
+            (report->kind == REPORT_ALIVE || report->kind == REPORT_ITERATION || report->kind == REPORT_DONE))
+            worker->heard_at = server->now;
         if (size != sizeof *report)
             worker_kill(server, worker, &(struct error){STATUS_OK, ""});
         else if (report->kind == REPORT_LOST)

@@ -2,7 +2,6 @@
  * the worker and its device; the product has no such switch. */
 #include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "gpu/device.h"
 
@@ -10,6 +9,8 @@ enum { ALWAYS_CRASH = 1001, CRASH_ONCE, HANG_ONCE, ILLEGAL_ADDRESS_ONCE };
 #define FATAL_SLICE 20
 
 void write_to_an_illegal_address(void) __attribute__((weak));
+
+static bool hangs;
 
 /* True for the first worker that asks. */
 static bool is_first(void) {
@@ -19,17 +20,23 @@ static bool is_first(void) {
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 bool __real_device_submit(struct slab *slab, struct error *error);
+bool __real_device_poll(struct slab *slab, bool *done, struct error *error);
 
 bool __wrap_device_submit(struct slab *slab, struct error *error) {
     const double order = slab->recipe.settings.white;
     if (slab->slices.first <= FATAL_SLICE && FATAL_SLICE < slab->slices.end) {
         if (order == ALWAYS_CRASH || (order == CRASH_ONCE && is_first()))
             abort();
-        if (order == HANG_ONCE && is_first())
-            pause();
+        hangs |= order == HANG_ONCE && is_first();
         if (order == ILLEGAL_ADDRESS_ONCE && write_to_an_illegal_address && is_first())
             write_to_an_illegal_address();
     }
     return __real_device_submit(slab, error);
+}
+
+/* As a GPU hangs: the slab never ends, while the worker goes on with its other orders. */
+bool __wrap_device_poll(struct slab *slab, bool *done, struct error *error) {
+    *done = false;
+    return hangs || __real_device_poll(slab, done, error);
 }
 // NOLINTEND(bugprone-reserved-identifier)

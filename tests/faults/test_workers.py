@@ -68,7 +68,6 @@ def test_a_worker_killed_or_stopped_in_mid_job(start_daemon, devices, number):
     ("devices", "fault", "said"),
     [
         ("host", CRASH_ONCE, "Aborted"),
-        ("host,host", HANG_ONCE, "no progress for 3 s"),
         pytest.param("cuda:0", ILLEGAL_ADDRESS_ONCE, "illegal memory access", marks=pytest.mark.gpu),
         pytest.param("cuda:0,cuda:0", ILLEGAL_ADDRESS_ONCE, "illegal memory access", marks=pytest.mark.gpu),
     ],
@@ -79,6 +78,20 @@ def test_a_fault_inside_a_slab(start_sabotaged, devices, fault, said):
     check_whole_and_right(client, start_job(client, fault))
     assert said in " ".join(device.get("last_fault", "") for device in devices_once_healed(daemon, 1))
     check_whole_and_right(client, start_job(client))
+
+
+def test_a_slab_that_hangs_is_noticed_while_pictures_keep_coming(start_sabotaged):
+    daemon = start_sabotaged("host", "--worker-timeout-s", 3)
+    client, viewer = daemon.client(), daemon.client()
+    job, view = start_job(client, HANG_ONCE), viewer.call("open_view")["view"]
+
+    def was_replaced():
+        viewer.call("read_view", view=view, again=True)
+        assert viewer.event()[0]["type"] == "picture"
+        return "no progress for 3 s" in daemon.log()
+
+    wait_until(was_replaced, "the worker to be replaced")
+    check_whole_and_right(client, job)
 
 
 def test_a_slab_that_keeps_killing_workers_fails_its_own_job_only(start_sabotaged):
