@@ -64,7 +64,7 @@ void dispatch_orders(struct server *server) {
         if (server->workers[device].state == WORKER_READY)
             ask_for_offer(server, device);
     struct assignment slab;
-    while (scheduler_next(&server->scheduler, server->now, &slab))
+    while (!views_are_suspect(server) && scheduler_next(&server->scheduler, server->now, &slab))
         order_slab(server, &slab);
 }
 
@@ -85,6 +85,7 @@ static void take_result(struct server *server, int device, const struct report *
     struct worker *worker = &server->workers[device];
     const struct assignment slab = scheduler_finish(&server->scheduler, device, server->now);
     struct job *job = slab.work->owner;
+    worker->slice_iterations = 0;
     if (report->error.status != STATUS_OK) {
         job_fail(job, &report->error);
     } else if (job->phase == JOB_CENTERING) {
@@ -98,6 +99,7 @@ static void take_result(struct server *server, int device, const struct report *
 static void take_iteration(struct server *server, int device, const struct report *report) {
     const struct assignment *slab = &server->scheduler.devices[device].queue[0];
     struct job *job = slab->work->owner;
+    server->workers[device].slice_iterations += range_count(slab->slices);
     if (job->phase == JOB_RUNNING)
         job_take_iteration(job, absolute_slices(job, slab), &report->iteration, server->now);
 }
@@ -120,10 +122,12 @@ void dispatch_reports(struct server *server, struct worker *worker) {
 
 void dispatch_device_lost(struct server *server, int device) {
     const struct scheduled_device *lost = &server->scheduler.devices[device];
-    const struct worker *worker = &server->workers[device];
+    struct worker *worker = &server->workers[device];
     for (int i = 0; i < lost->queued; i++) {
         struct job *job = lost->queue[i].work->owner;
         const struct range slices = absolute_slices(job, &lost->queue[i]);
+        job->totals.slice_iterations -= worker->slice_iterations;
+        worker->slice_iterations = 0;
         error_set(&job->refusal, STATUS_DEVICE, "%s: %s", worker->name, worker->last_fault.text);
         for (int64_t slice = slices.first; slice < slices.end && job->phase == JOB_RUNNING; slice++)
             delivery_return_slot(&job->delivery, slice);

@@ -78,8 +78,7 @@ void job_take_iteration(struct job *job, struct range slices, const struct itera
     if (!job->reader || (now < totals->told_at + PROGRESS_EVERY_S && iteration->number < iterations))
         return;
     totals->told_at = now;
-    /* A slab that a lost worker began is counted twice. */
-    const double done = fmin(1, (double)totals->slice_iterations / (double)(job->work.slices * iterations));
+    const double done = (double)totals->slice_iterations / (double)(job->work.slices * iterations);
     client_tell(job->reader,
                 json_pack("{ss sI sf sI sI sI sI sf}", "type", "progress", "job", (json_int_t)job->id, "done",
                           done, "first_slice", (json_int_t)slices.first, "slices",

@@ -71,6 +71,7 @@ static bool stacks_fit(struct extents *extents, const struct stack_shape shapes[
 static int64_t plan_evictions(const struct server *server, const struct stack_shape shapes[STACK_COUNT],
                               struct error *error) {
     struct extents trial = server->pool.scans;
+    trial.capacity = trial.count + STACK_COUNT * ((size_t)server->config.max_scans + 1);
     trial.free = allocate(trial.capacity * sizeof *trial.free);
     memcpy(trial.free, server->pool.scans.free, trial.count * sizeof *trial.free);
     int64_t count = 0, evictions = 0;
@@ -97,6 +98,12 @@ static int64_t plan_evictions(const struct server *server, const struct stack_sh
                   bytes_text(stack_bytes(&shapes[0])).text, bytes_text(extents_largest(&trial)).text);
     extents_destroy(&trial);
     return fit ? evictions : -1;
+}
+
+static void close_jobs_of_views(struct server *server) {
+    for (struct job *job = server->jobs; job; job = job->next)
+        if (job->serves_a_view && job->scan && job->scan->state != SCAN_OPEN)
+            job_close(job);
 }
 
 /* A job that has stopped keeps its scan until the devices are done with its last slabs. */
@@ -145,9 +152,13 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
         shapes[0].window_rows = window_rows > 0 ? min64(window_rows, shape->rows)
                                                 : choose_window(server, scan, shapes[0], available - needed);
     needed += stack_bytes(&shapes[0]);
-    if (needed > available && needed <= server->pool.scans.size && memory_is_on_its_way(server))
-        return fail(error, STATUS_AGAIN,
-                    "memory for the scan may be free in a moment, when cancelled work has stopped");
+    const int64_t evictions = needed > available ? -1 : plan_evictions(server, shapes, error);
+    if (evictions < 0 && needed <= server->pool.scans.size) {
+        close_jobs_of_views(server);
+        if (memory_is_on_its_way(server))
+            return fail(error, STATUS_AGAIN,
+                        "memory for the scan may be free in a moment, when cancelled work has stopped");
+    }
     if (needed > available)
         return fail(error, STATUS_NO_MEMORY,
                     "the scan needs %s (%" PRId64 " bytes), but %s (%" PRId64
@@ -156,7 +167,6 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
                     bytes_text(needed).text, needed, bytes_text(available).text, available,
                     bytes_text(server->pool.scans.size).text,
                     scan->kind == SCAN_HELD ? "send sinograms as a streamed scan, or " : "");
-    const int64_t evictions = plan_evictions(server, shapes, error);
     if (evictions < 0)
         return false;
     for (int64_t i = 0; i < evictions; i++)

@@ -99,10 +99,19 @@ static bool check_may_change(const struct server *server, const struct scan *sca
         return fail(error, STATUS_UNSUPPORTED,
                     "a ring's angles come with its chunks, and it takes no shifts");
     for (const struct job *job = server->jobs; job; job = job->next)
-        if (job->scan == scan && (job->phase == JOB_CENTERING || job->phase == JOB_RUNNING))
+        if (job->scan == scan && !job->serves_a_view &&
+            (job->phase == JOB_CENTERING || job->phase == JOB_RUNNING))
             return fail(error, STATUS_STATE, "job %" PRId64 " is using the scan's geometry: close it first",
                         job->id);
     return true;
+}
+
+static void forget_center(struct server *server, struct scan *scan) {
+    for (struct job *job = server->jobs; job; job = job->next)
+        if (job->scan == scan && job->serves_a_view)
+            job_close(job);
+    scan->center.column = NAN;
+    scan->revision++;
 }
 
 bool serve_set_shifts(struct request *request, struct error *error) {
@@ -116,8 +125,7 @@ bool serve_set_shifts(struct request *request, struct error *error) {
     for (int64_t i = 0; i < scan->shape.frames; i++)
         scan->stacks[STACK_PROJECTIONS]->shifts[i] =
             json_number_value(json_array_get(fields.shifts, (size_t)i));
-    scan->center.column = NAN;
-    scan->revision++;
+    forget_center(request->server, scan);
     return true;
 }
 
@@ -134,8 +142,7 @@ bool serve_set_angles(struct request *request, struct error *error) {
         scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
             angle_rad_at(fields.angles_rad, fields.angles_deg, i);
     scan->has_angles = true;
-    scan->center.column = NAN;
-    scan->revision++;
+    forget_center(request->server, scan);
     return true;
 }
 

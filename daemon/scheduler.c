@@ -43,6 +43,7 @@ void scheduler_device_down(struct scheduler *scheduler, int index) {
         work->free_slots += range_count(slices);
         work->first_unstarted = min64(work->first_unstarted, slices.first);
         work->running--;
+        work->refund_s -= device->queue[i].refund_s;
         for (int64_t slice = slices.first; slice < slices.end; slice++) {
             work->suspects += work->states[slice] < STRIKE;
             if (work->states[slice] < STRIKE || device->queued == 1)
@@ -77,7 +78,10 @@ void scheduler_remove(struct scheduler *scheduler, struct work *work) {
         }
 }
 
+/* Long slabs are paid for in advance, and a client that cancels one must not wait for all that time. */
 void work_stop(struct work *work) {
+    if (work->running > 0 && !work->stopped)
+        work->account->used_s -= work->refund_s;
     work->stopped = true;
 }
 
@@ -277,6 +281,7 @@ static void start(struct scheduler *scheduler, struct assignment *assignment, do
     work->ready -= count;
     work->free_slots -= count;
     work->running++;
+    work->refund_s += assignment->refund_s;
     while (work->first_unstarted < work->slices && (work->states[work->first_unstarted] & PHASE) == STARTED)
         work->first_unstarted++;
     if (!can_start(work) || count == work->offers[assignment->device].most)
@@ -313,7 +318,7 @@ bool scheduler_next(struct scheduler *scheduler, double now, struct assignment *
             const struct range slab = choose_slab(scheduler, work, &outlook, d, now);
             const double finish_s = outlook.start_s[d] + outlook.slice_s[d];
             if (range_count(slab) > 0 && (work_urgency < best_urgency || finish_s < best_finish_s)) {
-                *assignment = (struct assignment){work, d, slab, 0};
+                *assignment = (struct assignment){.work = work, .device = d, .slices = slab};
                 best_urgency = work_urgency;
                 best_finish_s = finish_s;
                 price_s = (double)range_count(slab) * outlook.best_slice_s;
@@ -323,6 +328,7 @@ bool scheduler_next(struct scheduler *scheduler, double now, struct assignment *
     if (!assignment->work)
         return false;
     charge(scheduler, assignment->work, price_s);
+    assignment->refund_s = fmax(0, price_s - LONGEST_SLAB_S);
     start(scheduler, assignment, now);
     return true;
 }
@@ -332,6 +338,7 @@ struct assignment scheduler_finish(struct scheduler *scheduler, int index, doubl
     const struct assignment finished = device->queue[0];
     memmove(device->queue, device->queue + 1, (size_t)--device->queued * sizeof finished);
     finished.work->running--;
+    finished.work->refund_s -= finished.refund_s;
     for (int64_t slice = finished.slices.first; slice < finished.slices.end; slice++)
         finished.work->suspects -= finished.work->states[slice] >= STRIKE;
     finished.work->done += range_count(finished.slices);

@@ -25,6 +25,7 @@ struct work {
     struct offer offers[MAX_DEVICES];
     uint64_t answered, able; /* a bit for each device */
     int running;             /* slabs */
+    double refund_s;         /* what those were charged beyond the usual length of a slab */
     double waiting_since;    /* for a fuller slab; NaN if it is not */
     int64_t suspects;        /* unfinished slices that a device died with */
     bool stopped, doomed;    /* starts nothing more; stopped because it keeps killing devices */
@@ -34,7 +35,7 @@ struct assignment {
     struct work *work;
     int device;
     struct range slices;
-    double predicted_s;
+    double predicted_s, refund_s;
 };
 
 struct scheduled_device {

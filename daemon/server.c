@@ -32,8 +32,8 @@ static void advance(struct server *server) {
     scans_advance(server);
     jobs_advance(server);
     rings_advance(server);
-    dispatch_orders(server);
     views_advance(server);
+    dispatch_orders(server);
     clients_flush(server);
 }
 

@@ -19,10 +19,13 @@ static void end_center_job(struct server *server, struct live_view *view) {
 static void begin_center_job(struct server *server, struct live_view *view, struct scan *scan) {
     struct error ignored;
     json_t *settings = json_deep_copy(view->settings);
-    const struct job *job =
+    struct job *job =
         job_create(server, scan, &(struct open_job_request){.settings = settings}, view->reader, &ignored);
     json_decref(settings);
+    if (job)
+        job->serves_a_view = true;
     view->center_scan = scan->id;
+    view->center_revision = scan->revision;
     view->center_job = job ? job->id : 0;
 }
 
@@ -63,7 +66,7 @@ static double center_for(struct server *server, struct live_view *view, struct s
     if (!isnan(settings->center) || !isnan(scan->center.column))
         return isnan(settings->center) ? scan->center.column : settings->center;
     if (scan->kind == SCAN_HELD && (scan->settled || projections->whole_frames == scan->shape.frames) &&
-        !view->center_job && view->center_scan != scan->id)
+        !view->center_job && (view->center_scan != scan->id || view->center_revision != scan->revision))
         begin_center_job(server, view, scan);
     return server->last_center_columns == scan->shape.columns ? server->last_center
                                                               : (double)(scan->shape.columns - 1) / 2;
@@ -71,6 +74,7 @@ static double center_for(struct server *server, struct live_view *view, struct s
 
 static void tell_failure(struct live_view *view, const struct error *reason) {
     json_t *event = message_from_error("view_failed", reason);
+    view->failure = *reason;
     json_object_set_new(event, "view", json_integer(view->id));
     client_tell(view->reader, event);
     view->behind = false;
@@ -84,7 +88,21 @@ static void give_back_picture(struct server *server, struct live_view *view) {
 
 static bool same_subject(struct view_subject a, struct view_subject b) {
     return a.revision == b.revision && a.scan == b.scan && a.whole_frames == b.whole_frames &&
-           a.scan_revision == b.scan_revision && a.center == b.center;
+           a.scan_revision == b.scan_revision && a.center == b.center &&
+           a.center_is_provisional == b.center_is_provisional;
+}
+
+/* A view of one scan would otherwise wait for it for ever. */
+static void tell_if_scan_is_gone(struct server *server, struct live_view *view) {
+    const struct view_subject nothing = {.revision = view->revision, .scan = -1};
+    struct error error;
+    if (view->scan_id == 0 || (same_subject(nothing, view->drawn) && !view->behind))
+        return;
+    const struct scan *scan = scan_find(server, view->scan_id, &error);
+    if (scan && scan->state != SCAN_ABORTED)
+        return;
+    view->drawn = nothing;
+    tell_failure(view, scan ? &scan->abort_reason : &error);
 }
 
 /* True if it has ordered a picture. */
@@ -93,29 +111,36 @@ static bool order_picture(struct server *server, struct live_view *view) {
     struct settings settings;
     struct order order;
     struct error error;
+    if (!scan)
+        tell_if_scan_is_gone(server, view);
     if (!scan || !view_settings(view, scan, &settings, &error) || !has_its_flats(scan, &settings))
         return false;
-    const struct view_subject subject = {view->revision, scan->id,
-                                         scan->stacks[STACK_PROJECTIONS]->whole_frames, scan_revision(scan),
-                                         center_for(server, view, scan, &settings)};
+    const struct view_subject subject = {view->revision,
+                                         scan->id,
+                                         scan->stacks[STACK_PROJECTIONS]->whole_frames,
+                                         scan_revision(scan),
+                                         center_for(server, view, scan, &settings),
+                                         isnan(settings.center) && isnan(scan->center.column)};
     if (same_subject(subject, view->drawn) && !view->behind)
         return false;
-    const bool failed_before =
-        view->failed && view->drawn.revision == subject.revision && view->drawn.scan == subject.scan;
+    const bool failed_before = view->failure.status != STATUS_OK &&
+                               view->drawn.revision == subject.revision && view->drawn.scan == subject.scan;
     view->drawn = subject;
+    if (failed_before && view->behind) /* a cut may have lost the news */
+        tell_failure(view, &view->failure);
     if (failed_before)
         return false;
-    bool ok = view_plan(server, view, scan, subject.center, &order, &error);
+    bool ok = view_plan(server, view, scan, &order, &error);
     const int64_t bytes = ok ? 4 * (int64_t)order.picture.plane.width * order.picture.plane.height : 0;
     ok = ok &&
          (bytes <= server->pool.slices.size / 2 ||
           fail(&error, STATUS_NO_MEMORY, "a picture needs %s, more than half of slice_memory: set max_size",
                bytes_text(bytes).text));
-    view->failed = !ok;
     if (!ok) {
         tell_failure(view, &error);
         return false;
     }
+    view->failure.status = STATUS_OK;
     view->behind = true;
     view->due_at = fmax(view->due_at + 1 / view->options.max_rate_hz, server->now);
     order.out[0] = view->offset = extents_take(&server->pool.slices, bytes);
@@ -169,6 +194,7 @@ void views_advance(struct server *server) {
         if (view->reader && !view->awaits_read && view->bytes == 0 && server->now >= view->due_at &&
             order_picture(server, view)) {
             server->view_being_drawn = view->id;
+            server->view_ordered_at = server->now;
             server->holds_view_frames = true;
             /* To the back of the queue. */
             *at = view->next;
@@ -190,14 +216,14 @@ void views_take_picture(struct server *server, const struct report *report) {
     const struct picture_result *result = &report->picture;
     struct live_view *view = take_drawn_view(server);
     struct error ignored;
+    server->suspect_pictures = max64(0, server->suspect_pictures - 1);
     if (!view || !scan_find(server, view->drawn.scan, &ignored))
         return;
     view->strikes = 0;
     view->behind = result->behind;
-    view->failed = report->error.status != STATUS_OK;
-    if (view->failed)
+    if (report->error.status != STATUS_OK)
         tell_failure(view, &report->error);
-    if (view->failed || result->frames == 0)
+    if (report->error.status != STATUS_OK || result->frames == 0)
         return;
     json_object_update_new(view->header, json_pack("{sI sI sI}", "frames", (json_int_t)result->frames,
                                                    "first_frame", (json_int_t)result->first_frame,
@@ -213,10 +239,19 @@ void views_lose_device(struct server *server, int device) {
         return;
     server->holds_view_frames = false;
     struct live_view *view = take_drawn_view(server);
-    if (view && ++view->strikes >= MOST_STRIKES) {
-        view->failed = true;
+    if (!view)
+        return;
+    server->suspect_pictures = 0;
+    for (const struct live_view *each = server->views; each; each = each->next)
+        server->suspect_pictures++;
+    view->due_at = server->now;
+    if (++view->strikes >= MOST_STRIKES)
         tell_failure(view, &server->workers[device].last_fault);
-    }
+}
+
+bool views_are_suspect(const struct server *server) {
+    return server->view_being_drawn && server->suspect_pictures > 0 &&
+           server->now - server->view_ordered_at < server->config.worker_timeout_s;
 }
 
 bool views_are_waiting(const struct server *server) {

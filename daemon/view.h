@@ -27,6 +27,7 @@ struct frame_set {
 struct view_subject {
     int64_t revision, scan, whole_frames, scan_revision;
     double center;
+    bool center_is_provisional;
 };
 
 struct live_view {
@@ -40,10 +41,10 @@ struct live_view {
     struct frame_set frames;
     struct view_subject drawn;
     bool behind, awaits_read;
-    bool failed; /* it rests until its options change or another scan comes */
+    struct error failure; /* if set, it rests until its options change or another scan comes */
     double due_at;
     int strikes;
-    int64_t center_job, center_scan; /* the job that finds a scan's centre for it */
+    int64_t center_job, center_scan, center_revision; /* the job that finds a scan's centre for it */
 
     json_t *header; /* of the picture that is being drawn */
     int64_t offset, bytes;
@@ -55,12 +56,14 @@ void views_advance(struct server *server);
 /* The drawing device's answer, or its loss. */
 void views_take_picture(struct server *server, const struct report *report);
 void views_lose_device(struct server *server, int device);
+/* Whether slabs must wait, since the picture that is being drawn may be what killed a worker. */
+bool views_are_suspect(const struct server *server);
 /* Whether a view waits only for time to pass. */
 bool views_are_waiting(const struct server *server);
 
-/* view_plan.c. Works out the next picture: fills the order, and makes view->header. */
-bool view_plan(struct server *server, struct live_view *view, const struct scan *scan, double center,
-               struct order *order, struct error *error);
+/* view_plan.c. Works out the picture of view->drawn: fills the order, and makes view->header. */
+bool view_plan(struct server *server, struct live_view *view, const struct scan *scan, struct order *order,
+               struct error *error);
 bool view_settings(const struct live_view *view, const struct scan *scan, struct settings *settings,
                    struct error *error);
 

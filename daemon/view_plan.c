@@ -21,13 +21,14 @@ bool view_settings(const struct live_view *view, const struct scan *scan, struct
     return true;
 }
 
-/* A cone's weights are set before its frames are filtered. Until its angles are all known, it is taken for a
- * full turn. */
+/* A cone's weights, and an offset axis's, are set before the frames are filtered. Until the angles are all
+ * known, such a scan is taken for a full turn. */
 static struct arc arc_of(const struct scan *scan, const struct settings *settings) {
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
     const bool known = scan->kind != SCAN_RING &&
                        (scan->has_angles || scan->settled || projections->whole_frames == scan->shape.frames);
-    return settings->beam == BEAM_CONE && !known ? FULL_TURN : scan_arc(scan, settings->frames, false);
+    const bool weighed = settings->beam == BEAM_CONE || settings->weighting == WEIGHTING_OFFSET;
+    return weighed && !known ? FULL_TURN : scan_arc(scan, settings->frames, false);
 }
 
 static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan *scan,
@@ -196,8 +197,9 @@ static double plan_plane(const struct view_options *options, const struct settin
     return step;
 }
 
-bool view_plan(struct server *server, struct live_view *view, const struct scan *scan, double center,
-               struct order *order, struct error *error) {
+bool view_plan(struct server *server, struct live_view *view, const struct scan *scan, struct order *order,
+               struct error *error) {
+    const double center = view->drawn.center;
     const int64_t configured = server->config.view_memory;
     const int64_t room_bytes =
         configured > 0 ? configured : server->workers[server->view_device].card.view_bytes;
@@ -208,7 +210,6 @@ bool view_plan(struct server *server, struct live_view *view, const struct scan 
         return fail(error, STATUS_LIMIT, "a view takes a scan of at most %d frames", MAX_JOB_FRAMES);
     if (!view_settings(view, scan, &settings, error))
         return false;
-    const bool provisional = isnan(settings.center) && isnan(scan->center.column);
     settings.center = center;
     if (!make_recipe(&wanted, &settings, scan, center, error) ||
         !choose_set(server, view, &wanted, scan, room_bytes, error))
@@ -244,7 +245,7 @@ bool view_plan(struct server *server, struct live_view *view, const struct scan 
                                      (json_int_t)view->id, "revision", (json_int_t)view->revision, "scan",
                                      (json_int_t)scan->id, "name", scan->name, "width", plane->width,
                                      "height", plane->height, "pixel_type", "float32", "position", position,
-                                     "step", step, "center_is_provisional", provisional, "settings",
-                                     fields_to_json(settings_table, &wanted.settings)));
+                                     "step", step, "center_is_provisional", view->drawn.center_is_provisional,
+                                     "settings", fields_to_json(settings_table, &wanted.settings)));
     return true;
 }

@@ -1,8 +1,12 @@
 """Forward projection, SIRT, CGLS and support masks, through the daemon."""
 
+import os
+import signal
+
 import numpy as np
 import pytest
 
+from support.programs import wait_until
 from support.scans import disc_scan, disc_sinogram, grid, half_turn, relative_error
 from support.volumes import open_volume, project, shepp_logan
 from support.wire import Refused
@@ -149,6 +153,32 @@ def test_progress_is_told_and_closing_cancels(start_daemon):
         volume, _ = client.read(client.open_job(scan, size=8))
         assert volume.shape == (2, 8, 8)
         assert [device["restarts"] for device in client.call("status")["devices"]] == [0]
+
+
+def test_progress_begins_again_after_a_worker_is_killed(start_daemon):
+    client, angles = start_daemon(memory="8MiB").client(), half_turn(256)
+    projections = disc_scan(angles, 1, 256, 127.5)
+    scan = client.open_scan(projections, angles, settings={"values": "attenuation", "center": 127.5})
+    client.send(scan, projections)
+    job = client.open_job(scan, method="sirt", iterations=10000)
+    while client.event()[0]["type"] != "progress":
+        continue
+    os.kill(client.call("status")["devices"][0]["pid"], signal.SIGKILL)
+    wait_until(lambda: client.call("status")["devices"][0]["restarts"])
+    client.events.clear()
+    again = client.event()[0]
+    assert again["done"] == again["iteration"] / 10000
+    client.call("close_job", job=job)
+
+
+def test_the_angles_of_many_projections_come_and_go(start_daemon):
+    client = start_daemon("--max-scans", 1, memory="8MiB").client()
+    volume = open_volume(client, np.ones((1, 4, 4), np.float32))
+    free = client.call("status")["memory"]["scan_free_bytes"]
+    jobs = [client.call("open_job", scan=volume, angles_deg=[0])["job"] for _ in range(20)]
+    for job in jobs[::2] + jobs[1::2]:
+        client.call("close_job", job=job)
+    wait_until(lambda: client.call("status")["memory"]["scan_free_bytes"] == free)
 
 
 @pytest.mark.parametrize(

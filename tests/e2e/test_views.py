@@ -170,7 +170,7 @@ def test_it_follows_the_newest_scan_with_the_last_centre_until_its_own_is_found(
     client = start_daemon(memory="32MiB").client()
     view = View(client, 0)
     angles = half_turn(120)
-    for center, last in ((66.4, 63.5), (61, 66.4)):
+    for center, last in ((66.4, 63.5), (61, 66.4), (61, 61)):
         projections = disc_scan(angles, 4, 128, center)
         scan = client.open_scan(projections, angles, settings={"values": "attenuation"})
         client.send(scan, projections[:100])
@@ -180,6 +180,32 @@ def test_it_follows_the_newest_scan_with_the_last_centre_until_its_own_is_found(
         view.picture(center_is_provisional=False)
         assert view.header["settings"]["center"] == pytest.approx(center, abs=0.25)
     wait_until(lambda: client.call("status")["jobs"] == [])
+
+
+@pytest.mark.parametrize("next_request", ["set_angles", "open_scan"])
+def test_its_search_for_the_centre_stands_in_nobodys_way(start_daemon, next_request):
+    daemon = start_daemon(memory="1MiB")
+    producer, viewer = daemon.client(), daemon.client()
+    scan = producer.open_scan(np.concatenate([SCAN] * 2), settings={"values": "attenuation"})
+    angles = list(half_turn(96))
+    producer.send(scan, disc_scan(half_turn(96), 21, 65, 31.3), angles_rad=angles)
+    producer.call("end_scan", scan=scan)
+    view = View(viewer, scan)
+    view.picture(center_is_provisional=False)
+
+    def search_is_under_way():
+        return any(job["state"] == "centering" for job in producer.call("status")["jobs"])
+
+    os.kill(daemon.status()["devices"][0]["pid"], signal.SIGSTOP)
+    viewer.call("read_view", view=view.id)
+    producer.call("set_angles", scan=scan, angles_rad=angles)
+    wait_until(search_is_under_way)
+    if next_request == "set_angles":
+        producer.call("set_angles", scan=scan, angles_rad=angles)
+    else:
+        with pytest.raises(Refused, match="^again"):
+            producer.open_scan(np.concatenate([SCAN] * 2))
+    assert not search_is_under_way()
 
 
 @pytest.mark.threads
@@ -207,8 +233,27 @@ def test_mistakes_are_named_and_the_view_carries_on(client):
     view = View(client, scan, rows="0:99")
     with pytest.raises(Refused, match="the scan has 21 rows"):
         view.picture()
+    client.call("read_view", view=view.id, again=True)
+    assert "the scan has 21 rows" in client.event()[0]["message"]
     view.change(rows="all", max_size=13)
     assert view.picture(frames=48).shape == (13, 13)
+    client.call("end_scan", scan=scan)
+    client.call("delete_scan", scan=scan)
+    with pytest.raises(Refused, match=f"not_found: there is no scan {scan} any more"):
+        view.picture()
+
+
+def test_a_ring_with_an_offset_axis_is_shown_from_its_first_frames(client):
+    angles = turn(96)
+    projections = disc_scan(angles, 2, 65, 20)
+    settings = {**SETTINGS, "center": 20, "weighting": "offset"}
+    ring = client.open_scan(projections, kind="ring", settings=settings)
+    view = View(client, ring, position=0)
+    client.send(ring, projections[:10], angles_rad=list(angles[:10]))
+    view.picture(frames=10)
+    client.send(ring, projections[10:], 10, angles_rad=list(angles[10:]))
+    assert relative_error(view.picture(frames=96), client.read(client.open_job(ring))[0][0]) < VIEWS
+    client.call("delete_scan", scan=ring)
 
 
 def turn_ring(client, scan, frames, skipped=()):

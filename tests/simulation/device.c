@@ -5,6 +5,7 @@
 #include "tests/simulation/world.h"
 
 #define CENTER_S 0.02
+#define PICTURE_S 0.05
 
 static double duration_of(struct world *world, const struct sim_device *device, const struct order *order) {
     const struct offer *offer = &device->offer;
@@ -54,7 +55,8 @@ static void carry_out(struct world *world, struct sim_device *device, struct rep
 
 static bool meets_poison(const struct sim_device *device) {
     const struct order *order = &device->queue[0];
-    return device->queued > 0 && order->recipe.settings.white == POISON_WHITE && order->slices.first <= 2;
+    return (device->dies_at > 0 && the_world->server.now >= device->dies_at) ||
+           (device->queued > 0 && order->recipe.settings.white == POISON_WHITE && order->slices.first <= 2);
 }
 
 /* Random faults spare slices that have had one, which three would rightly doom. */
@@ -80,6 +82,7 @@ void device_advance(struct world *world, int index) {
         worker->state = WORKER_DOWN;
         device->queued = 0;
         device->asked_job = 0;
+        device->dies_at = 0;
         device->back_at = server->now + 0.3 * world_random(world);
         world->faults++;
         dispatch_device_lost(server, index);
@@ -94,6 +97,10 @@ bool __wrap_worker_send(struct worker *worker, const struct order *order, int fd
     (void)fd;
     if (order->kind == ORDER_OFFER) {
         device->asked_job = order->id;
+        return true;
+    }
+    if (order->kind == ORDER_PICTURE) {
+        device->dies_at = the_world->server.now + PICTURE_S;
         return true;
     }
     require_that(device->queued < device->depth && range_count(order->slices) <= device->offer.most,

@@ -50,6 +50,14 @@ static json_t *settings_of(const struct errand *errand) {
     return settings;
 }
 
+static void open_view(struct errand *errand) {
+    struct error error;
+    json_t *reply = try_request(errand, serve_open_view, json_object(), NULL, 0, &error);
+    require_that(reply, error.text);
+    errand->view = message_integer(reply, "view");
+    ask(errand, serve_read_view, reply, NULL, 0);
+}
+
 static void begin(struct world *world, struct errand *errand) {
     struct error error;
     json_t *reply =
@@ -77,6 +85,8 @@ static void begin(struct world *world, struct errand *errand) {
     errand->state = UNDER_WAY;
     errand->next_chunk_at = errand->next_read_at = world->server.now;
     ask(errand, serve_read_job, json_pack("{sI}", "job", (json_int_t)errand->job), NULL, 0);
+    if (errand->has_view)
+        open_view(errand);
 }
 
 static void send_block(struct errand *errand, const char *stack, struct range frames, struct range rows) {
@@ -125,6 +135,8 @@ static void finish(struct world *world, struct errand *errand, int state) {
     errand->state = state;
     errand->finished_at = world->server.now;
     ask(errand, serve_close_job, json_pack("{sI}", "job", (json_int_t)errand->job), NULL, 0);
+    if (errand->has_view)
+        ask(errand, serve_close_view, json_pack("{sI}", "view", (json_int_t)errand->view), NULL, 0);
     if (!errand->ended)
         ask(errand, serve_delete_scan, json_pack("{sI}", "scan", (json_int_t)errand->scan), NULL, 0);
 }

@@ -201,6 +201,47 @@ static void a_slab_that_kills_devices_fails_its_own_job_only(void **state) {
     }
 }
 
+static void a_view_that_kills_devices_fails_no_job(void **state) {
+    struct world *world = world_create(1, ROOMY, 1);
+    (void)state;
+    world_add_device(world, slowed(cpu, 100), 1, 0);
+    world_add_errand(world, 0, 4)->has_view = true;
+    world_run(world, 100);
+    assert_int_equal(world->faults, MOST_STRIKES);
+    assert_int_equal(world->errands[0].state, FINISHED);
+    world_destroy(world);
+}
+
+static void add_ready_work(struct scheduler *scheduler, struct work *work, struct account *account,
+                           uint8_t *states, int64_t slices, double slice_s) {
+    scheduler_add(scheduler, work, NULL, account, slices, states);
+    work_set_offer(work, 0, &(struct offer){.step = 1, .most = 1, .slice_s = slice_s});
+    work_set_room(work, slices, slices);
+    for (int64_t slice = 0; slice < slices; slice++)
+        work_set_ready(work, slice);
+}
+
+static void cancelling_an_hour_of_iterations_does_not_cost_an_hour(void **state) {
+    enum { SLICES = 100 };
+    static struct scheduler scheduler;
+    static struct work iterations, next, bulk;
+    static struct account own, other;
+    static uint8_t states[3][SLICES];
+    struct assignment slab;
+    (void)state;
+    scheduler_device_up(&scheduler, 0, 1, 1);
+    add_ready_work(&scheduler, &iterations, &own, states[0], SLICES, 3600);
+    add_ready_work(&scheduler, &bulk, &other, states[1], SLICES, 1);
+    assert_true(scheduler_next(&scheduler, 0, &slab) && slab.work == &iterations);
+    work_stop(&iterations);
+    add_ready_work(&scheduler, &next, &own, states[2], SLICES, 1);
+    for (int second = 1; second <= 20; second++) {
+        scheduler_finish(&scheduler, 0, second);
+        assert_true(scheduler_next(&scheduler, second, &slab));
+    }
+    assert_in_range(next.done, 8, 10);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pool_full_of_partial_slabs_still_drains),
@@ -210,6 +251,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_small_job_goes_ahead_of_bulk_work),
         cmocka_unit_test(clients_share_equally_however_many_jobs_each_has),
         cmocka_unit_test(a_slab_that_kills_devices_fails_its_own_job_only),
+        cmocka_unit_test(a_view_that_kills_devices_fails_no_job),
+        cmocka_unit_test(cancelling_an_hour_of_iterations_does_not_cost_an_hour),
         cmocka_unit_test(unequal_devices_with_faults_deliver_everything_once),
     };
     if (argc > 1)

@@ -4,6 +4,7 @@
 
 #include "daemon/dispatch.h"
 #include "daemon/ingest.h"
+#include "daemon/view.h"
 
 struct world *the_world;
 static uint64_t current_seed;
@@ -41,7 +42,8 @@ void world_destroy(struct world *world) {
     struct server *server = &world->server;
     for (struct scan *scan = server->scans; scan; scan = scan->next)
         scan_delete(scan);
-    for (const double limit = server->now + 100; server->scans || server->jobs; world_tick(world))
+    for (const double limit = server->now + 100; server->scans || server->jobs || server->views;
+         world_tick(world))
         require_that(server->now < limit, "a scan or a job is never freed");
     require_that(server->pool.scans.free_bytes == server->pool.scans.size &&
                      server->pool.slices.free_bytes == server->pool.slices.size,
@@ -61,6 +63,8 @@ void world_add_device(struct world *world, struct offer offer, int depth, double
     world->devices[index] = (struct sim_device){.offer = offer, .depth = depth, .jitter = jitter};
     worker->was_ready = true;
     worker->card.most_slices = offer.most;
+    worker->card.view_bytes = GIB;
+    worker->last_fault.status = STATUS_DEVICE;
     device_advance(world, index);
 }
 
@@ -81,6 +85,7 @@ void world_tick(struct world *world) {
         errand_advance(world, &world->errands[i]);
     scans_advance(server);
     jobs_advance(server);
+    views_advance(server);
     dispatch_orders(server);
 
     int64_t scan_bytes = 0;

@@ -26,6 +26,7 @@ struct sim_device {
     int queued;
     double done_at, back_at;
     int64_t asked_job; /* whose offer it owes */
+    double dies_at;    /* of the picture that it is drawing; 0 if there is none */
     int64_t slices_done;
 };
 
@@ -36,13 +37,14 @@ struct errand {
     double start_at;
     int64_t rows;
     bool streamed, late_flats, finds_center, has_neighbours, poisoned;
+    bool has_view; /* whose every picture kills its device */
     enum arrival arrival;
     double chunks_per_s, reads_per_s; /* 0 for no limit */
     int64_t cancel_after;             /* slices; 0 for never */
 
     enum { PLANNED, UNDER_WAY, FINISHED, CANCELLED, FAILED } state;
     double finished_at;
-    int64_t scan, job, slices, end_row;
+    int64_t scan, job, view, slices, end_row;
     int64_t chunks_sent, flats_sent, arrived, released;
     bool ended, done, failed;
     double next_chunk_at, next_read_at;
