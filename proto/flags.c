@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#define NAME_SIZE 64
+#define LEAST_ALIKE 4 /* letters */
+
 static void replace(char *text, char old, char new) {
     for (; (text = strchr(text, old)); text++)
         *text = new;
@@ -20,26 +23,58 @@ static bool take(struct flag_group *group, const struct field *field, const char
     return field_set(field, group->target, value, error);
 }
 
+/* The field's name that a word such as --two-words=VALUE gives; empty if it is no such word. */
+static void name_of(const char *flag, char name[NAME_SIZE]) {
+    snprintf(name, NAME_SIZE, "%s", strncmp(flag, "--", 2) == 0 ? flag + 2 : "");
+    name[strcspn(name, "=")] = 0;
+    replace(name, '-', '_');
+}
+
+static struct flag_group *group_of(const struct command_line *line, const char *name) {
+    struct flag_group *group = line->groups;
+    while (group->table && !fields_find(group->table, name))
+        group++;
+    return group->table ? group : NULL;
+}
+
+/* Suggests the flag that begins most like it. */
+static bool refuse_unknown(const struct command_line *line, const char *flag, const char *name,
+                           struct error *error) {
+    char nearest[NAME_SIZE] = "";
+    size_t most = LEAST_ALIKE - 1;
+    for (const struct flag_group *group = line->groups; group->table; group++)
+        for (const struct field *field = group->table; field->name; field++) {
+            size_t alike = 0;
+            while (name[alike] && name[alike] == field->name[alike])
+                alike++;
+            if (field->help && alike > most) {
+                most = alike;
+                snprintf(nearest, sizeof nearest, "%s", field->name);
+            }
+        }
+    replace(nearest, '_', '-');
+    return fail(error, STATUS_INVALID, "unknown flag %.*s%s%s", (int)strcspn(flag, "="), flag,
+                nearest[0] ? "; the nearest is --" : "", nearest);
+}
+
 /* Takes the flag at argv[*at], and moves past its value. */
 static bool parse_flag(struct command_line *line, int argc, char **argv, int *at, struct error *error) {
-    const char *flag = strcmp(argv[*at], "-o") == 0 ? "--output" : argv[*at];
-    const int length = (int)strcspn(flag, "=");
-    char name[64];
-    snprintf(name, sizeof name, "%.*s", length - 2, flag[1] == '-' ? flag + 2 : "");
-    replace(name, '-', '_');
-    for (struct flag_group *group = line->groups; group->table; group++) {
-        const struct field *field = fields_find(group->table, name);
-        if (!field)
-            continue;
-        if (flag[length] == '=')
-            return take(group, field, flag + length + 1, error);
-        if (field->kind == FIELD_BOOL)
-            return take(group, field, "true", error);
-        if (++*at == argc)
-            return fail(error, STATUS_INVALID, "%s needs a value", flag);
-        return take(group, field, argv[*at], error);
-    }
-    return fail(error, STATUS_INVALID, "unknown flag %.*s", length, flag);
+    const char *flag = argv[*at], *equals = strchr(flag, '=');
+    char name[NAME_SIZE], next[NAME_SIZE];
+    name_of(strcmp(flag, "-o") == 0 ? "--output" : flag, name);
+    struct flag_group *group = group_of(line, name);
+    if (!group)
+        return refuse_unknown(line, flag, name, error);
+    const struct field *field = fields_find(group->table, name);
+    if (equals || field->kind == FIELD_BOOL)
+        return take(group, field, equals ? equals + 1 : "true", error);
+    if (++*at == argc)
+        return fail(error, STATUS_INVALID, "%s needs a value", flag);
+    /* An empty shell variable leaves the next flag in the value's place. */
+    name_of(argv[*at], next);
+    if (group_of(line, next))
+        return fail(error, STATUS_INVALID, "%s needs a value, but is followed by %s", flag, argv[*at]);
+    return take(group, field, argv[*at], error);
 }
 
 bool flags_parse(struct command_line *line, int argc, char **argv, struct error *error) {

@@ -42,6 +42,8 @@ def test_flags_override_the_file(tmp_path, start_daemon):
 
 def test_wrong_usage_exits_with_2():
     assert "unknown flag --colour" in run("tomod", "--colour", status=2).stderr
+    assert "the nearest is --devices" in run("tomod", "--device=host", status=2).stderr
+    assert "--config needs a value" in run("tomod", "--config", "--check-config", status=2).stderr
     assert "--memory" in run("tomod", "--help").stdout
 
 
