@@ -5,6 +5,8 @@
 #include "daemon/view.h"
 
 #define MARGIN_SHARE (1.0 / 16)
+/* Sets that no view needs are kept too, so that going back to another filter is quick. */
+#define SPARE_SETS 3
 
 bool view_settings(const struct live_view *view, const struct scan *scan, struct settings *settings,
                    struct error *error) {
@@ -222,6 +224,7 @@ bool view_plan(struct server *server, struct live_view *view, const struct scan 
     order->picture = (struct picture_order){
         .frames_id = view->frames.id,
         .room_bytes = room_bytes,
+        .most_sets = count_sets(server, view, scan) + SPARE_SETS,
         .frame_states = scan->stacks[STACK_PROJECTIONS]->states_offset,
         .is_projection = options->plane == PLANE_PROJECTION,
         .last_turn_only = options->span == SPAN_HALF_TURN,

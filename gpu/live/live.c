@@ -36,9 +36,9 @@ static struct arrived arrived[MAX_JOB_FRAMES]; /* newest first */
 static struct ray rays[MAX_JOB_FRAMES];
 
 /* Frees the sets that were used least recently until the rest fit. */
-static void keep_within(int64_t bytes) {
+static void keep_within(int64_t bytes, int count) {
     struct kept **at = &sets;
-    while (*at && (bytes -= (*at)->bytes) >= 0)
+    while (*at && count-- > 0 && (bytes -= (*at)->bytes) >= 0)
         at = &(*at)->next;
     for (struct kept *kept; (kept = *at); free(kept)) {
         *at = kept->next;
@@ -71,7 +71,7 @@ static struct kept *find_set(const struct order *order, const char *pool, struct
     if (kept) {
         *at = kept->next;
     } else {
-        keep_within(order->picture.room_bytes - kept_bytes(&order->recipe));
+        keep_within(order->picture.room_bytes - kept_bytes(&order->recipe), order->picture.most_sets - 1);
         if (!(kept = calloc(1, sizeof *kept))) {
             error_set(error, STATUS_NO_MEMORY, "out of memory");
             return NULL;
@@ -82,7 +82,7 @@ static struct kept *find_set(const struct order *order, const char *pool, struct
     kept->next = sets;
     sets = kept;
     if (kept->id == 0)
-        keep_within(0);
+        keep_within(0, 0);
     return sets;
 }
 
@@ -214,7 +214,7 @@ bool live_draw(const struct order *order, char *pool, struct picture_result *res
     const struct picture_order *picture = &order->picture;
     *result = (struct picture_result){0};
     if (picture->frames_id == 0) {
-        keep_within(0);
+        keep_within(0, 0);
         store_free_spare();
         canvases_forget();
         store_free_canvases();
@@ -232,7 +232,7 @@ bool live_draw(const struct order *order, char *pool, struct picture_result *res
     }
     if (draw_plane(kept, order, count, out, result, error))
         return true;
-    keep_within(0);
+    keep_within(0, 0);
     canvases_forget();
     return false;
 }

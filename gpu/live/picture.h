@@ -19,6 +19,7 @@ struct picture_order {
      * all. */
     int64_t frames_id;
     int64_t room_bytes;   /* for all such sets together */
+    int most_sets;        /* since each also has buffers that are not counted there */
     int64_t frame_states; /* the pool's offset of the scan's struct frame_state array */
     struct plane plane;
     bool is_projection, last_turn_only;

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -164,6 +165,21 @@ def test_frames_that_do_not_fit_are_binned_and_keep_their_values(start_daemon):
     picture = view.picture(frames=48)
     assert (view.header["settings"]["bin"], view.header["step"], picture.shape) == (2, 2, (32, 32))
     assert picture[20:23, 13:17].mean() == pytest.approx(0.01 * 1.5, rel=0.02)
+
+
+@pytest.mark.slow  # a sanitizer holds on to what is freed
+def test_following_many_scans_leaves_the_workers_memory_flat(start_daemon):
+    daemon = start_daemon(memory="8MiB")
+    client, small = daemon.client(), SCAN[:, :1]
+    view, usage = View(client, 0), Path(f"/proc/{daemon.status()['devices'][0]['pid']}/statm")
+
+    def pages_after(scans):
+        for _ in range(scans):
+            view.picture(scan=send_whole(client, small), frames=48)
+        return int(usage.read_text().split()[0])
+
+    before = pages_after(10)
+    assert (pages_after(60) - before) * os.sysconf("SC_PAGESIZE") < 64 << 20  # a set of frames maps 4 MiB
 
 
 def test_it_follows_the_newest_scan_with_the_last_centre_until_its_own_is_found(start_daemon):
