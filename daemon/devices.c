@@ -109,7 +109,9 @@ bool devices_check(const struct config *config, struct error *error) {
 
 bool devices_find(const struct config *config, struct worker *workers, int *count, struct error *error) {
     if (strcmp(config->devices, "auto") != 0)
-        return walk_list(config, workers, count, error);
+        return walk_list(config, workers, count, error) ||
+               fail(error, error->status, "%s. Mend that, or set devices to others, such as host",
+                    error->text);
     if (add_devices(config, "cuda", "", workers, count, error))
         return true;
     log_line(LOG_NOTICE, "using the host's cores, since there is %s", error->text);

@@ -221,8 +221,9 @@ static void tick(struct link *link) {
     const int most_ticks = (int)ceil(client->options.timeout_s / link->tick_s);
     if (++link->silent_ticks > most_ticks) {
         struct error error;
-        error_set(&error, STATUS_DISCONNECTED, "the daemon on %s has not answered for %g s", client->endpoint,
-                  client->options.timeout_s);
+        error_set(&error, STATUS_DISCONNECTED, "the daemon on %s has not answered for %g s%s",
+                  client->endpoint, client->options.timeout_s,
+                  link->was_joined ? "" : ": if it is still starting, raise timeout_s");
         client_fail(client, &error);
     } else if (!link->socket ||
                (link->silent_ticks == most_ticks / 2 && link->joined && !client->socket_path)) {
