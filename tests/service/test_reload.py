@@ -37,7 +37,7 @@ def test_a_bad_file_changes_nothing(service, tmp_path):
         "max_jobs = ;": "tomod.conf:2: syntax error",
         "max_job = 1;": "tomod.conf:2: unknown key 'max_job'",
         "max_jobs = 0;": "must be from 1 to 4096",
-        "max_jobs = 4294967297;": "max_jobs is too large",
+        "max_jobs = 4294967297;": "tomod.conf:2: max_jobs is",  # not 1, as libconfig 1.5 reads it
         "memory = 8589934592;": "a size in quotes",
         'devices = "abacus";': "devices must be",
         'listen = ["tcp://no-such-interface:7460"];': "open to other machines",
