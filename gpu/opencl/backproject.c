@@ -115,8 +115,11 @@ bool backproject_fits(const struct recipe *recipe, int kernel) {
            (kernel != KERNEL_IMAGE || recipe->row.bins <= cl.device->largest_image_width);
 }
 
-static bool allocate(const struct recipe *recipe, int kernel, struct error *error) {
-    const int64_t width = recipe->row.bins, height = batch_views(recipe);
+static bool allocate(const struct slab *slab, struct error *error) {
+    const struct recipe *recipe = &slab->recipe;
+    const int kernel = slab->kernel;
+    /* No row of the image may stay unwritten: sampling takes the next one times zero, and it might be NaN. */
+    const int64_t width = recipe->row.bins, height = clamp64(slab->views.count, 1, batch_views(recipe));
     if (kernel != KERNEL_IMAGE || cl.image_width != width || cl.image_height != height)
         release(&cl.image);
     for (int i = 0; i < BUFFER_COUNT; i++)
@@ -162,8 +165,7 @@ static cl_int2 live_span(const struct slice_grid *grid, int row) {
 bool backproject_prepare(const struct slab *slab, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
     const int64_t view_bytes = buffer_bytes(recipe, VIEWS), span_bytes = buffer_bytes(recipe, SPANS);
-    if (!allocate(recipe, slab->kernel, error) ||
-        !scratch_reserve(&cl.geometry, view_bytes + span_bytes, error))
+    if (!allocate(slab, error) || !scratch_reserve(&cl.geometry, view_bytes + span_bytes, error))
         return false;
     struct fixed_view *views = cl.geometry.memory;
     cl_int2 *spans = (cl_int2 *)((char *)cl.geometry.memory + view_bytes);

@@ -1,6 +1,10 @@
 #include "tests/kernels/harness.h"
 
+#include <malloc.h>
+
 #define SKIPPED 77
+/* malloc fills new memory with the complement of this number's low byte: all ones, which is NaN. */
+#define FILL_WITH_NAN 0x100
 
 void report_progress(void) {}
 
@@ -106,6 +110,7 @@ int run_on_device(const struct CMUnitTest *tests, size_t count, const char *patt
         puts(error.text);
         return EXIT_FAILURE;
     }
+    mallopt(M_PERTURB, FILL_WITH_NAN);
     if (pattern)
         cmocka_set_test_filter(pattern);
     const int failures = _cmocka_run_group_tests("kernels", tests, count, NULL, NULL);
