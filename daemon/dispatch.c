@@ -110,6 +110,8 @@ void dispatch_reports(struct server *server, struct worker *worker) {
     while (worker_receive(server, worker, &report))
         if (report.kind == REPORT_MAPPED)
             ring_confirm(server, report.id, device, &report.error);
+        else if (report.kind == REPORT_DRAWING)
+            server->picture_heard_at = server->now;
         else if (report.kind == REPORT_PICTURE)
             views_take_picture(server, &report);
         else if (report.kind == REPORT_OFFER)

@@ -39,7 +39,7 @@ struct server {
     int64_t last_view_id, last_frame_set_id;
     int64_t view_being_drawn; /* 0 if the device is free; -1 while it frees its frames */
     int64_t suspect_pictures; /* left of the round of views that follows a death during a picture */
-    double view_ordered_at;
+    double view_ordered_at, picture_heard_at;
     int view_device;
     bool holds_view_frames;
     double last_center; /* the latest automatic one, of a scan with that many columns */

@@ -181,20 +181,32 @@ static void tidy(struct server *server) {
     }
 }
 
+/* The worker's other thread may go on reporting, so the worker is not silent. */
+static void end_hung_picture(struct server *server) {
+    struct error fault;
+    if (!server->view_being_drawn ||
+        server->now - server->picture_heard_at <= server->config.worker_timeout_s)
+        return;
+    error_set(&fault, STATUS_DEVICE, "a picture made no progress for %g s", server->config.worker_timeout_s);
+    worker_kill(server, &server->workers[server->view_device], &fault);
+}
+
 void views_advance(struct server *server) {
     tidy(server);
+    end_hung_picture(server);
     if (server->view_being_drawn || (!server->views && !server->holds_view_frames) || !choose_device(server))
         return;
     if (!server->views &&
         worker_send(&server->workers[server->view_device], &(struct order){.kind = ORDER_PICTURE}, -1)) {
         server->holds_view_frames = false;
         server->view_being_drawn = -1;
+        server->picture_heard_at = server->now;
     }
     for (struct live_view **at = &server->views, *view; (view = *at); at = &view->next)
         if (view->reader && !view->awaits_read && view->bytes == 0 && server->now >= view->due_at &&
             order_picture(server, view)) {
             server->view_being_drawn = view->id;
-            server->view_ordered_at = server->now;
+            server->view_ordered_at = server->picture_heard_at = server->now;
             server->holds_view_frames = true;
             /* To the back of the queue. */
             *at = view->next;

@@ -72,6 +72,7 @@ enum report_kind {
     REPORT_OFFER,
     REPORT_ITERATION, /* of its oldest slab */
     REPORT_DONE,
+    REPORT_DRAWING, /* a long picture is getting on */
     REPORT_PICTURE,
 };
 

@@ -48,11 +48,20 @@ _Noreturn void give_up(const struct error *error) {
     _exit(EXIT_FAILURE);
 }
 
+static void report_if_due(enum report_kind kind, _Atomic int64_t *last_tick) {
+    const int64_t tick = (int64_t)(now_s() * 1000 / ALIVE_EVERY_MS);
+    if (*last_tick != tick && atomic_exchange(last_tick, tick) != tick)
+        send_report(&(struct report){.kind = kind});
+}
+
 void report_progress(void) {
     static _Atomic int64_t last_tick;
-    const int64_t tick = (int64_t)(now_s() * 1000 / ALIVE_EVERY_MS);
-    if (last_tick != tick && atomic_exchange(&last_tick, tick) != tick)
-        send_report(&(struct report){.kind = REPORT_ALIVE});
+    report_if_due(REPORT_ALIVE, &last_tick);
+}
+
+void report_drawing(void) {
+    static _Atomic int64_t last_tick;
+    report_if_due(REPORT_DRAWING, &last_tick);
 }
 
 static bool map(int64_t id, int fd, struct error *error) {

@@ -66,6 +66,7 @@ bool store_add(struct store *store, struct slab *slab, struct error *error) {
             part = slab_part(slab, (struct range){sinogram, sinograms.end});
         if (!host_filter(&part, sinogram, store->lines, bins, error))
             return false;
+        report_drawing();
         for (int64_t view = 0; view < slab->views.count; view++) {
             uint16_t *kept = store->kept + ((recipe->settings.frames.first + view) * slices + z) * bins;
             for (int64_t bin = 0; bin < bins; bin++)
@@ -98,6 +99,7 @@ bool store_draw(struct store *store, const struct drawing *drawing, const struct
                 canvas[at] = (drawing->adds ? canvas[at] : 0) + sums[i];
                 out[at] = drawing->scale * canvas[at];
             }
+            report_drawing();
         }
     return true;
 }

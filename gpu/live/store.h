@@ -51,6 +51,9 @@ void store_free_canvases(void);
 bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
                 struct error *error);
 
+/* Provided by the program. A store calls it, from any thread, as a picture that may take seconds gets on. */
+void report_drawing(void);
+
 /* The arithmetic, for both. */
 
 EVERYWHERE uint16_t keep_value(float value) {

@@ -1,12 +1,15 @@
-/* Makes a real worker fail on the jobs that ask for it, by their white level. The linker puts this between
- * the worker and its device; the product has no such switch. */
+/* Makes a real worker fail on the jobs that ask for it by their white level, and on pictures by their width.
+ * The linker puts this between the worker and its device; the product has no such switch. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "gpu/device.h"
+#include "gpu/live/store.h"
 
 enum { ALWAYS_CRASH = 1001, CRASH_ONCE, HANG_ONCE, ILLEGAL_ADDRESS_ONCE };
+enum { HANGING_WIDTH = 23, SLOW_WIDTH };
 #define FATAL_SLICE 20
+#define SLOW_PICTURE_S 4
 
 void write_to_an_illegal_address(void) __attribute__((weak));
 
@@ -21,6 +24,8 @@ static bool is_first(void) {
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 bool __real_device_submit(struct slab *slab, struct error *error);
 bool __real_device_poll(struct slab *slab, bool *done, struct error *error);
+bool __real_store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
+                       struct error *error);
 
 bool __wrap_device_submit(struct slab *slab, struct error *error) {
     const double order = slab->recipe.settings.white;
@@ -38,5 +43,16 @@ bool __wrap_device_submit(struct slab *slab, struct error *error) {
 bool __wrap_device_poll(struct slab *slab, bool *done, struct error *error) {
     *done = false;
     return hangs || __real_device_poll(slab, done, error);
+}
+
+bool __wrap_store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
+                       struct error *error) {
+    if (drawing->plane.width == HANGING_WIDTH && is_first())
+        pause();
+    const double until = drawing->plane.width == SLOW_WIDTH ? now_s() + SLOW_PICTURE_S : 0;
+    const struct drawing no_rays = {.plane = drawing->plane, .canvas = drawing->canvas};
+    while (now_s() < until && __real_store_draw(store, &no_rays, rays, out, error))
+        usleep(10000);
+    return __real_store_draw(store, drawing, rays, out, error);
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -14,6 +14,7 @@ ANGLES = half_turn(24)
 ATTENUATION = disc_scan(ANGLES, 60, 32, 15.5)
 WANTED = np.array([fbp(ATTENUATION[:, row], ANGLES, 15.5) for row in range(60)])
 ALWAYS_CRASH, CRASH_ONCE, HANG_ONCE, ILLEGAL_ADDRESS_ONCE = range(1001, 1005)
+HANGING_WIDTH, SLOW_WIDTH = 23, 24
 
 
 def start_job(client, white=1000):
@@ -92,6 +93,20 @@ def test_a_slab_that_hangs_is_noticed_while_pictures_keep_coming(start_sabotaged
 
     wait_until(was_replaced, "the worker to be replaced")
     check_whole_and_right(client, job)
+
+
+@pytest.mark.parametrize(("width", "restarts"), [(HANGING_WIDTH, 1), (SLOW_WIDTH, 0)])
+def test_a_picture_that_hangs_is_drawn_again_but_a_slow_one_is_waited_for(start_sabotaged, width, restarts):
+    daemon = start_sabotaged("host", "--worker-timeout-s", 3)
+    viewer = daemon.client()
+    scan = viewer.open_scan(ATTENUATION, ANGLES, settings={"center": 15.5, "values": "attenuation"})
+    viewer.send(scan, ATTENUATION)
+    view = viewer.call("open_view", options={"size": width})["view"]
+    viewer.call("read_view", view=view)
+    header = viewer.event()[0]
+    assert (header["type"], header["width"], header["frames"]) == ("picture", width, len(ANGLES))
+    assert daemon.status()["devices"][0]["restarts"] == restarts
+    assert daemon.log().count("a picture made no progress for 3 s") == restarts
 
 
 def test_a_slab_that_keeps_killing_workers_fails_its_own_job_only(start_sabotaged):
