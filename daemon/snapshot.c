@@ -107,8 +107,10 @@ static json_t *with_origin(json_t *metadata, int64_t ring, struct range frames) 
 
 struct scan *snapshot_begin(struct server *server, struct scan *ring, json_t *settings, struct error *error) {
     struct range frames;
+    struct settings checked = ring->settings; /* now, since other scans may give way to the copy */
     if ((ring->state == SCAN_ABORTED && !scan_check_open(ring, error)) ||
-        !choose_frames(ring->stacks[STACK_PROJECTIONS], settings, &frames, error))
+        !choose_frames(ring->stacks[STACK_PROJECTIONS], settings, &frames, error) ||
+        !fields_update(settings_table, &checked, settings, "setting", error))
         return NULL;
     struct open_scan_request request = {.shape = ring->shape,
                                         .kind = SCAN_HELD,

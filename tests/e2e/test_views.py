@@ -307,6 +307,19 @@ def test_a_ring_keeps_the_newest_frames_for_views_and_jobs(each_client):
     each_client.call("delete_scan", scan=scan)
 
 
+def test_no_scan_gives_way_to_a_mistyped_job_on_a_ring(start_daemon):
+    client = start_daemon(memory="8MiB").client()
+    frames = np.zeros((client.call("status")["memory"]["scan_bytes"] * 2 // 5 // 65536, 128, 128), np.float32)
+    client.call("end_scan", scan=client.open_scan(frames))
+    ring = client.open_scan(frames, kind="ring", settings=SETTINGS)
+    client.send(ring, frames, angles_rad=list(half_turn(len(frames))))
+    with pytest.raises(Refused, match="unknown setting 'centre'"):
+        client.open_job(ring, centre=3)
+    assert client.call("status")["memory"]["scans_evicted"] == 0
+    client.open_job(ring, center=63)
+    assert client.call("status")["memory"]["scans_evicted"] == 1
+
+
 @pytest.mark.threads
 def test_a_small_ring_takes_a_flood_of_frames_with_huge_numbers(client):
     first = 2**40
