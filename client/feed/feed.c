@@ -67,6 +67,8 @@ static bool check_options(const struct feed_options *options, struct error *erro
         : options->angles[0] && frame->angle_key[0] ? "give --angles or --angle-key, not both"
         : !options->angles[0] && !frame->angle_key[0] && frame->format == FORMAT_JSON
             ? "the angles are missing: give --angles 0:180, say, or --angle-key"
+        : options->angles_inclusive && !angles_are_a_span(options->angles)
+            ? "--angles-inclusive needs --angles START:STOP"
         : options->continuous && !options->angles[0]           ? "--continuous needs --angles"
         : options->sequence[0] && frame->kind_key[0]           ? "give --sequence or --kind-key, not both"
         : frame->channel[0] && frame->format != FORMAT_DECTRIS ? "--channel needs --format dectris"

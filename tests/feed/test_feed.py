@@ -269,7 +269,12 @@ def test_binding_spares_a_file(rig):
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [("", "--projections"), (SCAN, "--angles"), (f"{HALF_TURN} --sequence flats:x", "sequence must")],
+    [
+        ("", "--projections"),
+        (SCAN, "--angles"),
+        (f"{HALF_TURN} --sequence flats:x", "sequence must"),
+        (f"{SCAN} --angle-key angle --angles-inclusive", "needs --angles START:STOP"),
+    ],
 )
 def test_wrong_usage(tmp_path, flags, words):
     places = [f"--connect=ipc://{tmp_path}/a", f"--server=ipc://{tmp_path}/b"]
