@@ -141,17 +141,27 @@ static bool find_shifts(struct opening *opening, struct error *error) {
                        place_text(&place).text, shifts.units));
 }
 
-static void warn_of_row_shifts(struct opening *opening) {
-    const struct place *place = &opening->layout.row_shifts;
+static bool holds_shifts(struct source *source, const struct place *place) {
     struct numbers shifts = {0};
     struct error ignored;
     bool any = false;
-    if (place->file[0] && source_read_numbers(opening->source, place, &shifts, &ignored))
+    if (place->file[0] && source_read_numbers(source, place, &shifts, &ignored))
         for (int64_t i = 0; i < shifts.count; i++)
             any |= shifts.values[i] != 0;
-    if (any)
-        findings_warn(&opening->source->findings, "the vertical shifts in %s are not applied", place->object);
     free(shifts.values);
+    return any;
+}
+
+static void warn_of_shifts(struct opening *opening) {
+    struct source *source = opening->source;
+    const struct layout *layout = &opening->layout;
+    if (!opening->options->shifts[0] && holds_shifts(source, &layout->shifts))
+        findings_warn(&source->findings,
+                      "a positive shift in %s is assumed to lie to the right: if edges smear, give --shifts",
+                      layout->shifts.object);
+    if (holds_shifts(source, &layout->row_shifts))
+        findings_warn(&source->findings, "the vertical shifts in %s are not applied",
+                      layout->row_shifts.object);
 }
 
 /* By theta_white: how many flats were taken nearer to the first projection than to the last. */
@@ -203,7 +213,7 @@ static void find_flats_before(struct opening *opening) {
 bool source_find_views(struct opening *opening, struct error *error) {
     if (!find_angles(opening, error) || !find_shifts(opening, error))
         return false;
-    warn_of_row_shifts(opening);
+    warn_of_shifts(opening);
     find_flats_before(opening);
     return true;
 }
