@@ -35,18 +35,30 @@ def start_daemon():
 
 
 @pytest.fixture(scope="session")
-def daemon():
-    """A daemon on the host's cores, shared between tests."""
+def session_daemon():
     shared = Daemon(*BRIEF_STOP, memory="768MiB")
     yield shared
     shared.stop()
 
 
 @pytest.fixture(scope="session")
-def gpu_daemon():
+def session_gpu_daemon():
     shared = Daemon(*BRIEF_STOP, "--gpu-memory", "4GiB", devices="cuda:0", memory="1GiB")
     yield shared
     shared.stop()
+
+
+@pytest.fixture
+def daemon(session_daemon):
+    """A daemon on the host's cores, shared between tests, and without their scans."""
+    session_daemon.clear()
+    return session_daemon
+
+
+@pytest.fixture
+def gpu_daemon(session_gpu_daemon):
+    session_gpu_daemon.clear()
+    return session_gpu_daemon
 
 
 @pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -24,9 +24,9 @@ def scan_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def whole(daemon, scan_file):
+def whole(session_daemon, scan_file):
     """The path of the volume with the default settings."""
-    daemon.tomoctl("recon", scan_file, "-o", scan_file.with_name("whole.h5"), *KNOWN)
+    session_daemon.tomoctl("recon", scan_file, "-o", scan_file.with_name("whole.h5"), *KNOWN)
     return scan_file.with_name("whole.h5")
 
 

@@ -31,7 +31,7 @@ def built_daemon():
         yield
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def shared(daemon):
     """A Client of the daemon that tests share."""
     with tomod.Client(daemon.endpoint, input_ring_bytes=16 << 20) as connected:

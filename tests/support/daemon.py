@@ -1,5 +1,6 @@
 """A real tomod process for a test."""
 
+import contextlib
 import re
 import shutil
 import signal
@@ -8,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from support.programs import command, run, wait_until
-from support.wire import Client
+from support.wire import Client, Refused
 
 
 class Daemon:
@@ -46,10 +47,21 @@ class Daemon:
     def tomoctl(self, name, *arguments, **options):
         return run("tomoctl", name, "--server", self.endpoint, *arguments, **options)
 
+    def close_clients(self):
+        while self.clients:
+            self.clients.pop().close()
+
+    def clear(self):
+        """Watchers and views of the newest scan would see what an earlier test left."""
+        self.close_clients()
+        with Client(self.endpoint) as client:
+            for scan in client.call("status")["scans"]:
+                with contextlib.suppress(Refused):  # it may have gone meanwhile
+                    client.call("delete_scan", scan=scan["scan"])
+
     def stop(self):
         """Checks that it ends cleanly, unless the test has already ended it."""
-        for client in self.clients:
-            client.close()
+        self.close_clients()
         was_running = self.process.poll() is None
         self.process.terminate()
         try:
