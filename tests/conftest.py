@@ -9,6 +9,7 @@ from support.programs import has_device
 os.environ.pop("TOMOD_SERVER", None)
 # Tests share a few cores, where threads that spin while they wait only hold each other up.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Tests may leave jobs on a shared daemon that nobody will read.
