@@ -3,6 +3,7 @@
 #define GPU_VIEWS_H
 
 #include <math.h>
+#include <stdalign.h>
 
 #include "proto/basics.h"
 
@@ -13,7 +14,8 @@
 #define FULL_TURN_GAP_DEGREES 40.0
 
 struct view {
-    double cos, sin;
+    alignas(16) double cos; /* a GPU loads it and the sine at once */
+    double sin;
     double angle_rad;
     float weight; /* relative to the heaviest view */
     int frame;    /* counted from the job's first */
