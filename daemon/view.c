@@ -39,14 +39,6 @@ static bool can_show(const struct scan *scan) {
            scan->stacks[STACK_PROJECTIONS]->whole_frames > 0;
 }
 
-static struct scan *scan_of(struct server *server, const struct live_view *view) {
-    struct scan *found = NULL;
-    for (struct scan *scan = server->scans; scan; scan = scan->next)
-        if ((view->scan_id == 0 || view->scan_id == scan->id) && can_show(scan))
-            found = scan;
-    return found;
-}
-
 static bool has_its_flats(const struct scan *scan, const struct settings *settings) {
     const struct recipe recipe = {.scan = scan->shape, .settings = *settings};
     for (int i = STACK_FLATS; i <= STACK_DARKS; i++) {
@@ -58,6 +50,20 @@ static bool has_its_flats(const struct scan *scan, const struct settings *settin
             return false;
     }
     return true;
+}
+
+/* A scan that waits for its flats is passed over, so that the one before it still answers to changes. */
+static struct scan *scan_of(struct server *server, const struct live_view *view, struct settings *settings) {
+    struct error ignored;
+    for (int64_t before = INT64_MAX;;) {
+        struct scan *found = NULL;
+        for (struct scan *scan = server->scans; scan; scan = scan->next)
+            if ((view->scan_id == 0 || view->scan_id == scan->id) && scan->id < before && can_show(scan))
+                found = scan;
+        if (!found || (view_settings(view, found, settings, &ignored) && has_its_flats(found, settings)))
+            return found;
+        before = found->id;
+    }
 }
 
 static double center_for(struct server *server, struct live_view *view, struct scan *scan,
@@ -84,6 +90,26 @@ static void give_back_picture(struct server *server, struct live_view *view) {
     if (view->bytes > 0)
         extents_give(&server->pool.slices, view->offset, view->bytes);
     view->bytes = 0;
+    if (view->ring)
+        view->ring->users--;
+    view->ring = NULL;
+}
+
+/* In the reader's ring if it has offered enough, which the device has mapped; else in the pool. */
+static bool place_picture(struct server *server, struct live_view *view, int64_t bytes, struct order *order) {
+    struct error ignored;
+    struct ring *ring = ring_find(server, view->reader, view->room.ring, RING_OUTPUT, &ignored);
+    if (ring && bytes <= view->room.bytes && ring->mapped >> server->view_device & 1) {
+        view->ring = ring;
+        ring->users++;
+        order->out_segment = ring->id;
+        order->out[0] = view->offset = view->room.offset;
+        return true;
+    }
+    order->out_segment = POOL_SEGMENT;
+    order->out[0] = view->offset = extents_take(&server->pool.slices, bytes);
+    view->bytes = view->offset >= 0 ? bytes : 0;
+    return view->bytes > 0;
 }
 
 static bool same_subject(struct view_subject a, struct view_subject b) {
@@ -107,14 +133,14 @@ static void tell_if_scan_is_gone(struct server *server, struct live_view *view) 
 
 /* True if it has ordered a picture. */
 static bool order_picture(struct server *server, struct live_view *view) {
-    struct scan *scan = scan_of(server, view);
     struct settings settings;
+    struct scan *scan = scan_of(server, view, &settings);
     struct order order;
     struct error error;
-    if (!scan)
+    if (!scan) {
         tell_if_scan_is_gone(server, view);
-    if (!scan || !view_settings(view, scan, &settings, &error) || !has_its_flats(scan, &settings))
         return false;
+    }
     const struct view_subject subject = {view->revision,
                                          scan->id,
                                          scan->stacks[STACK_PROJECTIONS]->whole_frames,
@@ -143,9 +169,8 @@ static bool order_picture(struct server *server, struct live_view *view) {
     view->failure.status = STATUS_OK;
     view->behind = true;
     view->due_at = fmax(view->due_at + 1 / view->options.max_rate_hz, server->now);
-    order.out[0] = view->offset = extents_take(&server->pool.slices, bytes);
-    view->bytes = view->offset >= 0 ? bytes : 0;
-    return view->bytes > 0 && worker_send(&server->workers[server->view_device], &order, -1);
+    return place_picture(server, view, bytes, &order) &&
+           worker_send(&server->workers[server->view_device], &order, -1);
 }
 
 static bool choose_device(struct server *server) {
@@ -240,9 +265,16 @@ void views_take_picture(struct server *server, const struct report *report) {
     json_object_update_new(view->header, json_pack("{sI sI sI}", "frames", (json_int_t)result->frames,
                                                    "first_frame", (json_int_t)result->first_frame,
                                                    "last_frame", (json_int_t)result->last_frame));
-    link_post_bands(client_data_link(view->reader), json_incref(view->header),
-                    server->pool.segment.base + view->offset, view->bytes, view->band_bytes,
-                    &view->borrowers);
+    if (view->ring) {
+        json_object_update_new(view->header,
+                               json_pack("{sI si sO}", "offset", (json_int_t)view->offset, "first_line", 0,
+                                         "lines", json_object_get(view->header, "height")));
+        client_tell(view->reader, json_incref(view->header));
+    } else {
+        link_post_bands(client_data_link(view->reader), json_incref(view->header),
+                        server->pool.segment.base + view->offset, view->bytes, view->band_bytes,
+                        &view->borrowers);
+    }
     view->awaits_read = true;
 }
 

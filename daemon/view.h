@@ -30,6 +30,11 @@ struct view_subject {
     bool center_is_provisional;
 };
 
+/* What the reader has offered for its next picture. */
+struct picture_room {
+    int64_t ring, offset, bytes;
+};
+
 struct live_view {
     struct live_view *next;
     int64_t id, scan_id;   /* scan 0 follows the newest */
@@ -37,6 +42,7 @@ struct live_view {
     struct view_options options;
     json_t *settings;
     int64_t revision, band_bytes;
+    struct picture_room room;
 
     struct frame_set frames;
     struct view_subject drawn;
@@ -46,7 +52,8 @@ struct live_view {
     int strikes;
     int64_t center_job, center_scan, center_revision; /* the job that finds a scan's centre for it */
 
-    json_t *header; /* of the picture that is being drawn */
+    json_t *header;    /* of the picture that is being drawn */
+    struct ring *ring; /* has that picture at `offset`; or else `bytes` of the pool do */
     int64_t offset, bytes;
     atomic_int borrowers;
 };

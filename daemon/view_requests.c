@@ -2,9 +2,11 @@
 #include <inttypes.h>
 
 #include "daemon/request.h"
+#include "daemon/ring.h"
 #include "daemon/view.h"
 
 #define MOST_VIEWS 64 /* of one client */
+#define PICTURE_ALIGNMENT 16
 
 #define AT(member) offsetof(struct view_options, member)
 const struct field view_option_fields[] = {
@@ -21,7 +23,7 @@ const struct field view_option_fields[] = {
 #undef AT
 
 struct view_request {
-    int64_t id, band_bytes;
+    int64_t id, band_bytes, ring, offset, space_bytes;
     json_t *options;
     bool again;
 };
@@ -116,13 +118,32 @@ bool serve_change_view(struct request *request, struct error *error) {
     return true;
 }
 
+static bool check_room(struct request *request, const struct view_request *fields, struct error *error) {
+    const struct ring *ring = ring_find(request->server, request->client, fields->ring, RING_OUTPUT, error);
+    if (!ring)
+        return false;
+    if (fields->offset % PICTURE_ALIGNMENT != 0)
+        return fail(error, STATUS_INVALID, "offset must be a multiple of %d", PICTURE_ALIGNMENT);
+    return (fields->space_bytes > 0 && fields->offset + fields->space_bytes <= ring->segment.bytes) ||
+           fail(error, STATUS_INVALID,
+                "offset and space_bytes must name a part of the ring's %" PRId64 " bytes",
+                ring->segment.bytes);
+}
+
 bool serve_read_view(struct request *request, struct error *error) {
     static const struct field read_fields[] = {
-        VIEW_FIELD, {"again", FIELD_BOOL, AT(again), .fallback = "false"}, {0}};
+        VIEW_FIELD,
+        {"again", FIELD_BOOL, AT(again), .fallback = "false"},
+        {"ring", FIELD_INTEGER, AT(ring), "none", .min = 1, .max = MAX_ID},
+        {"offset", FIELD_INTEGER, AT(offset), "0", .max = MAX_ID},
+        {"space_bytes", FIELD_INTEGER, AT(space_bytes), "0", .max = MAX_ID},
+        {0},
+    };
     struct view_request fields;
     struct live_view *view = named_view(request, read_fields, &fields, error);
-    if (!view)
+    if (!view || (fields.ring > 0 && !check_room(request, &fields, error)))
         return false;
+    view->room = (struct picture_room){fields.ring, fields.offset, fields.space_bytes};
     view->awaits_read = false;
     view->behind |= fields.again;
     return true;

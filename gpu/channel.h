@@ -32,7 +32,7 @@ enum order_kind {
     ORDER_SLAB,    /* slabs and centres are answered in the order given */
     ORDER_CENTER,  /* from the rows in settings.center_rows */
     ORDER_CANCEL,  /* the job's slabs may be answered undone; it has no answer itself */
-    ORDER_PICTURE, /* one at a time, beside the slabs; it goes to out[0] in the pool */
+    ORDER_PICTURE, /* one at a time, beside the slabs; it goes to out[0] */
 };
 
 struct order {

@@ -25,6 +25,11 @@ struct mapping {
     struct segment segment;
 };
 
+struct picture_task {
+    struct order order;
+    char *out; /* NULL if its ring could not be mapped */
+};
+
 static struct {
     struct heat heat;
     struct mapping *mappings;
@@ -32,8 +37,8 @@ static struct {
     struct device_config config;
     char *pool;
     int picture_orders[2]; /* a socket pair to the thread that draws */
-    /* A picture's place in the pool may hold a slice next. The daemon waits for the picture's report first,
-     * and this count carries that order from the drawing thread to the main one. */
+    /* A picture's place may next hold a slice, or be unmapped. The daemon waits for the picture's report
+     * first, and this count carries that order from the drawing thread to the main one. */
     _Atomic int64_t pictures_drawn;
 } worker;
 
@@ -93,6 +98,7 @@ static void unmap(int64_t id) {
     if (!mapping)
         return;
     *at = mapping->next;
+    (void)atomic_load(&worker.pictures_drawn);
     device_unpin(mapping->segment.base);
     segment_close(&mapping->segment);
     free(mapping);
@@ -100,12 +106,14 @@ static void unmap(int64_t id) {
 
 static void *draw_pictures(void *unused) {
     bool begun = false;
-    for (struct order order; recv(worker.picture_orders[1], &order, sizeof order, 0) == sizeof order;) {
-        struct report report = {.kind = REPORT_PICTURE, .id = order.id};
+    for (struct picture_task task; recv(worker.picture_orders[1], &task, sizeof task, 0) == sizeof task;) {
+        struct report report = {.kind = REPORT_PICTURE, .id = task.order.id};
         /* Only now, so that a device without views spends nothing on them. */
         begun = begun || store_thread_begin(&worker.config, &report.error);
-        if (begun)
-            live_draw(&order, worker.pool, &report.picture, &report.error);
+        if (!task.out)
+            error_set(&report.error, STATUS_NO_MEMORY, "the device could not map the reader's ring");
+        else if (begun)
+            live_draw(&task.order, worker.pool, (float *)task.out, &report.picture, &report.error);
         if (report.error.status == STATUS_DEVICE)
             give_up(&report.error);
         atomic_fetch_add(&worker.pictures_drawn, 1);
@@ -150,6 +158,12 @@ static void take_task(const struct order *order) {
     tasks_take(order, worker.pool, out ? out->segment.base : NULL);
 }
 
+static void take_picture(const struct order *order) {
+    const struct mapping *out = *find_mapping(order->out_segment);
+    const struct picture_task task = {*order, out ? out->segment.base + order->out[0] : NULL};
+    packet_send(worker.picture_orders[0], &task, sizeof task, -1);
+}
+
 static void obey(const struct order *order, int fd) {
     struct report report = {.id = order->id};
     switch (order->kind) {
@@ -175,7 +189,7 @@ static void obey(const struct order *order, int fd) {
         send_report(&report);
         break;
     case ORDER_PICTURE:
-        packet_send(worker.picture_orders[0], order, sizeof *order, -1);
+        take_picture(order);
         break;
     case ORDER_SLAB:
     case ORDER_CENTER:

@@ -62,7 +62,9 @@ struct tomod_client {
     pthread_mutex_t input_mutex, output_mutex; /* held while a ring is made, which is slow */
     struct ring input;
     struct extents input_space;
-    struct ring outputs[MAX_CLIENT_RINGS - 1];
+    struct ring outputs[MAX_CLIENT_RINGS - 2];
+    struct ring pictures;
+    struct extents picture_space; /* empty without that ring */
 
     struct parcel *parcels; /* chunks that are reserved, or sent and not yet stored */
     int64_t parcel_count;

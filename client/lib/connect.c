@@ -171,6 +171,8 @@ void tomod_disconnect(tomod_client *client) {
     parcels_free(client);
     held_slices_free(client->spare_slices);
     ring_close(&client->input);
+    ring_close(&client->pictures);
+    extents_destroy(&client->picture_space);
     for (size_t i = 0; i < COUNT_OF(client->outputs); i++)
         ring_close(&client->outputs[i]);
     private_daemon_stop(&client->daemon);

@@ -11,7 +11,8 @@ struct held_slice {
     tomod_slice slice;
     tomod_picture picture; /* if it is a view's */
     struct held_slice *next;
-    char *buffer; /* has the pixels, unless the job's ring does */
+    char *buffer;      /* has the pixels, unless a ring does */
+    struct range room; /* that a picture has in its ring */
     int64_t buffer_bytes, lines;
     char device[32], kernel[MAX_KERNEL_NAME + 1];
 };

@@ -94,9 +94,31 @@ bool ring_prepare_input(tomod_client *client, struct error *error) {
     return ok;
 }
 
+static bool make_output(tomod_client *client, struct ring *ring, int64_t bytes) {
+    struct error ignored;
+    if (segment_create(&ring->segment, "tomod-output", bytes, &ignored) &&
+        segment_populate(&ring->segment, &ignored))
+        attach(client, ring, "output");
+    if (!ring->id)
+        ring_close(ring);
+    return ring->id;
+}
+
+void ring_prepare_pictures(tomod_client *client) {
+    struct ring ring = {0};
+    pthread_mutex_lock(&client->output_mutex);
+    if (may_share(client) && !client->pictures.id && make_output(client, &ring, PICTURE_RING_BYTES)) {
+        pthread_mutex_lock(&client->mutex);
+        client->pictures = ring;
+        extents_init(&client->picture_space, (struct range){0, PICTURE_RING_BYTES},
+                     PICTURE_RING_BYTES / LEAST_SHARED_PICTURE_BYTES);
+        pthread_mutex_unlock(&client->mutex);
+    }
+    pthread_mutex_unlock(&client->output_mutex);
+}
+
 static struct ring *find_or_make(tomod_client *client, int64_t bytes) {
     struct ring *const end = client->outputs + COUNT_OF(client->outputs), *unused = NULL;
-    struct error ignored;
     for (struct ring *ring = client->outputs; ring < end; ring++)
         if (!ring->borrowed && ring->segment.bytes >= bytes)
             return ring;
@@ -106,13 +128,7 @@ static struct ring *find_or_make(tomod_client *client, int64_t bytes) {
             ring_close(ring);
             unused = ring;
         }
-    if (unused &&
-        segment_create(&unused->segment, "tomod-output", max64(bytes, SMALLEST_OUTPUT_BYTES), &ignored) &&
-        segment_populate(&unused->segment, &ignored))
-        attach(client, unused, "output");
-    if (unused && !unused->id)
-        ring_close(unused);
-    return unused && unused->id ? unused : NULL;
+    return unused && make_output(client, unused, max64(bytes, SMALLEST_OUTPUT_BYTES)) ? unused : NULL;
 }
 
 struct ring *ring_borrow(tomod_client *client, int64_t bytes) {

@@ -4,6 +4,10 @@
 
 #include "proto/segment.h"
 
+/* Three views of 2048 x 2048, each with a picture being drawn, one waiting and one lent, fit it. */
+#define PICTURE_RING_BYTES (192 * MIB)
+#define LEAST_SHARED_PICTURE_BYTES (256 * KIB)
+
 struct tomod_client;
 
 /* Starts zeroed. */
@@ -18,6 +22,9 @@ struct ring {
 
 /* Makes the input ring if there is none yet. It is shared if it can be; otherwise its chunks go by socket. */
 bool ring_prepare_input(struct tomod_client *client, struct error *error);
+
+/* Likewise for the ring of pictures. If it cannot be had, they come by socket. */
+void ring_prepare_pictures(struct tomod_client *client);
 
 /* An output ring of at least `bytes`, for one job. NULL if none can be had: slices then come by socket. */
 struct ring *ring_borrow(struct tomod_client *client, int64_t bytes);

@@ -93,10 +93,7 @@ bool slice_assemble(struct link *link, const json_t *header, const void *pixels,
     }
     if (ok && (held->lines += lines) == held->slice.height) {
         pthread_mutex_lock(&link->client->mutex);
-        if (message_is(header, "picture"))
-            views_take_picture(link, header);
-        else
-            ok = hand_over(link, header);
+        ok = (message_is(header, "picture") ? views_take_picture : hand_over)(link, header);
         pthread_mutex_unlock(&link->client->mutex);
     }
     return ok || fail(error, STATUS_DISCONNECTED, "the daemon sent a slice that does not fit its job");

@@ -12,29 +12,44 @@ static tomod_view *view_of(tomod_client *client, const json_t *message) {
 static void ask_for_picture(tomod_view *view, bool again) {
     json_t *request =
         json_pack("{ss sI sb}", "type", "read_view", "view", (json_int_t)view->id, "again", again);
+    if (range_count(view->room) > 0)
+        json_object_update_new(request, json_pack("{sI sI sI}", "ring", (json_int_t)view->client->pictures.id,
+                                                  "offset", (json_int_t)view->room.first, "space_bytes",
+                                                  (json_int_t)range_count(view->room)));
     link_post(&view->client->links[0], request, NULL, 0);
     json_decref(request);
+}
+
+/* Empty if the picture is to come by socket. */
+static struct range take_room(tomod_client *client, int64_t bytes) {
+    const int64_t offset =
+        bytes < LEAST_SHARED_PICTURE_BYTES ? -1 : extents_take(&client->picture_space, bytes);
+    return offset < 0 ? (struct range){0, 0} : (struct range){offset, offset + bytes};
+}
+
+static void give_room(tomod_client *client, struct range *room) {
+    if (range_count(*room) > 0)
+        extents_give(&client->picture_space, room->first, range_count(*room));
+    *room = (struct range){0, 0};
 }
 
 static void spare(tomod_client *client, struct held_slice *held) {
     if (!held)
         return;
+    give_room(client, &held->room);
     free((char *)held->picture.json);
     held->picture.json = NULL;
     held->next = client->spare_slices;
     client->spare_slices = held;
 }
 
-void views_take_picture(struct link *link, const json_t *header) {
-    tomod_view *view = view_of(link->client, header);
-    struct held_slice *held = link->assembling;
-    if (!view)
-        return;
-    ask_for_picture(view, false);
+static void keep_as_newest(tomod_view *view, struct held_slice *held, const json_t *header) {
     struct error ignored;
     char *json;
-    if (!give_json(json_deep_copy(header), &json, &ignored))
+    if (!give_json(json_deep_copy(header), &json, &ignored)) {
+        spare(view->client, held);
         return;
+    }
     held->picture =
         (tomod_picture){held->slice.width,
                         held->slice.height,
@@ -46,11 +61,32 @@ void views_take_picture(struct link *link, const json_t *header) {
                         message_integer(header, "last_frame"),
                         json_number_value(json_object_get(json_object_get(header, "settings"), "center")),
                         json};
-    spare(link->client, view->newest);
+    spare(view->client, view->newest);
     view->newest = held;
     view->failure.status = STATUS_OK;
+    client_notify(view->client);
+}
+
+bool views_take_picture(struct link *link, const json_t *header) {
+    tomod_client *client = link->client;
+    tomod_view *view = view_of(client, header);
+    struct held_slice *held = link->assembling;
+    if (!view)
+        return true;
+    const int64_t bytes = held->slice.width * held->slice.height * (int64_t)sizeof(float);
+    if (!json_object_get(header, "offset")) {
+        give_room(client, &view->room);
+    } else if (message_integer(header, "offset") == view->room.first && bytes <= range_count(view->room)) {
+        held->room = view->room;
+        held->slice.pixels = client->pictures.segment.base + view->room.first;
+    } else {
+        return false;
+    }
     link->assembling = NULL;
-    client_notify(link->client);
+    keep_as_newest(view, held, header);
+    view->room = take_room(client, bytes); /* the next is most likely as large */
+    ask_for_picture(view, false);
+    return true;
 }
 
 void views_take_event(tomod_client *client, const json_t *event) {
@@ -79,6 +115,7 @@ tomod_status tomod_view_open(tomod_view **out, tomod_client *client, int64_t sca
     if (!view)
         return conclude(false, &error, out_error);
     view->client = client;
+    ring_prepare_pictures(client);
     json_t *request =
         json_pack("{ss sI sI so*}", "type", "open_view", "scan", (json_int_t)scan_id, "band_bytes",
                   (json_int_t)BAND_BYTES, "options", options ? json_deep_copy(options->values) : NULL);
@@ -110,6 +147,14 @@ void tomod_view_close(tomod_view *view) {
     pthread_mutex_unlock(&client->mutex);
     client_call(client, json_pack("{ss sI}", "type", "close_view", "view", (json_int_t)view->id), NULL, NULL,
                 NULL, &ignored);
+    /* Only now, since the daemon could until now have begun another picture there. */
+    pthread_mutex_lock(&client->mutex);
+    give_room(client, &view->room);
+    if (view->newest)
+        give_room(client, &view->newest->room);
+    for (struct held_slice *held = view->lent; held; held = held->next)
+        give_room(client, &held->room);
+    pthread_mutex_unlock(&client->mutex);
     held_slices_free(view->newest);
     held_slices_free(view->lent);
     free(view);

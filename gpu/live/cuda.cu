@@ -27,6 +27,8 @@ constexpr int THREADS = 256, ALIGNMENT = 256;
 constexpr int64_t BATCH_BYTES = 256 * MIB, MOST_BATCH = 256; /* of filtered lines; frames */
 constexpr int64_t SPARE_BYTES = 2 * GIB; /* beside the kept frames, for all of the above */
 constexpr int64_t MOST_SLICES = 65535;   /* the depth of a grid of blocks */
+constexpr int64_t STAGING_BYTES = 8 * MIB;
+static_assert(MAX_JOB_FRAMES * sizeof(ray) <= STAGING_BYTES, "a picture's rays go at once");
 
 cudaStream_t stream;
 ray *d_rays;
@@ -118,8 +120,12 @@ __global__ void draw(const __grid_constant__ drawing what, const uint16_t *__res
     out[pixel] = what.scale * total;
 }
 
-template <class T> bool upload(T *d_to, const T *from, int64_t count, struct error *error) {
-    TRY(cudaMemcpyAsync(d_to, from, count * sizeof(T), cudaMemcpyHostToDevice, stream));
+bool upload(float *d_to, const float *from, int64_t count, struct error *error) {
+    constexpr int64_t MOST = STAGING_BYTES / sizeof(float);
+    for (int64_t first = 0; first < count; first += MOST) {
+        fetch_through(staging, d_to + first, from + first, min64(MOST, count - first));
+        TRY(cudaStreamSynchronize(stream));
+    }
     return true;
 }
 
@@ -161,7 +167,7 @@ bool store_thread_begin(const device_config *config, struct error *error) {
     TRY(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
     TRY(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest));
     TRY(cudaMalloc(&d_rays, MAX_JOB_FRAMES * sizeof(ray)));
-    TRY(cudaMallocHost(&staging, MAX_JOB_FRAMES * sizeof(ray)));
+    TRY(cudaMallocHost(&staging, STAGING_BYTES));
     return filter_open(stream, error);
 }
 
@@ -193,8 +199,7 @@ bool store_open(store **out, const slab *slab, struct error *error) {
         return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
     const bool ok = upload(made->d_filter_gains, spectrum.gains, recipe.row.padded, error) &&
                     (!slab->gain || upload(made->d_calibration, slab->calibration,
-                                           rows * slab_row_calibration(&recipe), error)) &&
-                    cuda_ok(cudaStreamSynchronize(stream), "a view's upload", error);
+                                           rows * slab_row_calibration(&recipe), error));
     free(spectrum.gains);
     return ok;
 }

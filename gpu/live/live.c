@@ -32,8 +32,20 @@ struct arrived {
 };
 
 static struct kept *sets;
+/* That of the last set to go. Views wait for a new set, and fresh memory for its flats is slow to come. */
+static struct calibration {
+    float *values;
+    int64_t floats;
+} spare_calibration;
 static struct arrived arrived[MAX_JOB_FRAMES]; /* newest first */
 static struct ray rays[MAX_JOB_FRAMES];
+
+static void swap_calibration(struct slab *slab) {
+    const struct calibration own = {slab->calibration, slab->calibration_floats};
+    slab->calibration = spare_calibration.values;
+    slab->calibration_floats = spare_calibration.floats;
+    spare_calibration = own;
+}
 
 /* Frees the sets that were used least recently until the rest fit. */
 static void keep_within(int64_t bytes, int count) {
@@ -43,6 +55,7 @@ static void keep_within(int64_t bytes, int count) {
     for (struct kept *kept; (kept = *at); free(kept)) {
         *at = kept->next;
         store_close(kept->store);
+        swap_calibration(&kept->slab);
         slab_destroy(&kept->slab);
         free(kept->numbers);
     }
@@ -52,6 +65,7 @@ static bool make_set(struct kept *kept, const struct order *order, const char *p
     struct slab *slab = &kept->slab;
     if (!slab_init(slab, error))
         return false;
+    swap_calibration(slab);
     order_place_slab(order, pool, slab);
     slab->slices = recipe_sinograms_for(&slab->recipe, slab->recipe.slices);
     kept->numbers = malloc((size_t)slab->recipe.scan.frames * sizeof *kept->numbers);
@@ -210,11 +224,14 @@ static void draw_projection(struct slab *slab, const struct plane *plane, float 
     }
 }
 
-bool live_draw(const struct order *order, char *pool, struct picture_result *result, struct error *error) {
+bool live_draw(const struct order *order, const char *pool, float *out, struct picture_result *result,
+               struct error *error) {
     const struct picture_order *picture = &order->picture;
     *result = (struct picture_result){0};
     if (picture->frames_id == 0) {
         keep_within(0, 0);
+        free(spare_calibration.values);
+        spare_calibration = (struct calibration){0};
         store_free_spare();
         canvases_forget();
         store_free_canvases();
@@ -224,7 +241,6 @@ bool live_draw(const struct order *order, char *pool, struct picture_result *res
     const int count = kept ? list_frames(&kept->slab, picture, pool) : 0;
     if (count == 0)
         return kept;
-    float *out = (float *)(pool + order->out[0]);
     *result = (struct picture_result){1, arrived[0].number, arrived[0].number, false};
     if (picture->is_projection) {
         draw_projection(&kept->slab, &picture->plane, out);

@@ -5,6 +5,7 @@
 #include "gpu/channel.h"
 
 /* Carries out an ORDER_PICTURE. All calls come from one thread, after its store_thread_begin. */
-bool live_draw(const struct order *order, char *pool, struct picture_result *result, struct error *error);
+bool live_draw(const struct order *order, const char *pool, float *out, struct picture_result *result,
+               struct error *error);
 
 #endif

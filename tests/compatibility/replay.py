@@ -6,16 +6,13 @@ attach   the use of a ring of shared memory, and the `ring` that it was then cal
 """
 
 import base64
-import fcntl
 import json
 import math
-import mmap
-import os
-import socket
 
 import numpy as np
 
 from support.scans import relative_error
+from support.wire import attach_ring
 
 RING_BYTES = 1 << 20
 # What the daemon chooses, by the kind of thing that it names.
@@ -65,15 +62,9 @@ class Line:
             door.close()
 
     def attach(self, use, session):
-        descriptor = os.memfd_create("ring", os.MFD_ALLOW_SEALING)
-        os.ftruncate(descriptor, RING_BYTES)
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL)
-        self.rings[use] = mmap.mmap(descriptor, RING_BYTES)
-        self.ring_sockets.append(door := socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        door.connect(self.daemon.endpoint.removeprefix("ipc://") + ".rings")
-        socket.send_fds(door, [json.dumps({"session": session, "use": use}).encode()], [descriptor])
-        os.close(descriptor)
-        return json.loads(door.recv(4096))["ring"]
+        ring, self.rings[use], door = attach_ring(self.daemon.endpoint, session, use, RING_BYTES)
+        self.ring_sockets.append(door)
+        return ring
 
     def send(self, request, pixels):
         frames = [pixels] if pixels else []

@@ -12,7 +12,7 @@ from scipy.ndimage import map_coordinates
 from support.cones import Cone, turn
 from support.programs import wait_until
 from support.scans import disc_scan, fbp, half_turn, relative_error
-from support.wire import Refused
+from support.wire import Refused, attach_ring
 
 ANGLES = half_turn(48)
 SCAN = disc_scan(ANGLES, 21, 65, 31.3)
@@ -59,6 +59,44 @@ def test_the_three_planes_are_those_of_the_volume(each_client):
     assert relative_error(view.picture(), volume[:, ::-1, 32 - 9]) < VIEWS
     view.change(plane="projection")
     assert np.array_equal(view.picture(), SCAN[-1])
+
+
+def test_a_picture_goes_to_the_room_that_is_offered_if_it_fits(each_daemon, each_client):
+    view = View(each_client, send_whole(each_client))
+    wanted = view.picture(frames=48).tobytes()
+    ring, memory, door = attach_ring(each_daemon.endpoint, each_client.welcome["session"], "output", 1 << 16)
+    room = {"ring": ring, "offset": 4096, "space_bytes": len(wanted)}
+
+    def read(**changes):
+        each_client.call("read_view", view=view.id, again=True, **{**room, **changes})
+        return each_client.event()
+
+    with door:
+        header, frames = read(space_bytes=len(wanted) - 1)
+        assert "offset" not in header and frames == [wanted] and not any(memory[:])
+        header, frames = read()
+        assert (header["offset"], header["lines"], frames) == (4096, 65, [])
+        assert memory[:] == (bytes(4096) + wanted).ljust(len(memory), b"\0")
+        for mistake, reason in (
+            ({"offset": 2}, "multiple of 16"),
+            ({"offset": 60000}, "a part of the ring"),
+            ({"space_bytes": 0}, "a part of the ring"),
+            ({"ring": ring + 1}, "no output ring"),
+        ):
+            with pytest.raises(Refused, match=reason):
+                read(**mistake)
+
+
+def test_it_stays_on_a_scan_until_the_next_has_its_flats(client):
+    first = send_whole(client)
+    counts = np.exp(-SCAN).astype(np.float32)
+    second = client.open_scan(counts, ANGLES, flats=1, settings={"center": 31.3})
+    client.send(second, counts)
+    view = View(client, 0)
+    view.picture()
+    assert view.header["scan"] == first
+    client.send(second, np.ones_like(counts[:1]), stack="flats")
+    view.picture(scan=second)
 
 
 def test_a_tilted_plane(each_client):

@@ -222,6 +222,41 @@ static void a_refused_chunk_fails_the_flush(void **state) {
     assert_int_equal(tomod_scan_flush(scan, PATIENCE_MS, &error), TOMOD_STATE);
 }
 
+static const tomod_picture *move_view(tomod_view *view, int row, int size) {
+    tomod_options *options = tomod_options_new();
+    const tomod_picture *picture;
+    tomod_options_set_number(options, "position", row);
+    tomod_options_set_number(options, "size", size);
+    assert_ok(tomod_view_change(view, options, &error));
+    tomod_options_free(options);
+    for (;; tomod_view_release(view, picture)) {
+        assert_ok(tomod_view_read(view, &picture, PATIENCE_MS, &error));
+        if (picture->width == size && (int)(picture->pixels[size * size / 2] / M_PI + 0.5) == row + 1)
+            return picture;
+    }
+}
+
+/* Those that fit the room that the one before them called for come through the ring. */
+static void pictures_last_until_they_are_released(void **state) {
+    const int sizes[] = {301, 301, 301, 401, 401, 33, 301, 301};
+    const tomod_picture *pictures[sizeof sizes / sizeof *sizes];
+    tomod_scan *scan = open_scan(*state, false);
+    for (int row = 0; row < ROWS; row++)
+        assert_ok(send_row(scan, row, PATIENCE_MS));
+    assert_ok(tomod_scan_end(scan, PATIENCE_MS, &error));
+    for (int round = 0; round < 2; round++) {
+        tomod_options *options = options_of((const char *[]){"rows", "0:16", NULL});
+        tomod_view *view;
+        assert_ok(tomod_view_open(&view, *state, tomod_scan_id(scan), options, &error));
+        tomod_options_free(options);
+        for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+            pictures[i] = move_view(view, (int)i, sizes[i]);
+        for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+            assert_float_equal(pictures[i]->pixels[sizes[i] * sizes[i] / 2], (double)(i + 1) * M_PI, 0.1);
+        tomod_view_close(view);
+    }
+}
+
 int main(void) {
     for (int frame = 0; frame < FRAMES; frame++) {
         angles_rad[frame] = M_PI * frame / FRAMES;
@@ -237,6 +272,7 @@ int main(void) {
         cmocka_unit_test(a_cancelled_job_leaves_its_ring_fit_for_the_next),
         cmocka_unit_test(mistakes_come_back_as_codes_and_sentences),
         cmocka_unit_test(a_refused_chunk_fails_the_flush),
+        cmocka_unit_test(pictures_last_until_they_are_released),
         cmocka_unit_test(a_watcher_does_not_wake_its_own_event_loop),
     };
     return cmocka_run_group_tests_name("shared memory", tests, connect_sharing, disconnect) +

@@ -1,6 +1,10 @@
 """A client written from docs/protocol.md, which can also say things that libtomod never would."""
 
+import fcntl
 import json
+import mmap
+import os
+import socket
 
 import numpy as np
 import zmq
@@ -12,6 +16,19 @@ class Refused(Exception):
     def __init__(self, message):
         super().__init__(f"{message['code']}: {message['message']}")
         self.code = message["code"]
+
+
+def attach_ring(endpoint, session, use, size):
+    """(id, memory, connection) of a new ring. Closing the connection ends the session."""
+    descriptor = os.memfd_create("ring", os.MFD_ALLOW_SEALING)
+    os.ftruncate(descriptor, size)
+    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL)
+    memory = mmap.mmap(descriptor, size)
+    door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    door.connect(endpoint.removeprefix("ipc://") + ".rings")
+    socket.send_fds(door, [json.dumps({"session": session, "use": use}).encode()], [descriptor])
+    os.close(descriptor)
+    return json.loads(door.recv(4096))["ring"], memory, door
 
 
 class Client:
