@@ -35,6 +35,11 @@ EVERYWHERE float mix_value(const struct mix *mix, int slice, int64_t at) {
                                             : 1;
 }
 
+/* A forward projection's error against float64, on zero-mean noise. */
+static inline double projection_tolerance(int precision) {
+    return precision == PRECISION_SINGLE ? 2e-4 : 1e-3;
+}
+
 struct algebra {
     double projection_cost; /* a forward projection's time, over that of the fastest back-projection */
     int most_slices;

@@ -41,18 +41,30 @@ EVERYWHERE struct cone_weights cone_weights_of(const struct cone *cone, const st
     return weights;
 }
 
-/* The cosine of a ray's angle to the central one, times its share of a short scan. Padding has the weight of
- * the edge that it continues. */
-EVERYWHERE float cone_weight(const struct cone_weights *weights, float turned, int column) {
+/* A ray's tangent on a flat detector, and its angle on an arc. Padding has that of the edge that it
+ * continues. */
+EVERYWHERE float cone_across(const struct cone_weights *weights, int column) {
     const float inside = column < 0                             ? 0
                          : (float)column < weights->last_column ? (float)column
                                                                 : weights->last_column;
-    const float across = (inside - weights->axis_column) * weights->per_column;
-    const float cosine = weights->arc ? cosf(across) / sqrtf(1 + weights->up_squared)
-                                      : 1 / sqrtf(1 + across * across + weights->up_squared);
-    return weights->parker
-               ? cosine * parker_weight(turned, weights->arc ? across : atanf(across), weights->spare)
-               : cosine;
+    return (inside - weights->axis_column) * weights->per_column;
+}
+
+/* Of a ray's angle to the central one. */
+EVERYWHERE float cone_cosine(const struct cone_weights *weights, int column) {
+    const float across = cone_across(weights, column);
+    return weights->arc ? cosf(across) / sqrtf(1 + weights->up_squared)
+                        : 1 / sqrtf(1 + across * across + weights->up_squared);
+}
+
+/* A ray's share of a short scan. */
+EVERYWHERE float cone_share(const struct cone_weights *weights, float turned, int column) {
+    const float across = cone_across(weights, column);
+    return weights->parker ? parker_weight(turned, weights->arc ? across : atanf(across), weights->spare) : 1;
+}
+
+EVERYWHERE float cone_weight(const struct cone_weights *weights, float turned, int column) {
+    return cone_cosine(weights, column) * cone_share(weights, turned, column);
 }
 
 /* The geometry for back-projection, with rows counted from the first that the voxels need. If those rows do

@@ -97,8 +97,8 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
         !check_odd("rings_large_size", settings->rings_large_size, error) ||
         !plan_phase(plan, settings, error) || !plan_hardening(plan, settings->beam_hardening, error))
         return false;
-    plan->any = settings->beam == BEAM_CONE || columns != scan->columns || plan->center_slope != 0 ||
-                plan->flats_drift || plan->zinger_ratio > 0 || plan->phase || plan->hardening_terms > 0 ||
+    plan->any = columns != scan->columns || plan->center_slope != 0 || plan->flats_drift ||
+                plan->zinger_ratio > 0 || plan->phase || plan->hardening_terms > 0 ||
                 plan->rings != RINGS_NONE;
     return true;
 }

@@ -8,6 +8,8 @@
 
 #define SETTLED_SHARE 0.05
 #define MOST_RUNS 8
+#define KNOWN_SLICES 3
+#define KNOWN_SAMPLES 500
 #define TIMED_STEPS 4 /* no kernel shares work among more steps of slices */
 /* A job gives up this much time for a kernel that is more exact than the texture unit, and as much for the
  * one that a whole volume would get, so that a few trial rows come out as they will in the volume. */
@@ -65,23 +67,55 @@ static bool time_kernel(struct trial *trial, int index, const struct kernel_info
     return true;
 }
 
-static bool check_kernel(int index, const struct kernel_info *kernel, struct error *error) {
-    const struct trial_shape shape = {45, 21, 3, PIXEL_UINT16, .aliased = false};
-    struct settings settings = trial_settings(&shape);
+static bool check_trial(struct trial *trial, int index, const char *name, double tolerance,
+                        struct error *error) {
+    const struct slab *slab = &trial->slab;
+    trial_poison(trial);
+    if (!trial_run(trial, index, KNOWN_SLICES, error))
+        return false;
+    for (int64_t slice = 0; slice < KNOWN_SLICES; slice++) {
+        const double wrong = (slab->recipe.projects ? reference_projection_error : reference_error)(
+            slab, slice, slab->out[slice], KNOWN_SAMPLES);
+        if (!(wrong <= tolerance))
+            return fail(error, STATUS_DEVICE, "the kernel %s is off a known answer by %.2g; %.2g is allowed",
+                        name, wrong, tolerance);
+    }
+    return true;
+}
+
+static bool check_kernel(int index, const struct kernel_info *kernel, int beam, struct error *error) {
+    const struct trial_shape shape = {45, beam == BEAM_CONE ? 12 : 21, KNOWN_SLICES, PIXEL_UINT16, false};
+    struct settings settings = beam == BEAM_CONE ? trial_cone_settings(&shape) : trial_settings(&shape);
     settings.interpolation = first_interpolation(kernel);
     struct trial trial;
-    bool ok = trial_open(&trial, &shape, &settings, error);
-    if (ok)
-        trial_poison(&trial);
-    ok = ok && trial_run(&trial, index, shape.slices, error);
-    for (int64_t slice = 0; ok && slice < shape.slices; slice++) {
-        const double wrong = reference_error(&trial.slab, slice, trial.slab.out[slice], 500);
-        if (!(wrong <= kernel->tolerance))
-            ok = fail(error, STATUS_DEVICE, "the kernel %s is off a known answer by %.2g; %.2g is allowed",
-                      kernel->name, wrong, kernel->tolerance);
-    }
+    const bool ok = trial_open(&trial, &shape, &settings, error) &&
+                    check_trial(&trial, index, kernel->name, kernel->tolerance, error);
     trial_close(&trial);
     return ok;
+}
+
+static bool check_projection(int index, int precision, struct error *error) {
+    const struct trial_shape shape = {45, 21, KNOWN_SLICES, PIXEL_FLOAT32, false};
+    struct settings settings;
+    fields_set_defaults(settings_table, &settings);
+    settings.precision = precision;
+    struct trial trial;
+    const bool ok =
+        trial_open_projection(&trial, &shape, &settings, 7, error) &&
+        check_trial(&trial, index, "for forward projection", projection_tolerance(precision), error);
+    trial_close(&trial);
+    return ok;
+}
+
+/* What heat-up does not time. */
+static bool check_the_rest(const struct heat *heat, struct error *error) {
+    const struct kernel_info *kernels;
+    for (int i = 0; i < device_kernels(&kernels); i++)
+        if (!kernels[i].missing && kernels[i].beams & FOR_CONE &&
+            !check_kernel(i, &kernels[i], BEAM_CONE, error))
+            return false;
+    return !device_algebra() || (check_projection(heat->fastest, PRECISION_MIXED, error) &&
+                                 check_projection(heat->fastest, PRECISION_SINGLE, error));
 }
 
 static double full_slab_per_slice(const struct kernel_time *time) {
@@ -101,7 +135,7 @@ bool heat_up(struct heat *heat, const struct device_info *info, struct error *er
         if (kernels[i].missing || !(kernels[i].beams & FOR_PARALLEL))
             continue;
         ok = time_kernel(&trial, i, &kernels[i], &heat->times[i], error) &&
-             check_kernel(i, &kernels[i], error);
+             check_kernel(i, &kernels[i], BEAM_PARALLEL, error);
         const double rate_gups =
             ok && !kernels[i].outclassed ? 1e-9 / full_slab_per_slice(&heat->times[i]) : 0;
         if (rate_gups > heat->rate_gups) {
@@ -110,7 +144,7 @@ bool heat_up(struct heat *heat, const struct device_info *info, struct error *er
         }
     }
     trial_close(&trial);
-    return ok;
+    return ok && check_the_rest(heat, error);
 }
 
 static double offer_seconds(const struct offer *offer, int64_t slices) {

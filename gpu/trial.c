@@ -19,6 +19,15 @@ struct settings trial_settings(const struct trial_shape *shape) {
     return settings;
 }
 
+struct settings trial_cone_settings(const struct trial_shape *shape) {
+    struct settings settings = trial_settings(shape);
+    settings.beam = BEAM_CONE;
+    settings.pixel_size = 1e-3;
+    settings.source_detector = 1.4e-3 * (double)shape->columns;
+    settings.source_axis = settings.source_detector / 2;
+    return settings;
+}
+
 static void fill_with_noise(void *pixels, int type, int64_t count) {
     uint64_t state = 1;
     for (int64_t i = 0; i < count; i++) {

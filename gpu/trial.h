@@ -22,6 +22,8 @@ struct trial {
 
 /* The default settings with an off-middle centre and no mask. */
 struct settings trial_settings(const struct trial_shape *shape);
+/* Likewise for a cone with a fan of 40 degrees. */
+struct settings trial_cone_settings(const struct trial_shape *shape);
 
 /* Call trial_close even after a failure. */
 bool trial_open(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,

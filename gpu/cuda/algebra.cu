@@ -6,6 +6,7 @@
 #include "gpu/cuda/filter.cuh"
 #include "gpu/cuda/kernels/joseph.cuh"
 #include "gpu/cuda/kernels/pack.cuh"
+#include "gpu/cuda/kernels/table.cuh"
 
 extern "C" {
 #include "gpu/shift.h"
@@ -89,7 +90,7 @@ bool project(const slab *slab, const rays *rays, const float *d_volumes, float *
                             d_sinograms,
                             d_scratch};
     return wait(measure(d_volumes, (int64_t)rays->grid.width * rays->grid.height, error) &&
-                    joseph_launch(job, gpu.stream, &textures, error),
+                    joseph_launch(job, gpu.stream, error),
                 error);
 }
 
@@ -169,6 +170,6 @@ int64_t algebra_bytes(const recipe &recipe, int64_t slices, int64_t filtered_byt
 
 /* More slices make the back-projection a little quicker, but orders wait for an iteration's end. */
 const algebra *device_algebra() {
-    static const algebra table = {5, 32, begin, put, project, backproject, mix_arrays, dot, finish};
+    static const algebra table = {4.5, 32, begin, put, project, backproject, mix_arrays, dot, finish};
     return &table;
 }

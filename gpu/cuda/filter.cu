@@ -56,9 +56,30 @@ __global__ void find_largest_corrected(const gpu_slab slab, const corrected_line
     note_largest(slab.tallies[blockIdx.y], 2 * largest); /* a shift overshoots, but by less */
 }
 
+/* A cone's weights for the two views of a line. */
+struct ray_weights {
+    cone_weights rays = {};
+    float2 turned = {0, 0};
+
+    __device__ ray_weights(const gpu_slab &slab, const corrected_lines &corrected, int slice, int even,
+                           int odd) {
+        if (corrected.is_cone)
+            rays =
+                cone_weights_of(&corrected.cone, &slab.row, corrected.parker, corrected.first_slice + slice);
+        if (corrected.parker)
+            turned = {cone_turned(&corrected.cone, &slab.views[even]),
+                      cone_turned(&corrected.cone, &slab.views[odd])};
+    }
+    __device__ float2 at(int column) const {
+        const float cosine = cone_cosine(&rays, column);
+        return {cosine * cone_share(&rays, turned.x, column), cosine * cone_share(&rays, turned.y, column)};
+    }
+};
+
 /* Corrects, weighs and pads one line. */
-template <int TYPE>
-__global__ void load_lines(const gpu_slab slab, int lanes, int first_line, float2 *lines) {
+template <int TYPE, bool CONE>
+__global__ void load_lines(const gpu_slab slab, const corrected_lines corrected, int lanes, int first_line,
+                           float2 *lines) {
     const row_layout &row = slab.row;
     const int line = first_line + blockIdx.x, pairs = (slab.view_count + 1) / 2;
     const int slice = line / lanes / pairs * lanes + line % lanes, view = line / lanes % pairs * 2;
@@ -74,12 +95,14 @@ __global__ void load_lines(const gpu_slab slab, int lanes, int first_line, float
         padded[row.pad_left + column] = {value.x * share, value.y * share};
     };
 
+    const ray_weights rays(slab, corrected, slice, view, view + both);
     __shared__ float2 edges[2];
     unsigned repaired[2] = {0, 0};
 #pragma unroll 2
     for (int column = threadIdx.x; column < row.columns; column += THREADS) {
-        const float2 value = {weight.x * line_attenuation(&even, column, &repaired[0]),
-                              weight.y * line_attenuation(&odd, column, &repaired[1])};
+        const float2 share = CONE ? rays.at(column) : float2{1, 1};
+        const float2 value = {weight.x * share.x * line_attenuation(&even, column, &repaired[0]),
+                              weight.y * share.y * line_attenuation(&odd, column, &repaired[1])};
         store(column, value);
         if (column == 0)
             edges[0] = row.zero_padding ? float2{0, 0} : value;
@@ -109,22 +132,20 @@ __global__ void load_corrected(const gpu_slab slab, const corrected_lines correc
     const shift odd_shift = shift_for(&corrected.plan, in_scan, corrected.view_shifts[view + both]);
     const float scale = half_scale(slab.tallies[slice]);
     const float2 weight = {scale * slab.views[view].weight, both ? scale * slab.views[view + 1].weight : 0};
-    cone_weights rays = {};
-    float2 turned = {0, 0};
-    if (corrected.is_cone) {
-        rays = cone_weights_of(&corrected.cone, &row, corrected.parker, in_scan);
-        turned = {cone_turned(&corrected.cone, &slab.views[view]),
-                  cone_turned(&corrected.cone, &slab.views[view + both])};
-    }
+    const ray_weights rays(slab, corrected, slice, view, view + both);
     for (int p = threadIdx.x; p < row.padded; p += THREADS) {
-        float2 share = {1, 1};
-        if (corrected.is_cone)
-            share = {cone_weight(&rays, turned.x, p - row.pad_left),
-                     cone_weight(&rays, turned.y, p - row.pad_left)};
+        const float2 share = corrected.is_cone ? rays.at(p - row.pad_left) : float2{1, 1};
         lines[(int64_t)blockIdx.x * row.padded + p] = {
             weight.x * share.x * padded_value(&row, even, &even_shift, p),
             weight.y * share.y * padded_value(&row, odd, &odd_shift, p)};
     }
+}
+
+template <bool CONE> auto loader_of(int type) {
+    return type == PIXEL_UINT16    ? load_lines<PIXEL_UINT16, CONE>
+           : type == PIXEL_FLOAT32 ? load_lines<PIXEL_FLOAT32, CONE>
+           : type == PIXEL_UINT8   ? load_lines<PIXEL_UINT8, CONE>
+                                   : load_lines<PIXEL_UINT32, CONE>;
 }
 
 __global__ void multiply(float4 *lines, const float2 *gains, int half_length) {
@@ -202,20 +223,15 @@ bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filte
     else if (!slab.gain)
         find_largest<<<each_line, THREADS, 0, fft.stream>>>(slab);
 
-    const auto load = slab.pixel_type == PIXEL_UINT16    ? load_lines<PIXEL_UINT16>
-                      : slab.pixel_type == PIXEL_FLOAT32 ? load_lines<PIXEL_FLOAT32>
-                      : slab.pixel_type == PIXEL_UINT8   ? load_lines<PIXEL_UINT8>
-                                                         : load_lines<PIXEL_UINT32>;
+    const auto load = corrected.values    ? load_corrected
+                      : corrected.is_cone ? loader_of<true>(slab.pixel_type)
+                                          : loader_of<false>(slab.pixel_type);
     const int batch = FFT_BATCH_BYTES / 8 / slab.row.padded;
     const int lines = round_up(slab.slices, format.lanes) * divide_up(slab.view_count, 2);
     /* A plan has one batch size, so the last batch also transforms stale lines, which nothing reads. */
     for (int first = 0; first < lines; first += batch) {
         const int count = min(batch, lines - first);
-        if (corrected.values)
-            load_corrected<<<count, THREADS, 0, fft.stream>>>(slab, corrected, format.lanes, first,
-                                                              fft.lines);
-        else
-            load<<<count, THREADS, 0, fft.stream>>>(slab, format.lanes, first, fft.lines);
+        load<<<count, THREADS, 0, fft.stream>>>(slab, corrected, format.lanes, first, fft.lines);
         if (!fft_launch(fft.lines, slab.row.padded, count, true, error))
             return false;
         multiply<<<divide_up((int64_t)count * slab.row.padded / 2, THREADS), THREADS, 0, fft.stream>>>(

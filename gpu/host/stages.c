@@ -88,8 +88,6 @@ static void load_corrected(const struct slab *slab, int64_t slice, int view, con
     const float weight = slab->views.list[view].weight;
     for (int p = 0; p < row.padded; p++)
         padded[p][lane] = weight * padded_value(&row, line, &shift, p);
-    if (slab->recipe.settings.beam == BEAM_CONE)
-        weigh_for_cone(slab, slice, view, padded, lane);
 }
 
 bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error) {
@@ -120,6 +118,8 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
                 repaired += load_view(slab, slice, first + lane, padded, lane);
         if (!sinogram)
             pad_ends(&row, padded);
+        for (int lane = 0; slab->recipe.settings.beam == BEAM_CONE && lane < count; lane++)
+            weigh_for_cone(slab, slice, first + lane, padded, lane);
         convolve(convolution, padded);
         for (int lane = 0; lane < count; lane++)
             for (int bin = 0; bin < row.bins; bin++)

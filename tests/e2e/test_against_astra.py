@@ -19,7 +19,7 @@ def test_forward_projection_agrees(each_client):
     voxels = np.random.default_rng(1).normal(size=(70, 93)).astype(np.float32)
     angles = turn(37, start_deg=1)
     wanted = astra_sinogram(voxels, "linear", "parallel", 1.0, 120, angles)
-    for precision, limit in (("single", 2e-4), ("mixed", 5e-3)):
+    for precision, limit in (("single", 2e-4), ("mixed", 1e-3)):
         found, _ = project(each_client, voxels[None], angles, 120, precision=precision)
         assert relative_error(found[0], wanted) < limit
 

@@ -47,6 +47,10 @@ def test_each_kernel_in_the_status_can_be_forced(any_daemon):
     kernels = any_daemon.status()["devices"][0]["kernels"]
     assert kernels
     for kernel in kernels:
+        if kernel.startswith("cone"):
+            with pytest.raises(Refused, match="does not offer beam parallel"):
+                reconstruct(any_daemon, kernel=kernel)
+            continue
         volume, report = reconstruct(any_daemon, kernel=kernel)
         assert report["kernels"] == [kernel]
         assert relative_error(volume, EXACT) < (5e-3 if samples_textures(kernel) else 1e-3), kernel

@@ -3,11 +3,7 @@
 #include "tests/kernels/harness.h"
 
 static struct settings cone_settings(const struct trial_shape *shape, const char *changes) {
-    struct settings settings = trial_settings(shape);
-    settings.beam = BEAM_CONE;
-    settings.pixel_size = 1e-3;
-    settings.source_detector = 1.4e-3 * (double)shape->columns; /* a fan of 40 degrees */
-    settings.source_axis = settings.source_detector / 2;
+    struct settings settings = trial_cone_settings(shape);
     struct error error;
     json_t *object = json_loads(changes, 0, NULL);
     if (!object || !fields_update(settings_table, &settings, object, "setting", &error))

@@ -137,12 +137,23 @@ static void a_wrong_answer_fails_the_device(void **state) {
     assert_non_null(strstr(error.text, "narrow is off a known answer"));
 }
 
+static void a_wrong_cone_fails_the_device(void **state) {
+    (void)state;
+    heat_device(NULL);
+    for (int i = 0; i < ROUGH; i++)
+        kernels[i].tolerance = 1;
+    kernels[ROUGH].beams = FOR_CONE;
+    assert_false(heat_up(&heat, &info, &error));
+    assert_non_null(strstr(error.text, "rough is off a known answer"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_quickest_for_the_rows_is_chosen),
         cmocka_unit_test(a_small_job_gets_the_kernel_of_a_whole_volume),
         cmocka_unit_test(a_refusal_names_its_cause),
         cmocka_unit_test(a_wrong_answer_fails_the_device),
+        cmocka_unit_test(a_wrong_cone_fails_the_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

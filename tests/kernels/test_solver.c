@@ -19,7 +19,7 @@ static void check_projection(struct trial_shape shape, int64_t angles, double ce
             for (int64_t slice = 0; slice < shape.slices; slice++) {
                 const double wrong =
                     reference_projection_error(&trial.slab, slice, trial.slab.out[slice], samples);
-                if (!(wrong <= (settings.precision == PRECISION_SINGLE ? 2e-4 : 5e-3)))
+                if (!(wrong <= (settings.precision == PRECISION_SINGLE ? 2e-4 : 1e-3)))
                     fail_msg("kernel %d, precision %d, %ld x %ld, slice %ld: error %.2g", k,
                              settings.precision, shape.frames, shape.columns, slice, wrong);
             }

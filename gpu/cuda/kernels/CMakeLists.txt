@@ -2,4 +2,6 @@ add_library(hopper OBJECT wgmma.cu)
 set_target_properties(hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
 
 add_library(cuda_kernels STATIC classic.cu cone.cu joseph.cu mma.cu pack.cu table.cu texture.cu)
+# An exact division has a branch, which would hold up the fetches after it.
+set_source_files_properties(cone.cu PROPERTIES COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")
 target_link_libraries(cuda_kernels PUBLIC hopper maths)

@@ -1,9 +1,12 @@
 /* Cone-beam back-projection, for flat and arc detectors.
  * Computes  voxel(x, y, z) += scale * sum over views of hit.weight * filtered(hit.bin, hit.row).
- * Method    a thread makes DEPTH voxels above each other, which share all but their row. The texture unit
+ * Method    a thread makes several voxels above each other, which share all but their row. The texture unit
  *           takes as long for 8 bytes as for 2. So where views come in quartets, and a quarter turn maps
  *           the slice onto itself, a texel holds four views and a fetch updates four voxels.
- * Layout    [layer][row][bin][fold], for as many layers as a texture holds; each launch adds that many.
+ *           The unit rounds its four weights to 8 bits, which would cost 6e-3 on filtered noise. A line
+ *           halfway between each two rows changes no value, and halves the steps that those weights mix.
+ *           Finer bins would too, but spread a warp's fetches, which costs a third of the speed.
+ * Layout    [layer][line][bin][fold], for as many layers as a texture holds; each launch adds that many.
  * Twin      reference_error(). */
 #include "gpu/cuda/kernels/cone.cuh"
 
@@ -13,9 +16,11 @@
 
 namespace {
 
-constexpr int SIDE = 16, THREADS = SIDE * SIDE, DEPTH = 8;
-/* In a taller texture, float32 would hold fewer bits of a row's fraction than the unit uses. */
-constexpr int TEXTURE_ROWS = 32768;
+constexpr int SIDE = 16, THREADS = SIDE * SIDE;
+template <int FOLD> constexpr int DEPTH = FOLD == 4 ? 8 : 16;
+template <bool SINGLE> constexpr int LINES_PER_ROW = SINGLE ? 1 : 2;
+/* In a taller texture, float32 would hold fewer bits of a line's fraction than the unit uses. */
+constexpr int TEXTURE_LINES = 32768;
 /* Views make a quartet if that moves no voxel's shadow by more than this many bins. */
 constexpr double QUARTET_BINS = 5e-4;
 
@@ -46,34 +51,47 @@ __global__ void find_common(slice_tally *tallies, int count) {
 /* Neighbouring rows are interpolated, so all get one scale. */
 template <class T, int FOLD>
 __global__ void pack_layers(const gpu_slab band, const quartet *quartets, texel<T, FOLD> *texels) {
-    const int layer = blockIdx.x, row = blockIdx.y;
+    constexpr int LINES = LINES_PER_ROW<sizeof(T) == 4>;
+    const int layer = blockIdx.y, row = blockIdx.x, next = min(row + 1, band.slices - 1);
     const quartet members = quartets[layer];
-    const float scale = half_scale(band.tallies[band.slices]) / half_scale(band.tallies[row]);
-    const float *sinogram = (const float *)(band.filtered + row * band.group_bytes);
+    const float common = half_scale(band.tallies[band.slices]);
+    const float scale = common / half_scale(band.tallies[row]),
+                next_scale = common / half_scale(band.tallies[next]);
+    const float *__restrict__ sinogram = (const float *)(band.filtered + row * band.group_bytes);
+    const float *__restrict__ next_sinogram = (const float *)(band.filtered + next * band.group_bytes);
+    texels += ((int64_t)layer * band.slices + row) * LINES * band.pitch_bins;
+#pragma unroll 2
     for (int bin = threadIdx.x; bin < band.row.bins; bin += THREADS) {
-        texel<T, FOLD> made;
+        texel<T, FOLD> on, between;
 #pragma unroll
-        for (int i = 0; i < FOLD; i++)
-            made.lane[i] = (T)(members.views[i] < 0
-                                   ? 0.0F
-                                   : scale * sinogram[(int64_t)members.views[i] * band.pitch_bins + bin]);
-        texels[((int64_t)layer * band.slices + row) * band.pitch_bins + bin] = made;
+        for (int i = 0; i < FOLD; i++) {
+            const int64_t at = (int64_t)members.views[i] * band.pitch_bins + bin;
+            const float value = members.views[i] < 0 ? 0 : scale * sinogram[at];
+            on.lane[i] = (T)value;
+            between.lane[i] = (T)(members.views[i] < 0 ? 0 : (value + next_scale * next_sinogram[at]) / 2);
+        }
+        texels[bin] = on;
+        if (LINES == 2)
+            texels[band.pitch_bins + bin] = between;
     }
 }
 
-/* `row` is counted from the band's first, and the value does not matter if it lies outside. */
+/* The value does not matter if `row` lies outside the band. */
 template <int FOLD, bool SINGLE>
 __device__ inline float4 sample(const cone_job &job, int layer, const cone_hit &hit, float row) {
     if constexpr (SINGLE) {
+        row -= job.lens.band_first;
         const int upper = min(max((int)row, 0), job.rows - 1);
         const float *at = job.values + ((int64_t)layer * job.rows + upper) * job.pitch_bins + hit.first_bin;
         const float *below = upper + 1 < job.rows ? at + job.pitch_bins : at, part = hit.bin;
         const float first = at[0] + part * (at[1] - at[0]), second = below[0] + part * (below[1] - below[0]);
         return {first + (row - (float)upper) * (second - first), 0, 0, 0};
-    } else if constexpr (FOLD == 1) {
-        return {tex2D<float>(job.texture, hit.bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F)), 0, 0, 0};
     } else {
-        return tex2D<float4>(job.texture, hit.bin + 0.5F, row + ((float)(layer * job.rows) + 0.5F));
+        const float line = fmaf(2, row, 2 * ((float)(layer * job.rows) - job.lens.band_first) + 0.5F);
+        if constexpr (FOLD == 1)
+            return {tex2D<float>(job.texture, hit.bin + 0.5F, line), 0, 0, 0};
+        else
+            return tex2D<float4>(job.texture, hit.bin + 0.5F, line);
     }
 }
 
@@ -81,35 +99,39 @@ template <bool SINGLE> using real = std::conditional_t<SINGLE, double, float>;
 
 /* Sums f belong to the voxels f quarter turns on from (x, y). */
 template <int FOLD, bool SINGLE>
-__device__ inline void add_layer(const cone_job &job, int layer, real<SINGLE> x, real<SINGLE> y,
-                                 real<SINGLE> z, float (&sums)[FOLD][DEPTH]) {
-    const cone_lens &lens = job.lens;
-    float cos = job.quartets[layer].cos, sin = job.quartets[layer].sin;
+__device__ __forceinline__ void add_layers(const cone_job &job, bool banded, bool arc, real<SINGLE> x,
+                                           real<SINGLE> y, real<SINGLE> z, float (&sums)[FOLD][DEPTH<FOLD>]) {
+    cone_lens lens = job.lens;
+    lens.arc = arc;
+    for (int layer = 0; layer < job.layers; layer++) {
+        float cos = job.quartets[layer].cos, sin = job.quartets[layer].sin;
 #pragma unroll
-    for (int turn = 0; turn < FOLD; turn++) {
-        const view &own = job.views[SINGLE ? job.quartets[layer].views[0] : 0];
-        const cone_hit hit = SINGLE ? cone_hit_exactly(&lens, x, y, z, own.cos, own.sin)
-                                    : cone_hit_of(&lens, x, y, z, cos, sin);
-        const float turned = -sin;
-        sin = cos, cos = turned;
-        if (cone_row_at(&lens, hit, 0) >= lens.band_end ||
-            cone_row_at(&lens, hit, DEPTH - 1) < lens.band_first)
-            continue;
+        for (int turn = 0; turn < FOLD; turn++) {
+            const view &own = job.views[SINGLE ? job.quartets[layer].views[0] : 0];
+            const cone_hit hit = SINGLE ? cone_hit_exactly(&lens, x, y, z, own.cos, own.sin)
+                                        : cone_hit_of(&lens, x, y, z, cos, sin);
+            const float turned = -sin;
+            sin = cos, cos = turned;
+            if (banded && (cone_row_at(&lens, hit, 0) >= lens.band_end ||
+                           cone_row_at(&lens, hit, DEPTH<FOLD> - 1) < lens.band_first))
+                continue;
 #pragma unroll
-        for (int k = 0; k < DEPTH; k++) {
-            const float row = cone_row_at(&lens, hit, k);
-            const float weight = cone_band_has(&lens, row) ? hit.weight : 0;
-            const float4 got = sample<FOLD, SINGLE>(job, layer, hit, row - lens.band_first);
-            const float lanes[] = {got.x, got.y, got.z, got.w};
+            for (int k = 0; k < DEPTH<FOLD>; k++) {
+                const float row = cone_row_at(&lens, hit, k);
+                const float weight = !banded || cone_band_has(&lens, row) ? hit.weight : 0;
+                const float4 got = sample<FOLD, SINGLE>(job, layer, hit, row);
+                const float lanes[] = {got.x, got.y, got.z, got.w};
 #pragma unroll
-            for (int lane = 0; lane < FOLD; lane++)
-                sums[(lane + FOLD - turn) % FOLD][k] += weight * lanes[lane];
+                for (int lane = 0; lane < FOLD; lane++)
+                    sums[(lane + FOLD - turn) % FOLD][k] += weight * lanes[lane];
+            }
         }
     }
 }
 
 template <int FOLD, bool SINGLE>
-__global__ __launch_bounds__(THREADS) void backproject(const __grid_constant__ cone_job job) {
+__global__ __launch_bounds__(THREADS,
+                             FOLD == 4 ? 2 : 3) void backproject(const __grid_constant__ cone_job job) {
     const slice_grid &grid = job.grid;
     const int2 place = z_order(threadIdx.x);
     int col = blockIdx.x * SIDE + place.x, row = blockIdx.y * SIDE + place.y;
@@ -119,24 +141,33 @@ __global__ __launch_bounds__(THREADS) void backproject(const __grid_constant__ c
                   : col >= grid.width || row >= grid.height)
         return;
     const double x = grid.x0 + col, y = grid.y0 - row;
-    const int first = blockIdx.z * DEPTH;
+    const int first = blockIdx.z * DEPTH<FOLD>;
     unsigned live = 0;
-    for (int k = 0; k < DEPTH; k++)
+    for (int k = 0; k < DEPTH<FOLD>; k++)
         live |= (x * x + y * y <= cone_slice_limit(&job.cone, &grid, job.first_slice + first + k)) << k;
 
-    float sums[FOLD][DEPTH] = {};
+    float sums[FOLD][DEPTH<FOLD>] = {};
     const real<SINGLE> across = x, up = y, z = job.cone.z0 + (job.first_slice + first);
-    for (int layer = 0; live && layer < job.layers; layer++)
-        add_layer<FOLD, SINGLE>(job, layer, across, up, z, sums);
+    /* The usual cases get loops without a branch, in which many fetches are under way at once. */
+    if (live && (SINGLE || job.lens.band_first > 0 || job.lens.band_end < INFINITY))
+        add_layers<FOLD, SINGLE>(job, true, job.lens.arc, across, up, z, sums);
+    else if (live && job.lens.arc)
+        add_layers<FOLD, SINGLE>(job, false, true, across, up, z, sums);
+    else if (live)
+        add_layers<FOLD, SINGLE>(job, false, false, across, up, z, sums);
 
     const float scale = job.scale / half_scale(*job.common);
 #pragma unroll
     for (int f = 0; f < FOLD; f++) {
 #pragma unroll
-        for (int k = 0; k < DEPTH; k++)
+        for (int k = 0; k < DEPTH<FOLD>; k++)
             if (first + k < job.slices && (f == 0 || !hub)) {
                 float *voxel = job.voxels + ((int64_t)(first + k) * grid.height + row) * grid.width + col;
-                *voxel = (job.adds ? *voxel : 0) + (live >> k & 1 ? scale * sums[f][k] : 0);
+                const float sum = live >> k & 1 ? scale * sums[f][k] : 0;
+                if (job.adds)
+                    atomicAdd(voxel, sum); /* no other thread has it, but this one need not wait for it */
+                else
+                    *voxel = sum;
             }
         const int turned = grid.width - 1 - col;
         col = row, row = turned;
@@ -155,19 +186,20 @@ template <class T, int FOLD>
 bool launch_as(cone_job job, const gpu_slab &band, const cone_layers &layers, cudaStream_t stream,
                texture_list *textures, struct error *error) {
     constexpr bool SINGLE = sizeof(T) == 4;
-    const int most = min(layers.count, TEXTURE_ROWS / job.rows);
+    const int lines = LINES_PER_ROW<SINGLE> * job.rows, most = min(layers.count, TEXTURE_LINES / lines);
 
     const int side = (job.grid.width + 1) / 2;
     const dim3 blocks(divide_up(FOLD == 4 ? side : job.grid.width, SIDE),
-                      divide_up(FOLD == 4 ? side : job.grid.height, SIDE), divide_up(job.slices, DEPTH));
+                      divide_up(FOLD == 4 ? side : job.grid.height, SIDE),
+                      divide_up(job.slices, DEPTH<FOLD>));
     job.values = (const float *)layers.d_texels;
-    if (!SINGLE && !texture_make(layers.d_texels, {FOLD, true}, band.row.bins, most * job.rows,
-                                 job.pitch_bins, textures, &job.texture, error))
+    if (!SINGLE && !texture_make(layers.d_texels, {FOLD, true}, band.row.bins, most * lines, job.pitch_bins,
+                                 textures, &job.texture, error))
         return false;
     for (int first = 0; first < layers.count; first += most, job.adds = true) {
         job.layers = min(most, layers.count - first);
         job.quartets = layers.d_quartets + first;
-        pack_layers<T, FOLD><<<dim3(job.layers, job.rows), THREADS, 0, stream>>>(
+        pack_layers<T, FOLD><<<dim3(job.rows, job.layers), THREADS, 0, stream>>>(
             band, job.quartets, (texel<T, FOLD> *)layers.d_texels);
         backproject<FOLD, SINGLE><<<blocks, THREADS, 0, stream>>>(job);
     }
@@ -189,8 +221,8 @@ cone_layers cone_arrange(slab &slab, bool single, quartet *quartets) {
 
 int64_t cone_layers_bytes(const recipe &recipe, int64_t sinograms, int pitch_bins) {
     const int64_t views = range_count(recipe.settings.frames);
-    return sizeof(texel<__half, 4>) * min64(TEXTURE_ROWS, divide_up(views, VIEWS_PER_QUARTET) * sinograms) *
-           pitch_bins;
+    return sizeof(texel<__half, 4>) * pitch_bins *
+           min64(TEXTURE_LINES, divide_up(views, VIEWS_PER_QUARTET) * sinograms * LINES_PER_ROW<false>);
 }
 
 bool cone_launch(const slab &slab, range band, const gpu_slab &filtered, const cone_layers &layers,
@@ -218,12 +250,12 @@ bool cone_launch(const slab &slab, range band, const gpu_slab &filtered, const c
 
 /* device.cu calls cone_launch for these. */
 extern const cuda_kernel cone_kernel = {
-    {"cone", nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, DEPTH, 128, false, FOR_CONE, 6},
+    {"cone", nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, DEPTH<4>, 128, false, FOR_CONE, 6},
     CONE_FORMAT,
     nullptr,
     nullptr};
 extern const cuda_kernel cone_single_kernel = {
-    {"cone-single", nullptr, true, 1U << INTERPOLATION_LINEAR, 2e-4, DEPTH, 128, false, FOR_CONE, 40},
+    {"cone-single", nullptr, true, 1U << INTERPOLATION_LINEAR, 2e-4, DEPTH<1>, 128, false, FOR_CONE, 40},
     CONE_FORMAT,
     nullptr,
     nullptr};

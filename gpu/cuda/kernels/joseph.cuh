@@ -2,7 +2,7 @@
 #ifndef GPU_CUDA_KERNELS_JOSEPH_CUH
 #define GPU_CUDA_KERNELS_JOSEPH_CUH
 
-#include "gpu/cuda/kernels/table.cuh"
+#include "gpu/cuda/common.cuh"
 
 extern "C" {
 #include "gpu/joseph.h"
@@ -21,6 +21,6 @@ struct joseph_job {
     char *d_scratch;
 };
 
-bool joseph_launch(const joseph_job &job, cudaStream_t stream, texture_list *textures, struct error *error);
+bool joseph_launch(const joseph_job &job, cudaStream_t stream, struct error *error);
 
 #endif
