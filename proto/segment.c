@@ -13,6 +13,26 @@
 
 #include "proto/fields.h"
 
+#define HUGE_PAGE (2 * MIB)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* since Linux 6.1 */
+#endif
+
+/* Only a mapping that begins on a huge page's border can use them. */
+static void *map_aligned(int fd, size_t bytes) {
+    const size_t whole = (size_t)round_up((int64_t)bytes, getpagesize());
+    char *room = mmap(NULL, whole + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return room;
+    const size_t before = -(uintptr_t)room % HUGE_PAGE;
+    munmap(room, before);
+    munmap(room + before + whole, HUGE_PAGE - before);
+    void *base = mmap(room + before, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0);
+    if (base == MAP_FAILED)
+        munmap(room + before, whole);
+    return base;
+}
+
 bool segment_create(struct segment *segment, const char *name, int64_t bytes, struct error *error) {
     *segment = (struct segment){.fd = -1};
     const int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -35,7 +55,7 @@ bool segment_map(struct segment *segment, int fd, struct error *error) {
         close(fd);
         return fail(error, STATUS_INVALID, "a ring must be a memfd with F_SEAL_SHRINK and F_SEAL_SEAL");
     }
-    void *base = mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *base = map_aligned(fd, (size_t)file.st_size);
     if (base == MAP_FAILED) {
         error_set(error, STATUS_NO_MEMORY, "cannot map %s of shared memory: %m",
                   bytes_text(file.st_size).text);
@@ -53,8 +73,18 @@ struct stretch {
     int failure;
 };
 
+/* Huge pages are quicker to get, pin and copy to, but most systems give them to shared memory only when asked
+ * like this. It needs one small page to be there. After a refusal, further searches would only take time. */
+static void gather_huge_pages(const struct stretch *stretch) {
+    for (int64_t at = 0; at + HUGE_PAGE <= stretch->bytes; at += HUGE_PAGE)
+        if (madvise(stretch->base + at, 1, MADV_POPULATE_WRITE) != 0 ||
+            (madvise(stretch->base + at, HUGE_PAGE, MADV_COLLAPSE) != 0 && errno != EAGAIN))
+            return;
+}
+
 static void *populate(void *argument) {
     struct stretch *stretch = argument;
+    gather_huge_pages(stretch);
     /* Small steps, since each holds up the process's other changes to its mappings. */
     for (int64_t at = 0; at < stretch->bytes && !stretch->failure; at += 8 * MIB)
         if (madvise(stretch->base + at, (size_t)min64(8 * MIB, stretch->bytes - at), MADV_POPULATE_WRITE) !=
