@@ -2,11 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
 #include "daemon/log.h"
+#include "proto/bulk_copy.h"
 
 /* A stack's extent holds its pixels, then these, in this order. */
 struct parts {
@@ -175,18 +173,6 @@ void stack_claim(struct stack *stack, struct block *block) {
     stack->claimed_lines += block->fresh_lines;
 }
 
-/* The processor will not read these bytes soon, so they go past its cache, which saves reading them first. */
-static void copy_line(char *to, const char *from, int64_t bytes) {
-#ifdef __SSE2__
-    if (((uintptr_t)to | (uintptr_t)bytes) % sizeof(__m128i) == 0) {
-        for (int64_t at = 0; at < bytes; at += sizeof(__m128i))
-            _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
-        return;
-    }
-#endif
-    memcpy(to, from, (size_t)bytes);
-}
-
 void stack_copy(const struct stack *stack, const struct block *block, const char *pixels, int pixel_type,
                 int order, int64_t row_bytes) {
     const int64_t columns = stack->shape.columns, line_bytes = columns * pixel_bytes(pixel_type);
@@ -201,13 +187,11 @@ void stack_copy(const struct stack *stack, const struct block *block, const char
         char *to = stack->pixels + (place_of(stack, row) * stack->shape.frames + frame_place(stack, frame)) *
                                        stack->place.line_bytes;
         if (pixel_type == stack->shape.pixel_type)
-            copy_line(to, from, line_bytes);
+            bulk_copy(to, from, line_bytes);
         else
             pixels_to_float((float *)to, from, pixel_type, columns);
     }
-#ifdef __SSE2__
-    _mm_sfence();
-#endif
+    bulk_copy_finish();
 }
 
 void stack_commit(struct stack *stack, struct block *block) {

@@ -1,2 +1,2 @@
-add_library(proto STATIC error.c extents.c fields.c flags.c message.c pixels.c segment.c settings.c)
+add_library(proto STATIC bulk_copy.c error.c extents.c fields.c flags.c message.c pixels.c segment.c settings.c)
 target_link_libraries(proto PUBLIC PkgConfig::jansson Threads::Threads m)

@@ -6,6 +6,7 @@
 
 #include "client/feed/dectris.h"
 #include "client/feed/json_header.h"
+#include "proto/bulk_copy.h"
 #include "proto/pixels.h"
 
 static const struct wire_type wire_types[] = {
@@ -149,8 +150,9 @@ bool frame_decode(const struct frame *frame, void *out, struct error *error) {
         return decompress(out, wire_bytes(frame), frame->payload.data, frame->payload.size,
                           frame->compression, frame->wire_type->bytes, error);
     if (frame_is_plain(frame))
-        memcpy(out, frame->payload.data, frame->payload.size);
+        bulk_copy(out, frame->payload.data, (int64_t)frame->payload.size);
     else
         convert(frame, out);
+    bulk_copy_finish();
     return true;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 #include <zmq.h>
 
@@ -11,6 +12,8 @@
 #include "proto/pixels.h"
 
 #define PUSH_QUEUE_FRAMES 16
+/* So little stays in the cache. A receiver on this machine then has more of the memory's bandwidth. */
+#define LOOPBACK_BUFFER_BYTES (256 * KIB)
 
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 #define AT(member) offsetof(struct player_options, member)
@@ -88,6 +91,8 @@ bool player_open(struct player *player, struct error *error) {
         socket_set(endpoint->socket, ZMQ_LINGER, -1);
         if (pushes)
             socket_set(endpoint->socket, ZMQ_SNDHWM, PUSH_QUEUE_FRAMES);
+        if (strstr(endpoint->address, "://127."))
+            socket_set(endpoint->socket, ZMQ_SNDBUF, LOOPBACK_BUFFER_BYTES);
         socket_set(endpoint->socket, ZMQ_IMMEDIATE, 1);
         ok = endpoint_attach(endpoint, error);
     }
