@@ -227,6 +227,10 @@ void store_free_canvases() {
     }
 }
 
+int store_group() {
+    return 2;
+}
+
 int store_batch(const store *store) {
     return store->batch;
 }

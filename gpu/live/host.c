@@ -2,6 +2,7 @@
 #include <omp.h>
 #include <stdlib.h>
 
+#include "gpu/host/convolve.h"
 #include "gpu/host/stages.h"
 #include "gpu/live/store.h"
 
@@ -48,6 +49,10 @@ void store_free_spare(void) {}
 void store_free_canvases(void) {
     for (int i = 0; i < CANVASES; i++)
         scratch_free(&canvases[i]);
+}
+
+int store_group(void) {
+    return CONVOLVE_ROWS;
 }
 
 int store_batch(const struct store *store) {

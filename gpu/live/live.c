@@ -9,11 +9,9 @@
 
 /* Filtering stops for a picture after this long, or after as long as two drawings, so that pictures keep
  * coming. */
-#define LEAST_FILTERING_S 0.008
+#define LEAST_FILTERING_S 0.006
 /* But not before this many pixels, so that a small scan's first picture is whole on a busy machine too. */
 #define LEAST_PIXELS (1 << 20)
-/* The filters take frames in groups, so fewer are no quicker. */
-#define LEAST_RUN 8
 
 /* A set of filtered frames. */
 struct kept {
@@ -133,16 +131,18 @@ static bool is_kept(const struct kept *kept, int index) {
     return kept->numbers[arrived[index].place] == arrived[index].number;
 }
 
-/* Filters arrived[index] and as many older frames as lie in the places just before it, and fit the time. */
-static bool filter_run(struct kept *kept, int index, int count, double until, struct error *error) {
-    const double start = now_s();
-    const int most =
-        (int)fmin(store_batch(kept->store), fmax(LEAST_RUN, (until - start) / (kept->frame_s + 1e-9)));
-    struct slab *slab = &kept->slab;
-    int length = 1;
+/* Counts the frames from arrived[index] on that await filtering, and lie in places one before the other. */
+static int run_length(const struct kept *kept, int index, int count, int most) {
+    int length = 0;
     while (index + length < count && length < most && !is_kept(kept, index + length) &&
            arrived[index + length].place == arrived[index].place - length)
         length++;
+    return length;
+}
+
+static bool filter_run(struct kept *kept, int index, int length, struct error *error) {
+    const double start = now_s();
+    struct slab *slab = &kept->slab;
     const int first = arrived[index].place - length + 1;
     slab->recipe.settings.frames = (struct range){first, first + length};
     slab->corrects = slab->recipe.corrections.any;
@@ -157,6 +157,24 @@ static bool filter_run(struct kept *kept, int index, int count, double until, st
     const bool ok = store_add(kept->store, slab, error);
     kept->frame_s = (now_s() - start) / length;
     return ok;
+}
+
+/* The newest first. Frames that came out of order wait until there are no whole groups left. */
+static bool filter_for_a_while(struct kept *kept, int count, struct error *error) {
+    const double until = now_s() + fmax(LEAST_FILTERING_S, 2 * kept->drawing_s);
+    const int64_t frame_pixels = range_count(kept->slab.rows) * kept->slab.recipe.scan.columns;
+    const int steps[] = {store_group(), 1};
+    int64_t pixels = 0;
+    for (const int *step = steps; step < steps + COUNT_OF(steps); step++)
+        for (int i = 0; i < count && (pixels < LEAST_PIXELS || now_s() < until); i++) {
+            const double fit = fmax(store_group(), (until - now_s()) / (kept->frame_s + 1e-9));
+            const int length =
+                run_length(kept, i, count, (int)fmin(store_batch(kept->store), fit)) / *step * *step;
+            if (length > 0 && !filter_run(kept, i, length, error))
+                return false;
+            pixels += length * frame_pixels;
+        }
+    return true;
 }
 
 static struct drawing describe(const struct slab *slab, const struct picture_order *picture) {
@@ -178,21 +196,15 @@ static struct drawing describe(const struct slab *slab, const struct picture_ord
 
 static bool draw_plane(struct kept *kept, const struct order *order, int count, float *out,
                        struct picture_result *result, struct error *error) {
+    if (!filter_for_a_while(kept, count, error))
+        return false;
     struct slab *slab = &kept->slab;
-    const double until = now_s() + fmax(LEAST_FILTERING_S, 2 * kept->drawing_s);
-    int64_t pixels = 0;
-    for (int i = 0; i < count && (pixels < LEAST_PIXELS || now_s() < until); i++) {
-        if (is_kept(kept, i))
-            continue;
-        if (!filter_run(kept, i, count, until, error))
-            return false;
-        pixels += slab->views.count * range_count(slab->rows) * slab->recipe.scan.columns;
-    }
-
     struct views *views = &slab->views;
     views_clear(views);
     for (int i = 0; i < count; i++)
         if (is_kept(kept, i)) {
+            if (views->count == 0)
+                result->last_frame = arrived[i].number;
             views_add(views, arrived[i].place, arrived[i].angle_rad);
             result->first_frame = arrived[i].number;
         }

@@ -21,6 +21,8 @@ bool store_open(struct store **out, const struct slab *slab, struct error *error
 void store_close(struct store *store);
 /* A closed store's memory may be kept for the next, until this. */
 void store_free_spare(void);
+/* The filter takes frames in groups of this many, so fewer are no quicker. */
+int store_group(void);
 /* How many frames store_add takes at once. */
 int store_batch(const struct store *store);
 /* Filters the frames in settings.frames of that same slab, which has a view of weight 1 for each. */
