@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* Enough for 2048 pixels a side. A larger one comes by socket. */
+#define FIRST_PICTURE_BYTES (16 * MIB)
+
 static tomod_view *view_of(tomod_client *client, const json_t *message) {
     tomod_view *view = client->views;
     while (view && view->id != message_integer(message, "view"))
@@ -105,6 +108,7 @@ static void enlist(void *context, const json_t *reply) {
     view->id = message_integer(reply, "view");
     view->next = view->client->views;
     view->client->views = view;
+    view->room = take_room(view->client, FIRST_PICTURE_BYTES);
     ask_for_picture(view, false);
 }
 
