@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/bulk_copy.h"
 #include "proto/pixels.h"
 
 /* ZeroMQ is quickest with frames of about this size; shared memory only wants few messages. */
@@ -221,7 +222,7 @@ void tomod_scan_discard(tomod_scan *scan, void *pixels) {
     pthread_mutex_unlock(&scan->client->mutex);
 }
 
-/* Copies a part of the whole chunk's pixels. */
+/* Copies a part of the whole chunk's pixels. One that would not stay in the cache goes past it. */
 static void copy_part(char *to, const tomod_chunk *part, const char *from, const tomod_chunk *whole,
                       int64_t stride_bytes, int64_t bytes) {
     const bool by_rows = whole->order == TOMOD_SINOGRAM_ORDER;
@@ -230,11 +231,14 @@ static void copy_part(char *to, const tomod_chunk *part, const char *from, const
     for (int64_t i = 0; i < outer; i++, to += inner * bytes) {
         const char *lines = from + stride_bytes * (by_rows ? (row + i) * whole->frames + frame
                                                            : (frame + i) * whole->rows + row);
-        if (stride_bytes == bytes)
-            memcpy(to, lines, (size_t)(inner * bytes));
-        for (int64_t k = 0; stride_bytes != bytes && k < inner; k++)
-            memcpy(to + k * bytes, lines + k * stride_bytes, (size_t)bytes);
+        const int64_t runs = stride_bytes == bytes ? 1 : inner, run_bytes = inner / runs * bytes;
+        for (int64_t k = 0; k < runs; k++)
+            if (outer * inner * bytes > SOCKET_PARCEL_BYTES)
+                bulk_copy(to + k * bytes, lines + k * stride_bytes, run_bytes);
+            else
+                memcpy(to + k * bytes, lines + k * stride_bytes, (size_t)run_bytes);
     }
+    bulk_copy_finish();
 }
 
 /* The frames and rows of the parts that a chunk is cut into. */

@@ -63,11 +63,11 @@ class Case:
         scan.end()
         return scan
 
-    def iterate(self, client: tomod.Client) -> tomod.Scan:
+    def iterate(self, client: tomod.Client, borrows: bool = False) -> tomod.Scan:
         scan = self.open_scan(client)
         job = scan.open_job()
         self.send(scan)
-        assert sum(1 for _ in job) == scan.rows
+        assert sum(1 for _ in (job.borrow() if borrows else job)) == scan.rows
         return scan
 
     def recon(self, client: tomod.Client) -> Any:
@@ -96,8 +96,8 @@ FEEDING: Ways = {
     "feeding it with three calls for each row, as C does": ({**HELD, "readers": 0}, Case.feed_by_rows),
 }
 READING: Ways = {
-    "slice by slice, with C copying each": ({**HELD, "copy": "slice"}, Case.iterate),
-    "slice by slice, with C reading in place": (HELD, Case.iterate),
+    "slice by slice, each copied": ({**HELD, "copy": "slice"}, Case.iterate),
+    "slice by slice, in place": (HELD, functools.partial(Case.iterate, borrows=True)),
 }
 RECON: Ways = {
     "recon, with C filling a new volume": (

@@ -4,6 +4,7 @@ import ctypes
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +45,32 @@ def test_frames_with_their_angles_and_slices_that_outlive_everything(daemon, tra
         scan.delete()
     assert sorted(each.index for each in slices) == [3, 4, 5, 6]
     assert all(is_right(each.pixels, each.index) for each in slices)
+
+
+@pytest.mark.parametrize("transport", ["endpoint", "tcp"])
+def test_borrowed_slices_are_right_in_their_turn_and_harmless_after_it(daemon, transport):
+    def rings_mapped():
+        return Path("/proc/self/maps").read_text().count("tomod-output")
+
+    before = rings_mapped()
+    with tomod.Client(getattr(daemon, transport), output_ring_bytes="1MiB") as client:
+        scan = open_scan(client)
+        scan.send(SCAN)
+        kept = {}
+        for each in scan.open_job(size=201).borrow():  # the ring holds six
+            assert not each.pixels.flags.writeable
+            assert each.pixels.flags.owndata == (transport == "tcp")
+            kept[each.index] = each.pixels.copy(), each.pixels[1:]
+        for each in scan.open_job(size=201):
+            assert np.array_equal(each.pixels, kept[each.index][0])
+        unfinished = scan.open_job().borrow()
+        last = next(unfinished)
+    assert len(kept) == 40 and all(np.isfinite(stale).all() for _, stale in kept.values())
+    assert is_right(last.pixels, last.index)
+    with pytest.raises(tomod.Error, match="the job is closed"):
+        next(unfinished)
+    del kept, each, last
+    assert rings_mapped() <= before
 
 
 @pytest.mark.parametrize("order", ["projection", "sinogram"])

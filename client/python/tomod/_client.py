@@ -33,7 +33,7 @@ def daemon_program() -> str | None:
 
 def chunk_bytes(server: str | None, input_ring_bytes: object) -> int:
     """ZeroMQ is quickest with 1 MiB, and shared memory with few messages. The ring must hold several."""
-    best = MIB if (server or os.environ.get("TOMOD_SERVER") or "").startswith("tcp:") else 4 * MIB
+    best = MIB if (server or os.environ.get("TOMOD_SERVER") or "").startswith("tcp:") else 8 * MIB
     if input_ring_bytes is None:
         return best
     return min(best, (input_ring_bytes if isinstance(input_ring_bytes, int) else MIB) // 4)

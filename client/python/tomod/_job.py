@@ -1,5 +1,6 @@
 """Jobs, and their slices."""
 
+import contextlib
 import ctypes
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from tomod._library import (
     CJobInput,
     CJobProgress,
     CSlice,
+    alias_at,
     array_at,
     call,
     call_for_json,
@@ -62,7 +64,7 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """`pixels` is [y, x], and yours to keep. In an unbinned parallel beam, `index` is the detector row."""
+    """`pixels` is [y, x]. In an unbinned parallel beam, `index` is the detector row."""
 
     index: int
     pixels: NDArray[Any]
@@ -70,6 +72,13 @@ class Slice:
     repaired_pixels: int
     device: str
     kernel: str
+
+
+def describe(lent: Any, get_pixels: Callable[[int, tuple[int, ...], np.dtype[Any]], NDArray[Any]]) -> Slice:
+    found = lent.contents
+    pixels = get_pixels(found.pixels, (found.height, found.width), DTYPES[found.type])
+    names = found.device.decode(), found.kernel.decode()
+    return Slice(found.index, pixels, found.missing_frames, found.repaired_pixels, *names)
 
 
 class Job(Closing):
@@ -111,39 +120,61 @@ class Job(Closing):
         return Progress(now.done, now.iteration, now.iterations, now.residual)
 
     def read(self, timeout: float | None = None) -> Slice | None:
-        """The next slice. After the last it gives None, and the job's warnings as DataWarning."""
+        """The next slice, which is yours to keep. After the last it gives None, and any DataWarning."""
         found = self._read(timeout)
-        if not found and not self._has_warned:
-            self._has_warned = True
-            for text in self.report()["warnings"]:
-                warn(text)
+        if not found:
+            self._conclude()
         return found
 
     def __iter__(self) -> Iterator[Slice]:
         return iter(self.read, None)
 
+    def borrow(self, timeout: float | None = None) -> Iterator[Slice]:
+        """Iterates without copying. A slice's pixels are read-only, and may change once the loop moves on."""
+        while True:
+            with self._lend(timeout) as lent:
+                if not lent:
+                    break
+                yield self._handle.use(lambda _: describe(lent, alias_at))
+        self._conclude()
+
+    def _conclude(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            for text in self.report()["warnings"]:
+                warn(text)
+
     def _read(
         self, timeout: float | None, place: Callable[[int], NDArray[Any]] | None = None
     ) -> Slice | None:
         """Copies the slice to where `place` says for its index, or else to a new array."""
+        with self._lend(timeout) as lent:
+            if not lent:
+                return None
 
-        def take(job: int, timeout_ms: int) -> Slice:
-            found = ctypes.POINTER(CSlice)()
-            try:
-                call(library().tomod_job_read, job, ctypes.byref(found), timeout_ms)
-                lent = found.contents
-                shape, dtype = (lent.height, lent.width), DTYPES[lent.type]
-                pixels = place(lent.index) if place else np.empty(shape, dtype)
-                np.copyto(pixels, array_at(lent.pixels, shape, dtype))
-                names = lent.device.decode(), lent.kernel.decode()
-                return Slice(lent.index, pixels, lent.missing_frames, lent.repaired_pixels, *names)
-            finally:
-                if found:
-                    library().tomod_job_release(job, found)
+            def copy(address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+                pixels = place(lent.contents.index) if place else np.empty(shape, dtype)
+                np.copyto(pixels, array_at(address, shape, dtype))
+                return pixels
+
+            return self._handle.use(lambda _: describe(lent, copy))
+
+    @contextlib.contextmanager
+    def _lend(self, timeout: float | None) -> Iterator[Any]:
+        """Points to the next CSlice, or is null after the last. Follow it only while using the handle."""
+        lent = ctypes.POINTER(CSlice)()
+
+        def take(timeout_ms: int) -> None:
+            self._handle.use(lambda job: call(library().tomod_job_read, job, ctypes.byref(lent), timeout_ms))
 
         try:
-            return patiently(lambda ms: self._handle.use(lambda job: take(job, ms)), timeout)
-        except Error as error:
-            if error.code != "end":
-                raise
-            return None
+            try:
+                patiently(take, timeout)
+            except Error as error:
+                if error.code != "end":
+                    raise
+            yield lent
+        finally:
+            with contextlib.suppress(Error):  # closing has released it
+                if lent:
+                    self._handle.use(lambda job: library().tomod_job_release(job, lent))

@@ -3,7 +3,10 @@
 import ctypes
 import functools
 import json
+import math
+import mmap
 import os
+import weakref
 from ctypes import c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -169,3 +172,26 @@ def array_at(address: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDAr
     """The library's own memory, which must never reach a user: not by a traceback's variables either."""
     memory: Any = ctypes.cast(address, ctypes.POINTER(c_char * (1 << 46))).contents
     return np.ndarray(shape, dtype, memory)
+
+
+@functools.cache
+def libc() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(None)
+    loaded.mremap.restype, loaded.mremap.argtypes = ctypes.c_ssize_t, (c_size_t, c_size_t, c_size_t, c_int)
+    loaded.munmap.argtypes = c_size_t, c_size_t
+    return loaded
+
+
+def alias_at(address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Read-only, and safe to keep: a second mapping of shared memory, or else a copy."""
+    may_move, before = 1, address % mmap.PAGESIZE
+    size = before + math.prod(shape) * dtype.itemsize
+    start = libc().mremap(address - before, 0, size, may_move)
+    if start == -1:
+        array = array_at(address, shape, dtype).copy()
+    else:
+        memory: Any = (c_char * size).from_address(start)
+        weakref.finalize(memory, libc().munmap, start, size).atexit = False
+        array = np.ndarray(shape, dtype, memory, before)
+    array.flags.writeable = False
+    return array

@@ -15,7 +15,9 @@ from tomod._job import JobInput
 from tomod._options import spell
 from tomod._scan import Scan, as_slice, steps
 
-MEAN_PIXELS = 1 << 20
+PIECE_PIXELS = 1 << 20
+CACHED_PIXELS = 1 << 17
+BAND_ROWS = 32
 
 
 def number(settings: dict[str, Any], name: str, default: float) -> float:
@@ -38,10 +40,16 @@ def mean_frame(
 ) -> NDArray[Any]:
     """As the daemon would take it: without pixels that have no value, or a flat's zinger."""
     shape, no_data = (1, len(rows), stack.shape[2]), number(settings, "no_data", np.nan)
+    is_plain = stack.dtype.kind == "u" and np.isnan(no_data) and np.isnan(zingers)
     sums, counts, tops = np.zeros(shape), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     with np.errstate(all="ignore"):
-        for some in steps(frames, max(1, MEAN_PIXELS // sums.size)):
-            values = stack.read(as_slice(some), as_slice(rows)).astype(np.float32)
+        for some in steps(frames, max(1, PIECE_PIXELS // sums.size)):
+            values = stack.read(as_slice(some), as_slice(rows))
+            if is_plain:
+                sums += values.sum(0, np.float64)
+                counts += len(some)
+                continue
+            values = values.astype(np.float32)
             good = np.isfinite(values) & (values != np.float32(no_data))
             values[~good] = 0
             sums += values.sum(0, np.float64)
@@ -86,16 +94,21 @@ class Source:
 
         rows = range(needed.first_row, needed.first_row + needed.rows)
         frames = range(needed.first_frame, needed.first_frame + needed.frames)
-        for name, (_, series) in self.means.items():
+        for name, (stack, series) in self.means.items():
+            # A file's frames may be decompressed anew for each band.
+            pixels = CACHED_PIXELS if stack.in_memory else PIECE_PIXELS
             for index in range(len(series)):
-                for band in steps(rows, max(1, MEAN_PIXELS // scan.columns)):
+                for band in steps(rows, max(1, pixels // scan.columns)):
                     yield functools.partial(send_mean, name, index, band)
-        for block in scan._cut(self.stack, self.is_volume, frames, rows):
-            yield functools.partial(send_block, *block)
+        # The devices can begin only when some rows have all their frames.
+        band_rows = max(BAND_ROWS, PIECE_PIXELS // (len(frames) * scan.columns))
+        for band in steps(rows, band_rows) if self.stack.in_memory else [rows]:
+            for block in scan._cut(self.stack, self.is_volume, frames, band):
+                yield functools.partial(send_block, *block)
 
     def send_mask(self, scan: Scan) -> None:
         assert self.mask
-        for some in steps(range(scan.rows), max(1, MEAN_PIXELS // (scan.frames * scan.columns))):
+        for some in steps(range(scan.rows), max(1, PIECE_PIXELS // (scan.frames * scan.columns))):
             scan.send(
                 self.mask.read(as_slice(some), slice(None)) != 0, first_row=some.start, order="sinogram"
             )
