@@ -250,7 +250,7 @@ bool cone_launch(const slab &slab, range band, const gpu_slab &filtered, const c
 
 /* device.cu calls cone_launch for these. */
 extern const cuda_kernel cone_kernel = {
-    {"cone", nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, DEPTH<4>, 128, false, FOR_CONE, 6},
+    {"cone", nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, DEPTH<4>, 128, false, FOR_CONE, 8},
     CONE_FORMAT,
     nullptr,
     nullptr};
