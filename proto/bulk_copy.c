@@ -1,9 +1,10 @@
 /* The bytes go past the cache, which saves reading their destination first. The processor's own prefetcher
- * stops at each page's end, so the next page is asked for here. Together that nearly doubles a core's rate.
- */
+ * stops at each page's end, so the next page is asked for here. */
 #include "proto/bulk_copy.h"
 
 #include <string.h>
+
+#include "proto/basics.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -27,7 +28,7 @@ static void stream_narrow(char *to, const char *from, int64_t bytes) {
 }
 
 void bulk_copy(void *to, const void *from, int64_t bytes) {
-    const int64_t before = (int64_t)(-(uintptr_t)to % LINE), head = before < bytes ? before : bytes;
+    const int64_t head = min64(bytes, (int64_t)(-(uintptr_t)to % LINE));
     const int64_t body = (bytes - head) / LINE * LINE;
     memcpy(to, from, (size_t)head);
     (__builtin_cpu_supports("avx512f") ? stream_wide : stream_narrow)((char *)to + head,
