@@ -7,7 +7,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "daemon/service.h"
+#include "daemon/service/service.h"
 #include "proto/flags.h"
 
 enum { EXIT_USAGE = 2 };

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/access.h"
-#include "daemon/dispatch.h"
-#include "daemon/ingest.h"
-#include "daemon/job.h"
-#include "daemon/view.h"
+#include "daemon/clients/access.h"
+#include "daemon/devices/dispatch.h"
+#include "daemon/jobs/job.h"
+#include "daemon/live/live.h"
+#include "daemon/scans/ingest.h"
 
 #define IDLE_WAIT_MS 100
 #define BUSY_WAIT_MS 2
@@ -32,7 +32,7 @@ static void advance(struct server *server) {
     scans_advance(server);
     jobs_advance(server);
     rings_advance(server);
-    views_advance(server);
+    live_advance(server);
     dispatch_orders(server);
     clients_flush(server);
 }
@@ -51,7 +51,7 @@ void server_close(struct server *server) {
     listen_close(&server->listeners);
     for (struct scan *scan = server->scans; scan; scan = scan->next)
         scan_delete(scan);
-    views_advance(server);
+    live_advance(server);
     jobs_advance(server);
     scans_advance(server);
     rings_advance(server);
@@ -63,7 +63,7 @@ void server_close(struct server *server) {
 /* Nothing wakes the loop when a full connection has room again, a slab's patience ends or a process dies. */
 static int wait_ms(struct server *server) {
     const bool busy = clients_have_mail(server) || scheduler_has_ready_work(&server->scheduler) ||
-                      jobs_await_the_door(server) || views_are_waiting(server) || workers_are_dying(server);
+                      jobs_await_the_door(server) || live_is_waiting(server) || workers_are_dying(server);
     return door_has_input(&server->door) ? 0 : busy ? BUSY_WAIT_MS : IDLE_WAIT_MS;
 }
 

@@ -7,11 +7,11 @@
 
 #include <poll.h>
 
-#include "daemon/copier.h"
-#include "daemon/drain.h"
-#include "daemon/listen.h"
+#include "daemon/clients/listen.h"
+#include "daemon/devices/worker.h"
 #include "daemon/log.h"
-#include "daemon/worker.h"
+#include "daemon/scans/copier.h"
+#include "daemon/service/drain.h"
 
 struct server {
     struct config config;
@@ -35,13 +35,13 @@ struct server {
     int64_t last_client_id, last_ring_id, last_scan_id, last_job_id;
     int64_t scans_evicted;
 
-    struct live_view *views; /* in the order of their next turns */
-    int64_t last_view_id, last_frame_set_id;
-    int64_t view_being_drawn; /* 0 if the device is free; -1 while it frees its frames */
-    int64_t suspect_pictures; /* left of the round of views that follows a death during a picture */
-    double view_ordered_at, picture_heard_at;
-    int view_device;
-    bool holds_view_frames;
+    struct live_view *live_views; /* in the order of their next turns */
+    int64_t last_live_id, last_frame_set_id;
+    int64_t live_being_drawn; /* 0 if the device is free; -1 while it frees its frames */
+    int64_t suspect_pictures; /* left of the round of live views that follows a death during a picture */
+    double live_ordered_at, picture_heard_at;
+    int live_device;
+    bool holds_live_frames;
     double last_center; /* the latest automatic one, of a scan with that many columns */
     int64_t last_center_columns;
 };

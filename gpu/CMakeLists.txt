@@ -1,14 +1,12 @@
-# What the daemon shares with the workers.
-add_library(recipe STATIC cone_plan.c corrections.c projection.c recipe.c views.c)
-target_link_libraries(recipe PUBLIC proto)
-
-add_library(maths STATIC center.c fft.c filter.c mirror.c quartets.c rebin.c reference.c slab.c)
-target_link_libraries(maths PUBLIC recipe)
+add_library(maths STATIC center/center.c center/mirror.c center/rebin.c fft.c filter.c quartets.c slab.c
+                         worker/reference.c)
+target_link_libraries(maths PUBLIC proto)
 
 # These call a device, which the program that links them provides.
-add_library(heat OBJECT heat.c solver.c trial.c)
+file(GLOB methods CONFIGURE_DEPENDS methods/*.c)
+add_library(heat OBJECT ${methods} worker/heat.c worker/trial.c)
 target_link_libraries(heat PUBLIC maths)
-add_library(worker OBJECT tasks.c worker.c)
+add_library(worker OBJECT worker/main.c worker/tasks.c)
 target_link_libraries(worker PUBLIC maths)
 
 function(add_worker kind)

@@ -1,4 +1,5 @@
-/* What a device provides for forward projection and the iterative methods, which gpu/solver.c builds from it.
+/* What a device provides for forward projection and the iterative methods, which gpu/methods/method.c builds
+ * from it.
  *
  * Arrays are float32 in the device's memory, with a part for each of the slab's slices: volumes are
  * [slice][row][col], and sinograms [slice][view][column]. Each call has finished when it returns, and the

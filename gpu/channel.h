@@ -3,10 +3,10 @@
 #ifndef GPU_CHANNEL_H
 #define GPU_CHANNEL_H
 
-#include "gpu/center.h"
-#include "gpu/heat.h"
+#include "gpu/center/center.h"
 #include "gpu/live/picture.h"
-#include "gpu/solver.h"
+#include "gpu/methods/method.h"
+#include "gpu/worker/heat.h"
 
 #define POOL_SEGMENT 0 /* rings have the ids after it */
 #define MAX_HEAT_SHAPES 8
@@ -80,7 +80,7 @@ struct worker_card {
     struct device_info info;
     double rate_gups;
     int64_t most_slices;
-    int64_t view_bytes;                             /* that it would give to filtered frames */
+    int64_t live_bytes;                             /* that it would give to filtered frames */
     char kernels[MAX_KERNELS][MAX_KERNEL_NAME + 1]; /* empty for those that it cannot run */
 };
 

@@ -3,7 +3,7 @@
 #ifndef GPU_JOSEPH_H
 #define GPU_JOSEPH_H
 
-#include "gpu/pixel.h"
+#include "proto/plan/pixel.h"
 
 struct rays {
     struct slice_grid grid;

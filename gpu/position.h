@@ -3,8 +3,8 @@
 #ifndef GPU_POSITION_H
 #define GPU_POSITION_H
 
-#include "gpu/pixel.h"
-#include "gpu/views.h"
+#include "proto/plan/pixel.h"
+#include "proto/plan/views.h"
 
 #define POSITION_BITS 44 /* after the point */
 #define ONE_BIN ((int64_t)1 << POSITION_BITS)

@@ -3,7 +3,7 @@
 #ifndef GPU_QUARTETS_H
 #define GPU_QUARTETS_H
 
-#include "gpu/views.h"
+#include "proto/plan/views.h"
 
 struct quartet {
     int views[4];   /* view i is i quarter turns on; -1 where there is none */

@@ -2,7 +2,7 @@
 #ifndef GPU_SHIFT_H
 #define GPU_SHIFT_H
 
-#include "gpu/pixel.h"
+#include "proto/plan/pixel.h"
 
 /* A polynomial through this many columns blurs far less than a straight line between two. */
 #define SHIFT_TAPS 6

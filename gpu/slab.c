@@ -32,7 +32,7 @@ static void find_views(struct slab *slab) {
                           slab->recipe.projects ? 0 : sense * slab->angles_rad[frame]);
     }
     /* These compare a view with its neighbours. */
-    if (slab->recipe.corrections.zinger_ratio > 0 || settings->rings != RINGS_NONE)
+    if (slab->recipe.corrections.zinger_ratio > 0 || settings->rings != STRIPES_NONE)
         views_put_in_order(&slab->views);
     views_weigh(&slab->views, recipe_period_rad(&slab->recipe));
     if (settings->weighting == WEIGHTING_PARKER) { /* which expects the rest of the turn to be missing */
@@ -64,7 +64,7 @@ static bool average_row(const struct stack_data *stack, int64_t row, struct rang
                         const struct scan_shape *scan, float zinger_ratio, float *restrict mean) {
     enum { STRETCH = 512 };
     const float no_data = (float)scan->no_data;
-    /* As from a feed, whose views wait for this at each new scan. */
+    /* As from a feed, whose live views wait for this at each new scan. */
     if (range_count(frames) == 1 && bit_is_set(stack_row_bits(stack, row), frames.first)) {
         keep_good((const float *)stack_line(stack, row, frames.first), scan->columns, no_data, mean);
         return true;

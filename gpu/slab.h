@@ -2,8 +2,8 @@
 #ifndef GPU_SLAB_H
 #define GPU_SLAB_H
 
-#include "gpu/pixel.h"
-#include "gpu/views.h"
+#include "proto/plan/pixel.h"
+#include "proto/plan/views.h"
 
 #define MAX_SLAB_SLICES 128
 
@@ -90,8 +90,8 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error);
 /* Only the second of those, for slab->rows. */
 bool slab_calibrate(struct slab *slab, struct error *error);
 
-/* The corrections and the filters work on slices. For a cone or a view, this is a borrowed copy of the slab
- * whose slices are the first of these sinograms, as many as a slab can have. */
+/* The corrections and the filters work on slices. For a cone or a live view, this is a borrowed copy of the
+ * slab whose slices are the first of these sinograms, as many as a slab can have. */
 struct slab slab_part(const struct slab *slab, struct range sinograms);
 /* Counts a sinogram's repaired pixels with one slice, however many of a cone's slices or slabs use them. */
 void slab_count_repairs(struct slab *slab, int64_t sinogram, int64_t repaired);

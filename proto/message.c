@@ -133,7 +133,7 @@ bool chunk_check(const struct chunk_request *chunk, const struct scan_shape *sha
     const int64_t frames = chunk->stack == STACK_FLATS   ? shape->flats
                            : chunk->stack == STACK_DARKS ? shape->darks
                                                          : shape->frames;
-    const bool endless = kind == SCAN_RING && chunk->stack == STACK_PROJECTIONS;
+    const bool endless = kind == SCAN_ROLLING && chunk->stack == STACK_PROJECTIONS;
     if (chunk->first_frame < 0 || chunk->frames < 1 ||
         chunk->frames > frames - (endless ? 0 : chunk->first_frame))
         return fail(error, STATUS_INVALID,

@@ -7,7 +7,7 @@
 
 #define MAX_ID 9007199254740991.0 /* what every JSON reader holds exactly */
 
-enum { SCAN_HELD, SCAN_STREAMED, SCAN_RING };
+enum { SCAN_HELD, SCAN_STREAMED, SCAN_ROLLING }; /* users know the last as "ring" */
 enum { CONTENT_PROJECTIONS, CONTENT_VOLUME };
 enum { STACK_PROJECTIONS, STACK_FLATS, STACK_DARKS, STACK_COUNT };
 enum { ORDER_PROJECTION, ORDER_SINOGRAM };

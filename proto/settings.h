@@ -7,7 +7,7 @@
 
 enum { ROTATION_CW, ROTATION_CCW };
 enum { VALUES_COUNTS, VALUES_TRANSMISSION, VALUES_ATTENUATION };
-enum { RINGS_NONE, RINGS_VO, RINGS_SORTING, RINGS_WAVELET };
+enum { STRIPES_NONE, STRIPES_VO, STRIPES_SORTING, STRIPES_WAVELET };
 enum {
     FILTER_RAMP,
     FILTER_SHEPP_LOGAN,
@@ -32,7 +32,7 @@ enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 #define MAX_ROI_TEXT 31
 #define MAX_POLYNOMIAL_TEXT 159
 #define MAX_BIN 32
-#define MAX_RING_WINDOW 255
+#define MAX_STRIPE_WINDOW 255
 #define MAX_WAVELET_LEVELS 10
 #define MAX_ITERATIONS 10000
 /* Beyond this center_slope, filtering along a cone's detector rows would no longer do for level lines. */

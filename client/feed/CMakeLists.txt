@@ -6,6 +6,6 @@ add_library(frames STATIC bitshuffle.c cbor_json.c compression.c dectris.c frame
 target_link_libraries(frames PUBLIC proto PkgConfig::cbor PRIVATE PkgConfig::lz4)
 
 add_library(feed STATIC control.c cutter.c endpoints.c feed.c impersonate.c journal.c lane.c outlet.c player.c
-                        receiver.c ring.c run.c takes.c)
+                        receiver.c rolling.c run.c takes.c)
 target_link_libraries(feed PUBLIC frames formats libtomod PkgConfig::zmq Threads::Threads)
 target_link_libraries(tomoctl PRIVATE feed)

@@ -8,7 +8,7 @@
 #include "client/feed/dectris.h"
 #include "client/feed/lane.h"
 #include "client/feed/name.h"
-#include "client/feed/ring.h"
+#include "client/feed/rolling.h"
 
 #define MAX_OPEN_SCANS 3
 #define STRAGGLER_S 1
@@ -24,7 +24,7 @@ struct cut {
     struct frame_shape shape;
     struct take *takes[STACK_COUNT];
     struct delivery delivery;
-    struct ring *ring; /* takes the frames instead */
+    struct rolling *rolling; /* takes the frames instead */
     double *angles_rad;
     double opened_at, fed_at;
     int users; /* lanes that are sending */
@@ -34,7 +34,7 @@ struct cut {
 };
 
 static struct delivery *delivery_of(struct cut *cut) {
-    return cut->ring ? &cut->ring->delivery : &cut->delivery;
+    return cut->rolling ? &cut->rolling->delivery : &cut->delivery;
 }
 
 static struct cut *find_cut(const struct feed *feed, int64_t run, int64_t first) {
@@ -163,7 +163,8 @@ static struct cut *open_cut(struct feed *feed, struct run *run, int64_t first, c
                                              .flats = cut->takes[STACK_FLATS] != NULL,
                                              .darks = cut->takes[STACK_DARKS] != NULL,
                                              .angles_rad = cut->angles_rad};
-    if (feed->options.ring > 0 && !(cut->ring = ring_join(feed, run->serial, cut->takes, &cut->delivery))) {
+    if (feed->options.ring > 0 &&
+        !(cut->rolling = rolling_join(feed, run->serial, cut->takes, &cut->delivery))) {
         free_cut(cut);
         return NULL;
     }
@@ -211,10 +212,10 @@ void cutter_take(struct feed *feed, struct run *run, const struct frame *frame) 
 
     pthread_mutex_unlock(&feed->mutex);
     const double *angle = !feed->angles_rad ? &angle_rad
-                          : cut->ring       ? &cut->angles_rad[position - first]
+                          : cut->rolling    ? &cut->angles_rad[position - first]
                                             : NULL;
     const bool ok = delivery_send(&feed->outlet, delivery_of(cut), frame,
-                                  cut->ring ? position : position - first, angle, &error);
+                                  cut->rolling ? position : position - first, angle, &error);
     pthread_mutex_lock(&feed->mutex);
 
     cut->users--;
@@ -292,10 +293,10 @@ static void note_missing(struct feed *feed, const struct cut *cut) {
 
 static void end_cut(struct feed *feed, struct cut *cut) {
     pthread_mutex_unlock(&feed->mutex);
-    const int64_t stored = cut->ring ? atomic_exchange(&cut->ring->delivery.sent, 0)
-                                     : delivery_end(&feed->outlet, &cut->delivery);
+    const int64_t stored = cut->rolling ? atomic_exchange(&cut->rolling->delivery.sent, 0)
+                                        : delivery_end(&feed->outlet, &cut->delivery);
     note_missing(feed, cut);
-    if (!feed->options.quiet && !cut->ring)
+    if (!feed->options.quiet && !cut->rolling)
         feed->journal.say("scan '%s' has ended with %" PRId64 " of %" PRId64 " projections",
                           cut->delivery.name, stored, feed->options.projections);
     pthread_mutex_lock(&feed->mutex);
@@ -305,13 +306,13 @@ static void end_cut(struct feed *feed, struct cut *cut) {
     *at = cut->next;
     feed->scans_ended++;
     feed->frames_stored += stored;
-    if (cut->ring)
-        cut->ring->cuts--;
+    if (cut->rolling)
+        cut->rolling->cuts--;
     free_cut(cut);
 }
 
 bool cutter_tend(struct feed *feed) {
-    rings_end(feed, false);
+    rolling_end_unused(feed, false);
     for (struct cut *cut = feed->cuts; cut; cut = cut->next) {
         if (!cut->closing && is_over(feed, cut))
             close_cut(feed, cut);

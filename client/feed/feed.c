@@ -9,7 +9,7 @@
 #include "client/feed/cutter.h"
 #include "client/feed/lane.h"
 #include "client/feed/name.h"
-#include "client/feed/ring.h"
+#include "client/feed/rolling.h"
 #include "client/formats/angles.h"
 
 #define MOMENT_NS 50000000L
@@ -155,7 +155,7 @@ void feed_close(struct feed *feed) {
     cutter_close_before(feed, INT64_MAX);
     while (feed->cuts)
         cutter_tend(feed);
-    rings_end(feed, true);
+    rolling_end_unused(feed, true);
     pthread_mutex_unlock(&feed->mutex);
     journal_flush(&feed->journal, true);
     tomod_disconnect(feed->outlet.client);

@@ -45,8 +45,8 @@ struct feed {
     pthread_cond_t lane_moved, scan_changed;
     struct runs runs;
     struct takes takes;
-    struct cut *cuts;   /* the scans that have not ended, oldest first */
-    struct ring *rings; /* newest first */
+    struct cut *cuts;              /* the scans that have not ended, oldest first */
+    struct rolling *rolling_scans; /* newest first */
     int commanded_stack;
     json_t *start;     /* the newest series' start message */
     double interval_s; /* between frames, lately */

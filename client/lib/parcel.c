@@ -89,7 +89,7 @@ static bool check_chunk(const tomod_scan *scan, const tomod_chunk *chunk, struct
                                                .rows = chunk->rows},
                        &(struct scan_shape){shape->frames, shape->rows, shape->columns, shape->flats,
                                             shape->darks, (int)shape->type, 0},
-                       scan->is_ring ? SCAN_RING : SCAN_HELD, error);
+                       scan->is_rolling ? SCAN_ROLLING : SCAN_HELD, error);
 }
 
 static int64_t line_bytes(const tomod_scan *scan, const tomod_chunk *chunk) {

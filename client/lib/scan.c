@@ -44,7 +44,7 @@ static void enlist(void *context, const json_t *reply) {
     scan->id = message_integer(reply, "scan");
     if (!scan->id)
         return;
-    scan->is_ring = strcmp(message_text(reply, "kind"), "ring") == 0;
+    scan->is_rolling = strcmp(message_text(reply, "kind"), "ring") == 0;
     snprintf(scan->name, sizeof scan->name, "%s", message_text(reply, "name"));
     scan->shape =
         (tomod_scan_shape){TOMOD_SCAN_SHAPE_INIT,

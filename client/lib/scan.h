@@ -9,7 +9,7 @@ struct tomod_scan {
     tomod_client *client;
     int64_t id;
     char name[MAX_NAME_BYTES + 1];
-    bool is_ring;
+    bool is_rolling;
     bool watched; /* the daemon keeps it until the handle is closed */
     tomod_scan_shape shape;
     int64_t window_rows;

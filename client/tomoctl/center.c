@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "client/formats/file_io.h"
-#include "client/tomoctl/axis.h"
-#include "client/tomoctl/download.h"
-#include "client/tomoctl/sweep.h"
+#include "client/recon/axis.h"
+#include "client/recon/download.h"
+#include "client/recon/sweep.h"
 
 struct options {
     bool json, force;

@@ -3,7 +3,7 @@
 #ifndef CLIENT_TOMOCTL_CONE_H
 #define CLIENT_TOMOCTL_CONE_H
 
-#include "client/tomoctl/input.h"
+#include "client/recon/input.h"
 
 /* The rows on which the slices that are asked for cross the axis. In a parallel beam, the input's rows. */
 struct range cone_rows(const struct input *input);

@@ -1,7 +1,7 @@
 /* tomoctl feed: a detector's stream to scans. */
 #include "client/feed/control.h"
+#include "client/recon/crew.h"
 #include "client/tomoctl/command.h"
-#include "client/tomoctl/crew.h"
 #include "proto/settings.h"
 
 struct feeding {

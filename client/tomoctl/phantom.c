@@ -7,8 +7,8 @@
 
 #include "client/formats/angles.h"
 #include "client/formats/scan_file.h"
+#include "client/recon/crew.h"
 #include "client/tomoctl/command.h"
-#include "client/tomoctl/crew.h"
 #include "client/tomoctl/progress.h"
 #include "proto/pixels.h"
 #include "proto/settings.h"

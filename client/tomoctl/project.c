@@ -5,8 +5,8 @@
 
 #include "client/formats/angles.h"
 #include "client/formats/scan_file.h"
-#include "client/tomoctl/download.h"
-#include "client/tomoctl/upload.h"
+#include "client/recon/download.h"
+#include "client/recon/upload.h"
 #include "proto/pixels.h"
 
 struct options {

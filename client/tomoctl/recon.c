@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/tomoctl/axis.h"
+#include "client/recon/axis.h"
+#include "client/recon/download.h"
 #include "client/tomoctl/cone.h"
-#include "client/tomoctl/download.h"
 
 struct options {
     char output[PATH_MAX], mask_from[PATH_MAX];

@@ -3,9 +3,9 @@
 
 #include "client/feed/compression.h"
 #include "client/feed/player.h"
+#include "client/recon/crew.h"
+#include "client/recon/input.h"
 #include "client/tomoctl/command.h"
-#include "client/tomoctl/crew.h"
-#include "client/tomoctl/input.h"
 
 struct playing {
     struct player player;

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
-#include "client/tomoctl/download.h"
+#include "client/recon/download.h"
 #include "proto/limits.h"
 #include "proto/settings.h"
 

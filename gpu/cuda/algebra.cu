@@ -9,8 +9,8 @@
 #include "gpu/cuda/kernels/table.cuh"
 
 extern "C" {
+#include "gpu/methods/method.h"
 #include "gpu/shift.h"
-#include "gpu/solver.h"
 }
 
 namespace {

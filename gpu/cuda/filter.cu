@@ -5,15 +5,15 @@
 
 #include <cufft.h>
 
-#include "gpu/cone.h"
 #include "gpu/cuda/kernels/pack.cuh"
 #include "gpu/shift.h"
+#include "proto/plan/feldkamp.h"
 
 namespace {
 
 constexpr int THREADS = 256;
 
-/* Slabs and views are worked on by different threads, each with a stream of its own. */
+/* Slabs and pictures are worked on by different threads, each with a stream of its own. */
 thread_local struct {
     cudaStream_t stream;
     float2 *lines;

@@ -41,7 +41,8 @@
 
 #include "gpu/steps/chain.h"
 
-/* Slabs and views are worked on by different threads. OpenMP's threads must be handed what they need of it.
+/* Slabs and pictures are worked on by different threads. OpenMP's threads must be handed what they need of
+ * it.
  */
 static _Thread_local struct {
     struct scratch values, scratch, keys;

@@ -2,9 +2,9 @@
 #ifndef GPU_HOST_KERNELS_H
 #define GPU_HOST_KERNELS_H
 
-#include "gpu/cone.h"
 #include "gpu/joseph.h"
 #include "gpu/slab.h"
+#include "proto/plan/feldkamp.h"
 
 #define HOST_GROUP 4  /* slices of a parallel beam that are made together */
 #define HOST_BLOCK 64 /* the side of the block of voxels that one call makes */

@@ -4,13 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/cone.h"
 #include "gpu/device.h"
 #include "gpu/host/convolve.h"
 #include "gpu/host/correct.h"
 #include "gpu/shift.h"
+#include "proto/plan/feldkamp.h"
 
-/* Slabs and views are worked on by different threads. OpenMP's threads must be handed what they need of it.
+/* Slabs and pictures are worked on by different threads. OpenMP's threads must be handed what they need of
+ * it.
  */
 static _Thread_local struct {
     struct convolution convolution;

@@ -9,7 +9,7 @@ struct stroke {
 };
 
 static struct canvas {
-    int64_t view, frames_id, used_at;
+    int64_t live_id, frames_id, used_at;
     struct plane plane;
     float axis_bin;
     int taken_off;                         /* frames, since it was drawn whole */
@@ -18,14 +18,14 @@ static struct canvas {
 
 static struct ray wanted[MAX_JOB_FRAMES]; /* by place */
 
-/* The view's own, or else the one that has rested longest. */
-static struct canvas *find_canvas(int64_t view) {
+/* The live view's own, or else the one that has rested longest. */
+static struct canvas *find_canvas(int64_t live_id) {
     static int64_t clock;
     struct canvas *found = canvases;
     for (struct canvas *canvas = canvases; canvas < canvases + CANVASES; canvas++)
-        if (found->view != view && (canvas->view == view || canvas->used_at < found->used_at))
+        if (found->live_id != live_id && (canvas->live_id == live_id || canvas->used_at < found->used_at))
             found = canvas;
-    found->view = view;
+    found->live_id = live_id;
     found->used_at = ++clock;
     return found;
 }

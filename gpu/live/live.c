@@ -1,5 +1,5 @@
-/* Nothing holds a scan for a view, and a ring keeps turning, so the pool may change under this code. It
- * checks what it takes from there, and the daemon drops the picture of a scan that has gone. */
+/* Nothing holds a scan for a live view, and a rolling scan moves on, so the pool may change under this code.
+ * It checks what it takes from there, and the daemon drops the picture of a scan that has gone. */
 #include "gpu/live/live.h"
 
 #include <assert.h>
@@ -30,7 +30,8 @@ struct arrived {
 };
 
 static struct kept *sets;
-/* That of the last set to go. Views wait for a new set, and fresh memory for its flats is slow to come. */
+/* That of the last set to go. Live views wait for a new set, and fresh memory for its flats is slow to come.
+ */
 static struct calibration {
     float *values;
     int64_t floats;

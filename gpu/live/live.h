@@ -1,4 +1,4 @@
-/* Draws views' pictures, keeping the scans' filtered frames from one to the next. */
+/* Draws live views' pictures, keeping the scans' filtered frames from one to the next. */
 #ifndef GPU_LIVE_LIVE_H
 #define GPU_LIVE_LIVE_H
 

@@ -2,7 +2,7 @@
 #ifndef GPU_LIVE_PICTURE_H
 #define GPU_LIVE_PICTURE_H
 
-#include "gpu/pixel.h"
+#include "proto/plan/pixel.h"
 
 enum { PLANE_XY, PLANE_XZ, PLANE_YZ, PLANE_PROJECTION };
 

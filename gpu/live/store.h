@@ -5,9 +5,9 @@
 
 #include <string.h>
 
-#include "gpu/cone.h"
 #include "gpu/device.h"
 #include "gpu/live/picture.h"
+#include "proto/plan/feldkamp.h"
 
 struct store;
 

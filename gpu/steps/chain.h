@@ -4,8 +4,8 @@
 #define GPU_STEPS_CHAIN_H
 
 #include "gpu/steps/phase.h"
-#include "gpu/steps/rings_vo.h"
-#include "gpu/steps/rings_wavelet.h"
+#include "gpu/steps/stripes_sorting.h"
+#include "gpu/steps/stripes_wavelet.h"
 
 static inline int64_t batch_bytes(const struct sinograms *of, int views) {
     struct arena arena = {NULL, 0};
@@ -16,9 +16,9 @@ static inline int64_t batch_bytes(const struct sinograms *of, int views) {
 static inline int64_t rings_bytes(struct sinograms of, int slices) {
     struct arena arena = {NULL, 0};
     of.slices = slices;
-    if (of.plan.rings == RINGS_WAVELET)
+    if (of.plan.rings == STRIPES_WAVELET)
         waves_lay_out(&of, &arena);
-    else if (of.plan.rings != RINGS_NONE)
+    else if (of.plan.rings != STRIPES_NONE)
         stripes_lay_out(&of, &arena);
     return arena.used;
 }
@@ -56,7 +56,7 @@ static inline bool remove_rings(const struct sinograms *of, char *scratch, int64
         struct sinograms group = *of;
         group.slices = (int)min64(most, of->slices - first);
         group.values = sinogram_line(of, first, 0);
-        if (of->plan.rings == RINGS_WAVELET) {
+        if (of->plan.rings == STRIPES_WAVELET) {
             struct waves job = waves_lay_out(&group, &arena);
             remove_stripes_by_wavelets(&job);
         } else {
@@ -72,7 +72,7 @@ static inline bool remove_rings(const struct sinograms *of, char *scratch, int64
 static inline bool run_corrections(const struct sinograms *of, char *scratch, int64_t bytes,
                                    struct error *error) {
     return make_lines(of, scratch, bytes, error) &&
-           (of->plan.rings == RINGS_NONE || remove_rings(of, scratch, bytes, error));
+           (of->plan.rings == STRIPES_NONE || remove_rings(of, scratch, bytes, error));
 }
 
 #endif

@@ -65,8 +65,8 @@ STEP(wide_median, struct median) {
 }
 
 STEP(widest_median, struct median) {
-    float window[MAX_RING_WINDOW + 1][LANES];
-    run_median(job, x, y, z, window, MAX_RING_WINDOW);
+    float window[MAX_STRIPE_WINDOW + 1][LANES];
+    run_median(job, x, y, z, window, MAX_STRIPE_WINDOW);
 }
 
 /* Of the first `count` floats of each column, and perhaps of the padding after them. */

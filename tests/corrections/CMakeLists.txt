@@ -9,4 +9,4 @@ endforeach()
 add_executable(settings-page settings_page.c)
 target_link_libraries(settings-page PRIVATE proto)
 
-add_fuzzer(recipe fuzz_recipe.c recipe)
+add_fuzzer(recipe fuzz_recipe.c proto)

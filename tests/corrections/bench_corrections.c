@@ -2,8 +2,8 @@
  * from the middle of a tall scan, so it has its whole halo. Prints one JSON object. */
 #include <stdlib.h>
 
-#include "gpu/heat.h"
-#include "gpu/trial.h"
+#include "gpu/worker/heat.h"
+#include "gpu/worker/trial.h"
 #include "tests/kernels/bench_main.h"
 
 #define SCAN_ROWS 20000
@@ -74,7 +74,7 @@ static bool compare(struct bench *bench, struct settings plain, json_t *changes,
     struct settings zingers = plain, rings = all, phase = all;
     zingers.zingers = all.zingers;
     rings.zingers = rings.delta_beta = phase.zingers = NAN;
-    phase.rings = RINGS_NONE;
+    phase.rings = STRIPES_NONE;
     const struct settings cases[] = {plain, all, zingers, rings, phase};
     struct timing t[COUNT_OF(cases)];
     for (size_t i = 0; i < COUNT_OF(cases); i++)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/recipe.h"
+#include "proto/plan/recipe.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const struct scan_shape scan = {.frames = 90, .rows = 37, .columns = 101, .flats = 4, .no_data = NAN};

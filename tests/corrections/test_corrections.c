@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/trial.h"
+#include "gpu/worker/trial.h"
 
 #undef fail
 #include <cmocka.h>

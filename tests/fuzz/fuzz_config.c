@@ -1,5 +1,5 @@
 /* A configuration file's text, checked and then adopted as in a reload. Nothing that it names is opened. */
-#include "daemon/devices.h"
+#include "daemon/devices/devices.h"
 #include "daemon/server.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/job.h"
+#include "daemon/jobs/job.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_TURNS 1000

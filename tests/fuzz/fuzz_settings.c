@@ -1,5 +1,5 @@
 /* Settings as JSON: those that are taken must read back, and make a recipe or a clear refusal. */
-#include "gpu/recipe.h"
+#include "proto/plan/recipe.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_round_trip(const struct settings *settings) {

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/heat.h"
-#include "gpu/reference.h"
-#include "gpu/trial.h"
+#include "gpu/worker/heat.h"
+#include "gpu/worker/reference.h"
+#include "gpu/worker/trial.h"
 #include "tests/kernels/bench_main.h"
 
 #define MOST_RUNS 99

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "gpu/algebra.h"
-#include "gpu/heat.h"
-#include "gpu/trial.h"
+#include "gpu/worker/heat.h"
+#include "gpu/worker/trial.h"
 
 #undef fail
 #include <cmocka.h>

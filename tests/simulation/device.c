@@ -1,7 +1,7 @@
 /* Simulated workers. */
 #include <string.h>
 
-#include "daemon/dispatch.h"
+#include "daemon/devices/dispatch.h"
 #include "tests/simulation/world.h"
 
 #define CENTER_S 0.02

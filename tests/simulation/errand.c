@@ -1,7 +1,7 @@
 /* Simulated clients. They call the daemon's request handlers, and are handed its events. */
 #include <string.h>
 
-#include "daemon/request.h"
+#include "daemon/clients/request.h"
 #include "tests/simulation/world.h"
 
 #define RETRY_S 0.02

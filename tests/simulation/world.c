@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "daemon/dispatch.h"
-#include "daemon/ingest.h"
-#include "daemon/view.h"
+#include "daemon/devices/dispatch.h"
+#include "daemon/live/live.h"
+#include "daemon/scans/ingest.h"
 
 struct world *the_world;
 static uint64_t current_seed;
@@ -63,7 +63,7 @@ void world_add_device(struct world *world, struct offer offer, int depth, double
     world->devices[index] = (struct sim_device){.offer = offer, .depth = depth, .jitter = jitter};
     worker->was_ready = true;
     worker->card.most_slices = offer.most;
-    worker->card.view_bytes = GIB;
+    worker->card.live_bytes = GIB;
     worker->last_fault.status = STATUS_DEVICE;
     device_advance(world, index);
 }
@@ -85,7 +85,7 @@ void world_tick(struct world *world) {
         errand_advance(world, &world->errands[i]);
     scans_advance(server);
     jobs_advance(server);
-    views_advance(server);
+    live_advance(server);
     dispatch_orders(server);
 
     int64_t scan_bytes = 0;

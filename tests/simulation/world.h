@@ -7,7 +7,7 @@
 #ifndef TESTS_SIMULATION_WORLD_H
 #define TESTS_SIMULATION_WORLD_H
 
-#include "daemon/job.h"
+#include "daemon/jobs/job.h"
 
 #define TICK_S 0.001
 #define FRAMES 4

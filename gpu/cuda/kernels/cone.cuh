@@ -5,8 +5,8 @@
 #include "gpu/cuda/kernels/table.cuh"
 
 extern "C" {
-#include "gpu/cone.h"
 #include "gpu/quartets.h"
+#include "proto/plan/feldkamp.h"
 }
 
 /* The filter leaves a band in this format, with a sinogram for each of the gpu_slab's slices. */

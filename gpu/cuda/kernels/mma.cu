@@ -30,7 +30,7 @@ struct alignas(16) warp_view {
 
 struct shared_memory {
     uint4 stages[2][STRIPS * WINDOW];      /* [view][group][bin] */
-    block_view views[2 * CHUNK];           /* a ring */
+    block_view views[2 * CHUNK];           /* used in a circle */
     warp_view warps[THREADS / 32][STRIPS]; /* for each view of the stage */
 };
 static_assert(sizeof(shared_memory) <= 64 * KIB, "Turing has no more");

@@ -1,0 +1,30 @@
+/* Writes a job's slices to a sink on several threads, each straight from where the library lends it. */
+#ifndef CLIENT_RECON_DOWNLOAD_H
+#define CLIENT_RECON_DOWNLOAD_H
+
+#include "client/formats/sink.h"
+#include "client/recon/crew.h"
+#include "client/tomoctl/command.h"
+
+/* Joins the crew, which may be at work already, and finishes it. Shows progress, and publishes the output. */
+bool download_job(tomod_job *job, struct sink *sink, struct crew *crew, struct error *error);
+
+/* Likewise, with each slice given to `write`, on several threads at once. */
+typedef bool slice_writer(void *context, const tomod_slice *slice, struct error *error);
+bool download_slices(tomod_job *job, slice_writer *write, void *context, struct crew *crew,
+                     struct error *error);
+
+/* Reads the job to its end on this thread alone, while the crew goes on. With no `write`, drops the slices.
+ */
+bool download_here(tomod_job *job, slice_writer *write, void *context, struct crew *crew,
+                   struct error *error);
+
+/* Waits for the job to start, for as long as the crew goes on. */
+bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_info **info,
+                             struct error *error);
+
+/* Prints the report's warnings and, unless `quiet`, a line on what was written. */
+void download_summarise(const struct sink *sink, double seconds, bool quiet);
+void download_summarise_report(const json_t *report, const char *what, double seconds, bool quiet);
+
+#endif

@@ -1,0 +1,37 @@
+/* Rings: shared memory that a client on this host makes and attaches, each over a connection of its own to
+ * the ring socket. Chunks are read from input rings, and devices write slices straight into output rings.
+ * The memory stays the client's: the daemon keeps nothing in it that it relies on. */
+#ifndef DAEMON_CLIENTS_RING_H
+#define DAEMON_CLIENTS_RING_H
+
+#include "daemon/clients/client.h"
+
+enum { RING_INPUT, RING_OUTPUT };
+
+struct ring {
+    struct ring *next;
+    int64_t id;
+    int connection;        /* -1 once it is closed and only waiting to be freed */
+    struct client *client; /* NULL until it is attached, and after it is closed */
+    int use;
+    struct segment segment;
+    double connected_at;
+    int users;                /* copies and jobs */
+    uint64_t mapped, pinning; /* a bit for each worker that was told to map it; that has yet to confirm */
+    bool answered;
+};
+
+struct ring *ring_find(struct server *server, const struct client *client, int64_t id, int use,
+                       struct error *error);
+void ring_close(struct ring *ring);
+/* A worker's answer to ORDER_MAP. */
+void ring_confirm(struct server *server, int64_t id, int worker, const struct error *outcome);
+
+/* The listeners and the connections, for poll(). rings_serve takes the same array. */
+int rings_fd_count(const struct server *server);
+void rings_list_fds(const struct server *server, struct pollfd *fds);
+void rings_serve(struct server *server, const struct pollfd *fds);
+
+void rings_advance(struct server *server);
+
+#endif

@@ -1,0 +1,139 @@
+#include "daemon/devices/dispatch.h"
+
+#include "daemon/jobs/job.h"
+#include "daemon/live/live.h"
+
+/* One question at a time, so that a busy worker's channel always has room for its slabs. */
+static void ask_for_offer(struct server *server, int device) {
+    struct worker *worker = &server->workers[device];
+    for (const struct job *job = server->jobs; job && !worker->owes_offer; job = job->next) {
+        const struct ring *ring = job->delivery.ring;
+        const uint64_t bit = UINT64_C(1) << device;
+        /* A new worker must have the reader's ring before it can be given a slab. */
+        if (job->phase == JOB_RUNNING && !(job->work.answered & bit) && (!ring || ring->mapped & bit))
+            worker->owes_offer = worker_send(
+                worker, &(struct order){.kind = ORDER_OFFER, .id = job->id, .recipe = job->recipe}, -1);
+    }
+}
+
+static struct range absolute_slices(const struct job *job, const struct assignment *slab) {
+    const int64_t first = job->recipe.slices.first;
+    return (struct range){first + slab->slices.first, first + slab->slices.end};
+}
+
+static void order_slab(struct server *server, const struct assignment *slab) {
+    struct job *job = slab->work->owner;
+    struct worker *worker = &server->workers[slab->device];
+    struct order order = {.kind = job->phase == JOB_CENTERING ? ORDER_CENTER : ORDER_SLAB,
+                          .id = job->id,
+                          .recipe = job->recipe};
+    scan_place_order(job->scan, &order);
+    job_inputs_place_order(&job->inputs, &order);
+    if (order.kind == ORDER_SLAB) {
+        order.kernel = job->work.offers[slab->device].kernel;
+        order.slices = absolute_slices(job, slab);
+        order.out_segment = job->delivery.ring ? job->delivery.ring->id : POOL_SEGMENT;
+        for (int64_t i = 0; i < range_count(order.slices); i++)
+            order.out[i] = delivery_take_slot(&job->delivery, order.slices.first + i);
+    }
+    if (worker->state == WORKER_READY && !worker_send(worker, &order, -1))
+        worker_kill(server, worker, &(struct error){STATUS_DEVICE, "its worker takes no orders"});
+}
+
+/* Other slabs are soon done, but iterations may go on for long. */
+static void cancel_iterations(struct server *server, struct job *job) {
+    if (job->phase != JOB_FAILED || job->work.running == 0 || job->recipe.settings.method == METHOD_FBP ||
+        job->cancelled_slabs)
+        return;
+    job->cancelled_slabs = true;
+    for (int device = 0; device < server->worker_count; device++) {
+        const struct scheduled_device *scheduled = &server->scheduler.devices[device];
+        bool has_slab = false;
+        for (int i = 0; i < scheduled->queued; i++)
+            has_slab |= scheduled->queue[i].work == &job->work;
+        if (has_slab && server->workers[device].state == WORKER_READY)
+            job->cancelled_slabs &=
+                worker_send(&server->workers[device], &(struct order){ORDER_CANCEL, .id = job->id}, -1);
+    }
+}
+
+void dispatch_orders(struct server *server) {
+    for (struct job *job = server->jobs; job; job = job->next)
+        cancel_iterations(server, job);
+    for (int device = 0; device < server->worker_count; device++)
+        if (server->workers[device].state == WORKER_READY)
+            ask_for_offer(server, device);
+    struct assignment slab;
+    while (!live_is_suspect(server) && scheduler_next(&server->scheduler, server->now, &slab))
+        order_slab(server, &slab);
+}
+
+static void take_offer(struct server *server, int device, const struct report *report) {
+    struct error ignored;
+    struct job *job = job_find(server, NULL, report->id, &ignored);
+    server->workers[device].owes_offer = false;
+    if (!job || job->phase != JOB_RUNNING)
+        return;
+    const bool able = report->error.status == STATUS_OK;
+    work_set_offer(&job->work, device, able ? &report->offer : NULL);
+    if (!able)
+        error_set(&job->refusal, report->error.status, "%s: %s", server->workers[device].name,
+                  report->error.text);
+}
+
+static void take_result(struct server *server, int device, const struct report *report) {
+    struct worker *worker = &server->workers[device];
+    const struct assignment slab = scheduler_finish(&server->scheduler, device, server->now);
+    struct job *job = slab.work->owner;
+    worker->slice_iterations = 0;
+    if (report->error.status != STATUS_OK) {
+        job_fail(job, &report->error);
+    } else if (job->phase == JOB_CENTERING) {
+        job_take_center(server, job, &report->center);
+    } else if (job->phase == JOB_RUNNING) {
+        worker->slabs_done++;
+        job_take_slab(job, worker, &slab, &report->slab);
+    }
+}
+
+static void take_iteration(struct server *server, int device, const struct report *report) {
+    const struct assignment *slab = &server->scheduler.devices[device].queue[0];
+    struct job *job = slab->work->owner;
+    server->workers[device].slice_iterations += range_count(slab->slices);
+    if (job->phase == JOB_RUNNING)
+        job_take_iteration(job, absolute_slices(job, slab), &report->iteration, server->now);
+}
+
+void dispatch_reports(struct server *server, struct worker *worker) {
+    const int device = (int)(worker - server->workers);
+    struct report report;
+    while (worker_receive(server, worker, &report))
+        if (report.kind == REPORT_MAPPED)
+            ring_confirm(server, report.id, device, &report.error);
+        else if (report.kind == REPORT_DRAWING)
+            server->picture_heard_at = server->now;
+        else if (report.kind == REPORT_PICTURE)
+            live_take_picture(server, &report);
+        else if (report.kind == REPORT_OFFER)
+            take_offer(server, device, &report);
+        else if (report.kind == REPORT_ITERATION)
+            take_iteration(server, device, &report);
+        else
+            take_result(server, device, &report);
+}
+
+void dispatch_device_lost(struct server *server, int device) {
+    const struct scheduled_device *lost = &server->scheduler.devices[device];
+    struct worker *worker = &server->workers[device];
+    for (int i = 0; i < lost->queued; i++) {
+        struct job *job = lost->queue[i].work->owner;
+        const struct range slices = absolute_slices(job, &lost->queue[i]);
+        job->totals.slice_iterations -= worker->slice_iterations;
+        worker->slice_iterations = 0;
+        error_set(&job->refusal, STATUS_DEVICE, "%s: %s", worker->name, worker->last_fault.text);
+        for (int64_t slice = slices.first; slice < slices.end && job->phase == JOB_RUNNING; slice++)
+            delivery_return_slot(&job->delivery, slice);
+    }
+    scheduler_device_down(&server->scheduler, device);
+    live_lose_device(server, device);
+}

@@ -1,0 +1,118 @@
+/* What a job tells its reader, and what status says of it. */
+#include <inttypes.h>
+
+#include "daemon/jobs/job.h"
+
+#define PROGRESS_EVERY_S 0.1
+
+static const char *const phase_names[] = {"waiting", "centering", "running", "done", "failed"};
+
+static json_t *warnings_of(const struct job *job) {
+    const struct job_totals *totals = &job->totals;
+    json_t *warnings = json_array();
+    if (job->center_confidence < CENTER_DOUBTFUL)
+        json_array_append_new(
+            warnings, json_sprintf("the automatic centre, %.2f, is doubtful: check it, and set center",
+                                   job->recipe.settings.center));
+    if (totals->empty_slices > 0)
+        json_array_append_new(warnings,
+                              json_sprintf("%" PRId64 " slices are zero, since none of their frames arrived",
+                                           totals->empty_slices));
+    else if (totals->missing_frames > 0)
+        json_array_append_new(warnings,
+                              json_sprintf("%" PRId64 " of %" PRId64 " frames are missing",
+                                           totals->missing_frames, range_count(job->recipe.settings.frames)));
+    if (job->recipe.settings.beam == BEAM_CONE && cone_masks_everything(&job->recipe))
+        json_array_append_new(
+            warnings,
+            json_string("the slices are zero, since they lie outside the cone's field: check center_row "
+                        "and the volume's offsets, or set mask none"));
+    if (totals->missing_flats > 0)
+        json_array_append_new(
+            warnings, json_sprintf("%" PRId64 " of the flats and darks are missing", totals->missing_flats));
+    if (totals->wedge_rad > 0)
+        json_array_append_new(warnings, json_sprintf("the angles leave a missing wedge of %.1f degrees",
+                                                     totals->wedge_rad * 180 / M_PI));
+    if (totals->repaired_pixels > 0)
+        json_array_append_new(
+            warnings, json_sprintf("%" PRId64 " pixels were repaired: zero, negative or without a value",
+                                   totals->repaired_pixels));
+    return warnings;
+}
+
+static json_t *event_of(const struct job *job, const char *type) {
+    const struct recipe *recipe = &job->recipe;
+
+    json_t *event =
+        json_pack("{ss sI sI sO sO sI sI si si ss so}", "type", type, "job", (json_int_t)job->id, "scan",
+                  (json_int_t)job->scan_id, "name", job->scan_name, "metadata", job->metadata, "first_slice",
+                  (json_int_t)recipe->slices.first, "slices", (json_int_t)range_count(recipe->slices),
+                  "width", recipe->grid.width, "height", recipe->grid.height, "pixel_type",
+                  pixel_type_names[recipe->settings.output_type], "settings",
+                  fields_to_json(settings_table, &recipe->settings));
+    if (!isnan(recipe->voxel_size_m))
+        json_object_set_new(event, "voxel_size_m", json_real(recipe->voxel_size_m));
+    if (!isnan(job->center_confidence))
+        json_object_set_new(event, "center_confidence", json_real(job->center_confidence));
+    return event;
+}
+
+static double relative_residual(const struct iteration *iteration) {
+    const double residual = sqrt(iteration->residual / iteration->measured);
+    return isfinite(residual) ? residual : 0;
+}
+
+static json_t *residuals_of(const struct job *job) {
+    json_t *residuals = json_array();
+    for (int64_t i = 0; i < job->recipe.settings.iterations; i++)
+        json_array_append_new(residuals, json_real(relative_residual(&job->totals.iterations[i])));
+    return residuals;
+}
+
+void job_take_iteration(struct job *job, struct range slices, const struct iteration *iteration, double now) {
+    struct job_totals *totals = &job->totals;
+    const int64_t iterations = job->recipe.settings.iterations;
+    totals->iterations[iteration->number - 1].residual += iteration->residual;
+    totals->iterations[iteration->number - 1].measured += iteration->measured;
+    totals->slice_iterations += range_count(slices);
+    if (!job->reader || (now < totals->told_at + PROGRESS_EVERY_S && iteration->number < iterations))
+        return;
+    totals->told_at = now;
+    const double done = (double)totals->slice_iterations / (double)(job->work.slices * iterations);
+    client_tell(job->reader,
+                json_pack("{ss sI sf sI sI sI sI sf}", "type", "progress", "job", (json_int_t)job->id, "done",
+                          done, "first_slice", (json_int_t)slices.first, "slices",
+                          (json_int_t)range_count(slices), "iteration", (json_int_t)iteration->number,
+                          "iterations", (json_int_t)iterations, "residual", relative_residual(iteration)));
+}
+
+void job_tell_phase(const struct job *job) {
+    if (!job->reader || !job->delivery.wanted)
+        return;
+    if (job->phase == JOB_RUNNING) {
+        client_tell(job->reader, event_of(job, "job_started"));
+    } else if (job->phase == JOB_DONE) {
+        const struct job_totals *totals = &job->totals;
+        json_t *event = event_of(job, "job_done");
+        json_object_update_new(event, json_pack("{sI sI sf sO sO so}", "missing_frames",
+                                                (json_int_t)totals->missing_frames, "repaired_pixels",
+                                                (json_int_t)totals->repaired_pixels, "missing_wedge_deg",
+                                                totals->wedge_rad * 180 / M_PI, "devices", totals->devices,
+                                                "kernels", totals->kernels, "warnings", warnings_of(job)));
+        if (job->recipe.settings.method != METHOD_FBP)
+            json_object_set_new(event, "residuals", residuals_of(job));
+        client_tell(job->reader, event);
+    } else if (job->phase == JOB_FAILED) {
+        json_t *event = message_from_error("job_failed", &job->failure);
+        json_object_set_new(event, "job", json_integer(job->id));
+        client_tell(job->reader, event);
+    }
+}
+
+json_t *job_describe(const struct job *job) {
+    const bool has_slices = job->phase != JOB_WAITING && job->phase != JOB_CENTERING;
+    return json_pack("{sI sI ss ss sI sI}", "job", (json_int_t)job->id, "scan", (json_int_t)job->scan_id,
+                     "client", job->reader->name, "state", phase_names[job->phase], "slices",
+                     (json_int_t)range_count(job->recipe.slices), "slices_done",
+                     (json_int_t)(has_slices ? job->work.done : 0));
+}

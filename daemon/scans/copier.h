@@ -1,0 +1,42 @@
+/* The copy threads, which put chunks into the pool so that the daemon's main thread touches no pixels. */
+#ifndef DAEMON_SCANS_COPIER_H
+#define DAEMON_SCANS_COPIER_H
+
+#include <pthread.h>
+
+#include "daemon/scans/stack.h"
+
+#define MAX_COPY_THREADS 64
+
+struct server;
+
+/* The arguments of one stack_copy, and what the main thread then does. */
+struct copy {
+    struct copy *next;
+    struct stack *stack;
+    struct block block;
+    const char *pixels;
+    int pixel_type, order;
+    int64_t row_bytes;
+    void (*finish)(struct server *server, struct copy *copy);
+};
+
+struct copier {
+    pthread_mutex_t mutex;
+    pthread_cond_t has_work;
+    struct copy *first, *last, *finished;
+    bool stopping;
+    int finished_fd; /* readable while copier_collect has something */
+    pthread_t threads[MAX_COPY_THREADS];
+    int thread_count;
+};
+
+/* Call copier_stop even after a failure. It finishes the copies in hand, which can still be collected. */
+bool copier_start(struct copier *copier, int threads, struct error *error);
+void copier_stop(struct copier *copier);
+
+void copier_submit(struct copier *copier, struct copy *copy);
+/* The finished copies, as a list. */
+struct copy *copier_collect(struct copier *copier);
+
+#endif

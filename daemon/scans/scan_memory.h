@@ -1,0 +1,17 @@
+/* Finds room in the pool for a new scan, letting ended ones give way. */
+#ifndef DAEMON_SCANS_SCAN_MEMORY_H
+#define DAEMON_SCANS_SCAN_MEMORY_H
+
+#include "daemon/scans/scan.h"
+
+/* Creates the stacks that the scan does not borrow. `window_rows` is -1 for the daemon's choice. */
+bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t window_rows, json_t *evicted,
+                         struct error *error);
+/* Gives back its memory, and frees a scan that is on no list. */
+void scan_free(struct server *server, struct scan *scan);
+
+int64_t scan_memory_bytes(const struct scan *scan);
+/* What is free now, or would be if every scan that may give way did. */
+int64_t scan_memory_available(const struct server *server);
+
+#endif

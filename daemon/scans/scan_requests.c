@@ -1,0 +1,177 @@
+/* The requests that open, find, change and end scans. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/clients/request.h"
+#include "daemon/jobs/job.h"
+#include "daemon/scans/watch.h"
+
+struct scan_request {
+    int64_t scan;
+    char text[MAX_NAME_BYTES + 1];
+    json_t *angles_rad, *angles_deg, *shifts;
+};
+
+#define AT(member) offsetof(struct scan_request, member)
+#define SCAN_FIELD(fallback)                                                                                 \
+    { "scan", FIELD_INTEGER, AT(scan), fallback, .min = 1, .max = MAX_ID }
+static const struct field scan_fields[] = {SCAN_FIELD(NULL), {0}};
+static const struct field find_fields[] = {
+    SCAN_FIELD("none"), {"name", FIELD_TEXT, AT(text), "", .max = MAX_NAME_BYTES}, {0}};
+static const struct field abort_fields[] = {
+    SCAN_FIELD(NULL), {"reason", FIELD_TEXT, AT(text), "a client asked for it", .max = MAX_NAME_BYTES}, {0}};
+static const struct field angle_fields[] = {SCAN_FIELD(NULL),
+                                            {"angles_rad", FIELD_ARRAY, AT(angles_rad), .fallback = "none"},
+                                            {"angles_deg", FIELD_ARRAY, AT(angles_deg), .fallback = "none"},
+                                            {0}};
+
+static const struct field shift_fields[] = {
+    SCAN_FIELD(NULL), {"shifts_columns", FIELD_ARRAY, AT(shifts), .fallback = NULL}, {0}};
+
+static struct scan *named_scan(struct request *request, const struct field *table,
+                               struct scan_request *fields, struct error *error) {
+    return request_parse(request, table, fields, error) ? scan_find(request->server, fields->scan, error)
+                                                        : NULL;
+}
+
+bool serve_open_scan(struct request *request, struct error *error) {
+    struct open_scan_request fields;
+    if (!request_parse(request, open_scan_fields, &fields, error) ||
+        !pixel_type_check(fields.shape.pixel_type, error) ||
+        !angles_check(fields.angles_rad, fields.angles_deg, fields.shape.frames, error))
+        return false;
+    const size_t metadata_bytes = json_dumpb(fields.metadata, NULL, 0, JSON_COMPACT);
+    if (metadata_bytes > MAX_METADATA_BYTES)
+        return fail(error, STATUS_LIMIT, "metadata has %zu bytes, but the limit is %" PRId64, metadata_bytes,
+                    MAX_METADATA_BYTES);
+    if (fields.window_rows > 0 && fields.kind != SCAN_STREAMED)
+        return fail(error, STATUS_INVALID, "window_rows applies only to a scan whose kind is streamed");
+
+    if (fields.kind == SCAN_ROLLING && (fields.angles_rad || fields.angles_deg))
+        return fail(error, STATUS_INVALID,
+                    "a ring takes its angles from its chunks, not from angles_rad or angles_deg");
+
+    if (fields.content == CONTENT_VOLUME &&
+        (fields.kind == SCAN_ROLLING || fields.angles_rad || fields.angles_deg || fields.shape.flats > 0 ||
+         fields.shape.darks > 0 || fields.flats_from > 0))
+        return fail(error, STATUS_INVALID,
+                    "a scan with content volume is held or streamed, and has no angles, flats or darks");
+
+    json_t *evicted = json_array();
+    json_object_set_new(request->reply, "evicted", evicted);
+    struct scan *scan = scan_create(request->server, &fields, request->client, evicted, error);
+    if (!scan)
+        return false;
+    watchers_claim(request->server, scan);
+    json_object_update_new(request->reply, scan_describe(scan));
+    return true;
+}
+
+bool serve_find_scan(struct request *request, struct error *error) {
+    struct scan_request fields;
+    if (!request_parse(request, find_fields, &fields, error))
+        return false;
+    const struct scan *found = NULL;
+    if (fields.scan > 0) {
+        found = scan_find(request->server, fields.scan, error);
+    } else {
+        for (const struct scan *scan = request->server->scans; scan; scan = scan->next)
+            if (!scan->deleted && !scan->is_copy &&
+                (fields.text[0] ? strcmp(scan->name, fields.text) == 0
+                                : scan->content == CONTENT_PROJECTIONS))
+                found = scan;
+        if (!found)
+            error_set(error, STATUS_NOT_FOUND,
+                      fields.text[0] ? "no scan is named '%s'" : "there is no scan%s", fields.text);
+    }
+    if (!found)
+        return false;
+    json_object_update_new(request->reply, scan_describe(found));
+    json_object_set(request->reply, "metadata", found->metadata);
+    json_object_set_new(request->reply, "settings", fields_to_json(settings_table, &found->settings));
+    return true;
+}
+
+static bool check_may_change(const struct server *server, const struct scan *scan, struct error *error) {
+    if (scan->content == CONTENT_VOLUME)
+        return fail(error, STATUS_UNSUPPORTED, "a volume has neither angles nor shifts");
+    if (scan->kind == SCAN_ROLLING)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "a ring's angles come with its chunks, and it takes no shifts");
+    for (const struct job *job = server->jobs; job; job = job->next)
+        if (job->scan == scan && !job->serves_live &&
+            (job->phase == JOB_CENTERING || job->phase == JOB_RUNNING))
+            return fail(error, STATUS_STATE, "job %" PRId64 " is using the scan's geometry: close it first",
+                        job->id);
+    return true;
+}
+
+static void forget_center(struct server *server, struct scan *scan) {
+    for (struct job *job = server->jobs; job; job = job->next)
+        if (job->scan == scan && job->serves_live)
+            job_close(job);
+    scan->center.column = NAN;
+    scan->revision++;
+}
+
+bool serve_set_shifts(struct request *request, struct error *error) {
+    struct scan_request fields;
+    struct scan *scan = named_scan(request, shift_fields, &fields, error);
+    if (!scan ||
+        !numbers_check(fields.shifts, "shifts_columns", scan->shape.frames, (double)scan->shape.columns / 4,
+                       error) ||
+        !check_may_change(request->server, scan, error))
+        return false;
+    for (int64_t i = 0; i < scan->shape.frames; i++)
+        scan->stacks[STACK_PROJECTIONS]->shifts[i] =
+            json_number_value(json_array_get(fields.shifts, (size_t)i));
+    forget_center(request->server, scan);
+    return true;
+}
+
+bool serve_set_angles(struct request *request, struct error *error) {
+    struct scan_request fields;
+    struct scan *scan = named_scan(request, angle_fields, &fields, error);
+    if (!scan || !angles_check(fields.angles_rad, fields.angles_deg, scan->shape.frames, error))
+        return false;
+    if (!fields.angles_rad && !fields.angles_deg)
+        return fail(error, STATUS_INVALID, "the field 'angles_rad' or 'angles_deg' is missing");
+    if (!check_may_change(request->server, scan, error))
+        return false;
+    for (int64_t i = 0; i < scan->shape.frames; i++)
+        scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
+            angle_rad_at(fields.angles_rad, fields.angles_deg, i);
+    scan->has_angles = true;
+    forget_center(request->server, scan);
+    return true;
+}
+
+bool serve_end_scan(struct request *request, struct error *error) {
+    struct scan_request fields;
+    struct scan *scan = named_scan(request, scan_fields, &fields, error);
+    if (!scan || (scan->state == SCAN_ABORTED && !scan_check_open(scan, error)))
+        return false;
+    scan_end(scan);
+    const int64_t missing =
+        scan->shape.frames * scan->shape.rows - scan->stacks[STACK_PROJECTIONS]->claimed_lines;
+    json_object_set_new(request->reply, "lines_missing", json_integer(missing));
+    return true;
+}
+
+bool serve_abort_scan(struct request *request, struct error *error) {
+    struct scan_request fields;
+    struct scan *scan = named_scan(request, abort_fields, &fields, error);
+    if (!scan)
+        return false;
+    error_set(error, STATUS_ABORTED, "%s", fields.text);
+    scan_abort(scan, error);
+    return true;
+}
+
+bool serve_delete_scan(struct request *request, struct error *error) {
+    struct scan_request fields;
+    struct scan *scan = named_scan(request, scan_fields, &fields, error);
+    if (scan)
+        scan_delete(scan);
+    return scan;
+}

@@ -1,0 +1,47 @@
+#include "daemon/service/drain.h"
+
+#include "daemon/jobs/job.h"
+
+/* A scan that was fed this recently has someone feeding it, even if its producer has gone. */
+#define FED_LATELY_S 1.0
+/* After its last slice, a client still has a job to close and a scan to end. */
+#define FAREWELL_S 1.0
+
+static bool may_finish(const struct server *server, const struct job *job) {
+    const struct scan *scan = job->scan;
+    if (!job->reader || !scan || job->phase == JOB_FAILED)
+        return false;
+    return job->phase == JOB_DONE || scan->state == SCAN_ENDED || scan->producer ||
+           server->now - scan->fed_at < FED_LATELY_S ||
+           scan_rows_are_ready(scan, &job->recipe, job_rows_needed(job));
+}
+
+static int count_unfinished(const struct server *server) {
+    int count = 0;
+    for (const struct job *job = server->jobs; job; job = job->next)
+        count += may_finish(server, job);
+    return count;
+}
+
+void drain_begin(struct server *server) {
+    const double limit_s = server->config.stop_timeout_s;
+    server->drain = (struct drain){true, server->now + limit_s, -INFINITY};
+    log_line(LOG_INFO, "stopping within %g s; jobs to finish: %d", limit_s, count_unfinished(server));
+    for (struct client *client = server->clients; client; client = client->next)
+        client_tell(client, json_pack("{ss sf}", "type", "stopping", "within_s", limit_s));
+    clients_flush(server);
+}
+
+bool drain_is_over(struct server *server) {
+    struct drain *drain = &server->drain;
+    if (!drain->begun)
+        return false;
+    const int unfinished = count_unfinished(server);
+    if (unfinished > 0)
+        drain->busy_at = server->now;
+    if (server->now < drain->ends_at)
+        return unfinished == 0 && (!server->clients || server->now - drain->busy_at > FAREWELL_S);
+    if (unfinished > 0)
+        log_line(LOG_WARNING, "stop_timeout_s has passed; jobs left unfinished: %d", unfinished);
+    return true;
+}

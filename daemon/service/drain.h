@@ -1,0 +1,19 @@
+/* Stopping gently: no new scans or jobs, while those jobs that can still finish do so. */
+#ifndef DAEMON_SERVICE_DRAIN_H
+#define DAEMON_SERVICE_DRAIN_H
+
+#include <stdbool.h>
+
+struct server;
+
+struct drain {
+    bool begun;
+    double ends_at, busy_at;
+};
+
+/* Tells the clients. */
+void drain_begin(struct server *server);
+/* Call on every turn. True once there is nothing more to wait for, or stop_timeout_s has passed. */
+bool drain_is_over(struct server *server);
+
+#endif

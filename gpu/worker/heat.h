@@ -1,0 +1,38 @@
+/* Heat-up: before a device takes work, each of its kernels is run until its time settles, and checked
+ * against the reference. The times then choose a kernel for each job. */
+#ifndef GPU_WORKER_HEAT_H
+#define GPU_WORKER_HEAT_H
+
+#include "gpu/device.h"
+
+/* Seconds per update: a slab of n slices, a multiple of the kernel's step, takes fixed + n * per_slice.
+ * That holds up to `slices`, beyond which more slices share no more work. */
+struct kernel_time {
+    int64_t slices;
+    double fixed, per_slice;
+};
+
+/* How a device would do a job. A slab of n slices, rounded up to `step`, takes fixed_s + n * slice_s. */
+struct offer {
+    int kernel;
+    int64_t step, most;
+    double fixed_s, slice_s;
+};
+
+struct heat {
+    struct kernel_time times[MAX_KERNELS];
+    int fastest;      /* the kernel that is, on a full slab */
+    double rate_gups; /* its rate there */
+};
+
+bool heat_up(struct heat *heat, const struct device_info *info, struct error *error);
+/* Readies plans and buffers for scans of this shape, so that the first job is as quick as the tenth. */
+bool heat_shape(const struct heat *heat, int64_t columns, int64_t frames, struct error *error);
+
+/* Whether a kernel offers the settings' precision and interpolation on this device; if not, says why. */
+bool kernel_serves(const struct kernel_info *kernel, const struct settings *settings, struct error *error);
+/* Picks the kernel by the whole job, not by the slab, so that slices do not depend on how it is cut. */
+bool heat_offer(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
+                struct error *error);
+
+#endif

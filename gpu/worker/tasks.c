@@ -1,0 +1,125 @@
+#include "gpu/worker/tasks.h"
+
+#include <string.h>
+
+enum task_state { TASK_WAITING, TASK_ON_DEVICE, TASK_SOLVING, TASK_OVER };
+
+struct task {
+    struct slab slab;
+    struct report report;
+    enum task_state state;
+};
+
+static struct {
+    struct task tasks[MAX_DEVICE_DEPTH];
+    int oldest, count;
+    struct solver solver;
+} hand;
+
+bool tasks_init(struct error *error) {
+    bool ok = true;
+    for (int i = 0; ok && i < MAX_DEVICE_DEPTH; i++)
+        ok = slab_init(&hand.tasks[i].slab, error);
+    return ok;
+}
+
+bool tasks_are_in_hand(void) {
+    return hand.count > 0;
+}
+
+static bool fill_slab(struct slab *slab, const struct order *order, const char *pool, char *out,
+                      struct error *error) {
+    if (!out)
+        return fail(error, STATUS_NO_MEMORY, "the device could not map the reader's ring");
+    order_place_slab(order, pool, slab);
+    slab->kernel = order->kernel;
+    slab->slices = order->slices;
+    for (int64_t i = 0; i < range_count(order->slices); i++)
+        slab->out[i] = out + order->out[i];
+    return slab_prepare(slab,
+                        order->kind == ORDER_CENTER ? order->recipe.settings.center_rows
+                                                    : recipe_rows_for(&order->recipe, order->slices),
+                        error);
+}
+
+static struct task *task_at(int place) {
+    return &hand.tasks[(hand.oldest + place) % MAX_DEVICE_DEPTH];
+}
+
+void tasks_take(const struct order *order, const char *pool, char *out) {
+    struct task *task = task_at(hand.count++);
+    struct slab *slab = &task->slab;
+    struct report *report = &task->report;
+    *report = (struct report){.kind = REPORT_DONE, .id = order->id};
+    task->state = TASK_OVER;
+    if (!fill_slab(slab, order, pool, out, &report->error))
+        return;
+    if (order->kind == ORDER_CENTER) {
+        center_find(slab, &report->center, &report->error);
+        return;
+    }
+    report->slab.missing_frames = range_count(slab->recipe.settings.frames) - slab->views.count;
+    report->slab.wedge_rad = slab->views.wedge_rad;
+    if (slab->views.count > 0)
+        task->state = TASK_WAITING;
+    else
+        for (int64_t i = 0; i < range_count(slab->slices); i++)
+            memset(slab->out[i], 0, (size_t)recipe_slice_bytes(&slab->recipe));
+}
+
+/* The solver has the device to itself, so it waits for earlier slabs, and later ones wait for it. */
+static void start_tasks(void) {
+    for (int place = 0; place < hand.count && task_at(place)->state != TASK_SOLVING; place++) {
+        struct task *task = task_at(place);
+        if (task->state != TASK_WAITING)
+            continue;
+        if (recipe_is_filtered(&task->slab.recipe)) {
+            task->state = device_submit(&task->slab, &task->report.error) ? TASK_ON_DEVICE : TASK_OVER;
+            continue;
+        }
+        if (place == 0)
+            task->state =
+                solver_begin(&hand.solver, &task->slab, &task->report.error) ? TASK_SOLVING : TASK_OVER;
+        return;
+    }
+}
+
+void tasks_cancel(int64_t job) {
+    for (int place = 0; place < hand.count; place++) {
+        struct task *task = task_at(place);
+        if (task->report.id == job && (task->state == TASK_WAITING || task->state == TASK_SOLVING)) {
+            error_set(&task->report.error, STATUS_ABORTED, "its job was cancelled");
+            task->state = TASK_OVER;
+        }
+    }
+}
+
+/* Whether the task is over. Orders come before an iteration, which may be long. */
+static bool advance(struct task *task, bool may_have_orders) {
+    struct error *error = &task->report.error;
+    bool done = task->state == TASK_OVER;
+    if (task->state == TASK_ON_DEVICE && !device_poll(&task->slab, &done, error))
+        return true;
+    if (task->state == TASK_ON_DEVICE && done && task->slab.mask.pixels)
+        slab_apply_mask(&task->slab);
+    if (task->state == TASK_SOLVING && !hand.solver.done && !may_have_orders) {
+        if (!solver_step(&hand.solver, error))
+            return true;
+        send_report(&(struct report){REPORT_ITERATION, task->report.id, .iteration = hand.solver.last});
+    }
+    done |= task->state == TASK_SOLVING && hand.solver.done;
+    if (done && task->state != TASK_OVER)
+        memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
+    return done;
+}
+
+void tasks_advance(bool may_have_orders) {
+    for (start_tasks(); hand.count > 0 && advance(task_at(0), may_have_orders); start_tasks()) {
+        const struct report *report = &task_at(0)->report;
+        if (report->error.status == STATUS_DEVICE)
+            give_up(&report->error);
+        send_report(report);
+        hand.oldest = (hand.oldest + 1) % MAX_DEVICE_DEPTH;
+        hand.count--;
+    }
+}

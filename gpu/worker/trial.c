@@ -1,0 +1,142 @@
+#include "gpu/worker/trial.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpu/methods/method.h"
+
+#define WHITE_COUNTS 30000
+
+struct settings trial_settings(const struct trial_shape *shape) {
+    struct settings settings;
+    fields_set_defaults(settings_table, &settings);
+    settings.center = (double)(shape->columns - 1) / 2 - 0.3217;
+    settings.mask = MASK_NONE;
+    settings.weighting = WEIGHTING_UNIFORM;
+    settings.values = shape->pixel_type == PIXEL_FLOAT32 ? VALUES_ATTENUATION : VALUES_COUNTS;
+    settings.white = WHITE_COUNTS;
+    return settings;
+}
+
+struct settings trial_cone_settings(const struct trial_shape *shape) {
+    struct settings settings = trial_settings(shape);
+    settings.beam = BEAM_CONE;
+    settings.pixel_size = 1e-3;
+    settings.source_detector = 1.4e-3 * (double)shape->columns;
+    settings.source_axis = settings.source_detector / 2;
+    return settings;
+}
+
+static void fill_with_noise(void *pixels, int type, int64_t count) {
+    uint64_t state = 1;
+    for (int64_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        const float noise = (float)(state >> 40) * 0x1p-23F - 1;
+        if (type == PIXEL_FLOAT32)
+            ((float *)pixels)[i] = noise;
+        else
+            ((uint16_t *)pixels)[i] = (uint16_t)(WHITE_COUNTS * (1 + noise / 4));
+    }
+}
+
+static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan_shape *scan,
+                        int64_t projections, struct error *error) {
+    return projections > 0 ? recipe_begin_projection(recipe, settings, scan, projections, -1, error)
+                           : recipe_begin(recipe, settings, scan, error) &&
+                                 recipe_finish(recipe, settings->center, FULL_TURN, error);
+}
+
+static bool open_any(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
+                     int64_t projections, struct error *error) {
+    memset(trial, 0, sizeof *trial);
+    struct slab *slab = &trial->slab;
+    const struct scan_shape scan = {.frames = shape->frames,
+                                    .rows = shape->slices,
+                                    .columns = shape->columns,
+                                    .pixel_type = shape->pixel_type,
+                                    .no_data = NAN};
+    if (!slab_init(slab, error) || !make_recipe(&slab->recipe, settings, &scan, projections, error))
+        return false;
+
+    const int64_t rows = shape->aliased ? 1 : shape->slices, words = rows * divide_up(shape->frames, 64);
+    const int64_t line_bytes = shape->columns * pixel_bytes(shape->pixel_type);
+    const int64_t slice_bytes = recipe_slice_bytes(&slab->recipe);
+    const int64_t outputs = shape->aliased ? 1 : min64(MAX_SLAB_SLICES, slab->recipe.slices.end);
+    const int64_t angles = projections > 0 ? projections : shape->frames;
+    trial->output_offset = round_up(rows * shape->frames * line_bytes, 4 * KIB);
+    trial->bytes = round_up(trial->output_offset + outputs * slice_bytes, 4 * KIB);
+    trial->stored = malloc((size_t)words * sizeof *trial->stored);
+    trial->angles_rad = malloc((size_t)angles * sizeof *trial->angles_rad);
+    char *memory = trial->stored && trial->angles_rad ? aligned_alloc(4 * KIB, (size_t)trial->bytes) : NULL;
+    if (!memory)
+        return fail(error, STATUS_NO_MEMORY, "no memory for a trial of %s", bytes_text(trial->bytes).text);
+    if (!device_pin(memory, trial->bytes, error)) {
+        free(memory);
+        return false;
+    }
+    trial->memory = memory;
+
+    fill_with_noise(memory, shape->pixel_type, rows * shape->frames * shape->columns);
+    memset(trial->stored, 0xff, (size_t)words * sizeof *trial->stored);
+    for (int64_t i = 0; i < angles; i++)
+        trial->angles_rad[i] = (settings->beam == BEAM_CONE ? 2 * M_PI : M_PI) * (double)i / (double)angles;
+    slab->angles_rad = trial->angles_rad;
+    slab->stacks[STACK_PROJECTIONS] =
+        (struct stack_data){memory, trial->stored, shape->frames, rows, line_bytes};
+    for (int64_t i = 0; i < MAX_SLAB_SLICES; i++)
+        slab->out[i] = memory + trial->output_offset + i % outputs * slice_bytes;
+    return true;
+}
+
+bool trial_open(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
+                struct error *error) {
+    return open_any(trial, shape, settings, 0, error);
+}
+
+bool trial_open_projection(struct trial *trial, const struct trial_shape *shape,
+                           const struct settings *settings, int64_t angles, struct error *error) {
+    return open_any(trial, shape, settings, angles, error);
+}
+
+void trial_close(struct trial *trial) {
+    if (trial->memory)
+        device_unpin(trial->memory);
+    free(trial->memory);
+    free(trial->stored);
+    free(trial->angles_rad);
+    slab_destroy(&trial->slab);
+}
+
+void trial_poison(struct trial *trial) {
+    memset(trial->memory + trial->output_offset, 0xff, (size_t)(trial->bytes - trial->output_offset));
+}
+
+static bool solve(struct slab *slab, struct error *error) {
+    struct solver solver;
+    bool ok = solver_begin(&solver, slab, error);
+    while (ok && !solver.done)
+        ok = solver_step(&solver, error);
+    return ok;
+}
+
+bool trial_run_range(struct trial *trial, int kernel, struct range slices, struct error *error) {
+    struct slab *slab = &trial->slab;
+    slab->kernel = kernel;
+    slab->slices = slices;
+    if (!slab_prepare(slab, recipe_rows_for(&slab->recipe, slab->slices), error))
+        return false;
+    if (!recipe_is_filtered(&slab->recipe))
+        return solve(slab, error);
+    if (!device_submit(slab, error))
+        return false;
+    for (bool done = false; !done; sched_yield())
+        if (!device_poll(slab, &done, error))
+            return false;
+    report_progress();
+    return true;
+}
+
+bool trial_run(struct trial *trial, int kernel, int64_t slices, struct error *error) {
+    return trial_run_range(trial, kernel, (struct range){0, slices}, error);
+}

@@ -1,0 +1,192 @@
+#include "proto/plan/cone.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "proto/plan/feldkamp.h"
+
+#define WIDEST_ARC_DEGREES 120.0
+/* Voxels keep this share of the way from the axis to the source, which bounds their magnification. */
+#define FURTHEST_SHARE 0.95
+/* Views that leave a gap wider than this, and than WEDGE_STEPS, are a short scan. */
+#define SHORT_SCAN_GAP_DEGREES 5.0
+/* An arc may fall this short of what it needs, since users round their angles. */
+#define ARC_SLACK_DEGREES 0.1
+
+static double degrees(double angle_rad) {
+    return angle_rad * 180 / M_PI;
+}
+
+bool cone_check_absent(const struct recipe *recipe, struct error *error) {
+    const struct settings *settings = &recipe->settings;
+    const struct range slices = settings->slice_range;
+    const char *given = settings->detector != DETECTOR_FLAT       ? "detector arc"
+                        : !isnan(settings->source_axis)           ? "source_axis"
+                        : !isnan(settings->source_detector)       ? "source_detector"
+                        : !isnan(settings->pixel_height)          ? "pixel_height"
+                        : !isnan(settings->voxel_size)            ? "voxel_size"
+                        : settings->slices > 0                    ? "slices"
+                        : slices.first > 0 || slices.end >= 0     ? "slice_range"
+                        : settings->volume_offset_x != 0          ? "volume_offset_x"
+                        : settings->volume_offset_y != 0          ? "volume_offset_y"
+                        : settings->volume_offset_z != 0          ? "volume_offset_z"
+                        : settings->weighting == WEIGHTING_PARKER ? "weighting parker"
+                                                                  : NULL;
+    return !given ||
+           fail(error, STATUS_INVALID, "%s applies only to a cone: set beam cone, or leave it out", given);
+}
+
+static bool check_settings(const struct settings *settings, struct error *error) {
+    const char *missing = isnan(settings->source_axis)       ? "source_axis, such as 100mm"
+                          : isnan(settings->source_detector) ? "source_detector, such as 800mm"
+                          : isnan(settings->pixel_size)      ? "pixel_size, such as 0.2mm"
+                                                             : NULL;
+    if (missing)
+        return fail(error, STATUS_INVALID, "beam cone needs %s", missing);
+    if (settings->source_detector < settings->source_axis)
+        return fail(error, STATUS_INVALID,
+                    "the detector would be nearer the source than the axis is: source_detector is %g mm, and "
+                    "source_axis %g mm. Both are measured from the source",
+                    1e3 * settings->source_detector, 1e3 * settings->source_axis);
+    if (settings->method != METHOD_FBP)
+        return fail(error, STATUS_UNSUPPORTED, "method %s is for a parallel beam: a cone takes method fbp",
+                    setting_choice("method", settings->method));
+    if (settings->interpolation != INTERPOLATION_LINEAR)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "interpolation %s is for a parallel beam: a cone takes interpolation linear",
+                    setting_choice("interpolation", settings->interpolation));
+    if (fabs(settings->center_slope) > MAX_CONE_SLOPE)
+        return fail(error, STATUS_LIMIT, "center_slope is %g, but a cone's must be within %g of zero",
+                    settings->center_slope, MAX_CONE_SLOPE);
+    const double fan_deg =
+        degrees((double)range_count(settings->columns) * settings->pixel_size / settings->source_detector);
+    return settings->detector != DETECTOR_ARC || fan_deg <= WIDEST_ARC_DEGREES ||
+           fail(error, STATUS_LIMIT,
+                "the arc would span %.4g degrees, and the limit is %g: check pixel_size and source_detector",
+                fan_deg, WIDEST_ARC_DEGREES);
+}
+
+/* The first slice whose middle falls on this detector row or beyond it. */
+static int64_t slice_from_row(const struct recipe *recipe, int64_t row) {
+    const struct cone *cone = &recipe->cone;
+    const double edge = (double)row / (double)recipe->settings.bin - 0.5 - cone->middle_row;
+    const double slice = ceil(edge * cone->source / cone->focal_rows - cone->z0 - 1e-6);
+    return (int64_t)fmax(0, fmin(MAX_ROWS, slice));
+}
+
+static bool pick_slices(struct recipe *recipe, struct error *error) {
+    struct settings *settings = &recipe->settings;
+    struct range *slices = &settings->slice_range;
+    if (slices->end < 0)
+        slices->end = max64(settings->slices, slices->first + 1);
+    if (slices->end > settings->slices)
+        return fail(error, STATUS_INVALID,
+                    "slice_range is %" PRId64 ":%" PRId64 ", but the volume has %" PRId64 " slices",
+                    slices->first, slices->end, settings->slices);
+    if (range_count(settings->rows) < recipe->scan.rows)
+        *slices = (struct range){max64(slices->first, slice_from_row(recipe, settings->rows.first)),
+                                 min64(slices->end, slice_from_row(recipe, settings->rows.end))};
+    recipe->slices = *slices;
+    return range_count(*slices) > 0 ||
+           fail(error, STATUS_INVALID,
+                "none of the slices has its middle on rows %" PRId64 ":%" PRId64 ": set slice_range alone",
+                settings->rows.first, settings->rows.end);
+}
+
+bool cone_begin(struct recipe *recipe, struct error *error) {
+    struct settings *settings = &recipe->settings;
+    if (!check_settings(settings, error))
+        return false;
+    const double bin = (double)settings->bin, distance = settings->source_detector;
+    if (isnan(settings->pixel_height))
+        settings->pixel_height = settings->pixel_size;
+    if (isnan(settings->voxel_size))
+        settings->voxel_size = bin * settings->pixel_size * settings->source_axis / distance;
+    const double aspect = settings->pixel_size / settings->pixel_height;
+    struct cone *cone = &recipe->cone;
+    *cone = (struct cone){.arc = settings->detector == DETECTOR_ARC,
+                          .masked = settings->mask == MASK_CIRCLE,
+                          .rows = (int)max64(1, recipe->scan.rows / settings->bin),
+                          .source = settings->source_axis / settings->voxel_size,
+                          .focal_columns = distance / (bin * settings->pixel_size),
+                          .focal_rows = distance / (bin * settings->pixel_height),
+                          .middle_row = (settings->center_row + 0.5) / bin - 0.5,
+                          .roll = settings->center_slope * aspect * aspect};
+    const double slices = recipe->scan.rows == 1 ? 1 : round(cone->rows * cone->source / cone->focal_rows);
+    if (settings->slices < 0 && slices > MAX_SLICE_WIDTH)
+        return fail(error, STATUS_LIMIT, "the volume would have %.3g slices: set slices, or raise voxel_size",
+                    slices);
+    if (settings->slices < 0)
+        settings->slices = (int64_t)fmax(1, slices);
+    cone->z0 = settings->volume_offset_z / settings->voxel_size - (double)(settings->slices - 1) / 2;
+    recipe->voxel_size_m = settings->voxel_size;
+    return pick_slices(recipe, error);
+}
+
+bool cone_set_reach(struct recipe *recipe, double reach, struct error *error) {
+    const double voxel_mm = 1e3 * recipe->voxel_size_m;
+    recipe->cone.reach = reach;
+    return reach <= FURTHEST_SHARE * recipe->cone.source ||
+           fail(error, STATUS_INVALID,
+                "the source would be inside the volume, or touch it: the volume reaches %.4g mm from the "
+                "axis, "
+                "and source_axis is %.4g mm. Check the lengths, or lower size or voxel_size",
+                reach * voxel_mm, recipe->cone.source * voxel_mm);
+}
+
+static double fan_angle_at(const struct cone *cone, double columns) {
+    return cone->arc ? columns / cone->focal_columns : atan(columns / cone->focal_columns);
+}
+
+bool cone_settle_weighting(struct recipe *recipe, struct arc arc, double narrow, struct error *error) {
+    struct cone *cone = &recipe->cone;
+    int *weighting = &recipe->settings.weighting;
+    const double gap = arc_widest_gap(arc);
+    const bool closed = arc_is_full_turn(arc) &&
+                        (degrees(gap) <= SHORT_SCAN_GAP_DEGREES || gap <= WEDGE_STEPS * arc.step_rad);
+    if (*weighting == WEIGHTING_AUTO)
+        *weighting = closed ? WEIGHTING_UNIFORM : WEIGHTING_PARKER;
+    /* On a full turn, each view has a weight of its own, and each ray is measured twice. */
+    const bool twice = *weighting == WEIGHTING_UNIFORM && arc_is_full_turn(arc);
+    recipe->weighs_full_turn = twice || *weighting != WEIGHTING_UNIFORM;
+    cone->scale = cone->focal_columns / cone->source / (twice ? 2 : 1);
+    cone->start_rad = arc.start_rad;
+    cone->spare_rad = (arc.span_rad - M_PI) / 2;
+    const double fan_deg = 2 * degrees(fan_angle_at(cone, narrow));
+    return *weighting != WEIGHTING_PARKER || degrees(arc.span_rad) + ARC_SLACK_DEGREES >= 180 + fan_deg ||
+           fail(error, STATUS_INVALID,
+                "the views cover too short an arc: %.1f degrees, where a fan of %.1f needs %.1f. Check the "
+                "angles, or set weighting uniform to take what there is",
+                degrees(arc.span_rad), fan_deg, 180 + fan_deg);
+}
+
+bool cone_masks_everything(const struct recipe *recipe) {
+    struct slice_grid grid = recipe->grid;
+    double widest = -1;
+    for (int64_t slice = recipe->slices.first; slice < recipe->slices.end; slice++)
+        widest = fmax(widest, cone_slice_limit(&recipe->cone, &grid, slice));
+    grid.mask_radius = sqrt(fmax(0, widest));
+    return widest < 0 || !grid_block_is_live(&grid, 0, 0, grid.width, grid.height);
+}
+
+double cone_radius_at(const struct cone *cone, double columns) {
+    return cone->source * sin(fan_angle_at(cone, columns));
+}
+
+double cone_columns_at(const struct cone *cone, double radius) {
+    const double angle = asin(radius / cone->source);
+    return cone->focal_columns * (cone->arc ? angle : tan(angle));
+}
+
+struct range cone_sinograms_for(const struct cone *cone, struct range slices) {
+    const double reach = fmin(cone->reach, FURTHEST_SHARE * cone->source);
+    const double near = cone->focal_rows / (cone->source - reach),
+                 far = cone->focal_rows / (cone->source + reach);
+    const double top = cone->z0 + (double)slices.first, bottom = cone->z0 + (double)(slices.end - 1);
+    /* The hundredth is for the kernels' rounding. */
+    const double margin = 0.01 + (cone->roll != 0 ? fabs(cone->roll) * cone_columns_at(cone, reach) : 0);
+    const double first = floor(cone->middle_row + fmin(top * near, top * far) - margin);
+    const double last = ceil(cone->middle_row + fmax(bottom * near, bottom * far) + margin);
+    return (struct range){(int64_t)fmax(0, fmin(cone->rows - 1, first)),
+                          (int64_t)fmax(0, fmin(cone->rows - 1, last)) + 1};
+}
