@@ -4,7 +4,7 @@ target_link_libraries(maths PUBLIC proto)
 
 # These call a device, which the program that links them provides.
 file(GLOB methods CONFIGURE_DEPENDS methods/*.c)
-add_library(heat OBJECT ${methods} worker/heat.c worker/trial.c)
+add_library(heat OBJECT ${methods} worker/heat.c worker/offer.c worker/trial.c)
 target_link_libraries(heat PUBLIC maths)
 add_library(worker OBJECT worker/main.c worker/tasks.c)
 target_link_libraries(worker PUBLIC maths)

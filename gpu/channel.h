@@ -3,10 +3,8 @@
 #ifndef GPU_CHANNEL_H
 #define GPU_CHANNEL_H
 
-#include "gpu/center/center.h"
+#include "gpu/device.h"
 #include "gpu/live/picture.h"
-#include "gpu/methods/method.h"
-#include "gpu/worker/heat.h"
 
 #define POOL_SEGMENT 0 /* rings have the ids after it */
 #define MAX_HEAT_SHAPES 8
@@ -41,7 +39,7 @@ struct order {
     struct worker_setup setup;
     struct recipe recipe;
     struct stack_place stacks[STACK_COUNT], mask; /* the mask has no frames if there is none */
-    int64_t angles;                               /* a scan's are followed by its shifts */
+    int64_t angles, shifts;                       /* the shifts are at 0 if there are none */
     int kernel;
     struct range slices;
     int64_t out_segment, out[MAX_SLAB_SLICES];
@@ -58,7 +56,7 @@ static inline struct stack_data stack_at(const struct stack_place *place, const 
 static inline void order_place_slab(const struct order *order, const char *pool, struct slab *slab) {
     slab->recipe = order->recipe;
     slab->angles_rad = (const double *)(pool + order->angles);
-    slab->shifts = order->recipe.projects ? NULL : slab->angles_rad + order->recipe.scan.frames;
+    slab->shifts = order->shifts ? (const double *)(pool + order->shifts) : NULL;
     for (int i = 0; i < STACK_COUNT; i++)
         slab->stacks[i] = stack_at(&order->stacks[i], pool);
     slab->mask = stack_at(&order->mask, pool);
@@ -82,6 +80,24 @@ struct worker_card {
     int64_t most_slices;
     int64_t live_bytes;                             /* that it would give to filtered frames */
     char kernels[MAX_KERNELS][MAX_KERNEL_NAME + 1]; /* empty for those that it cannot run */
+};
+
+/* How a device would do a job. A slab of n slices, rounded up to `step`, takes fixed_s + n * slice_s. */
+struct offer {
+    int kernel;
+    int64_t step, most;
+    double fixed_s, slice_s;
+};
+
+struct center {
+    double column;
+    double confidence; /* from 0 to 1 */
+};
+
+/* Sums of squares over a slab, after an iteration that is counted from 1. */
+struct iteration {
+    int64_t number;
+    double residual, measured;
 };
 
 struct slab_result {

@@ -1,18 +1,17 @@
-/* What a kind of device provides. Each worker program links one implementation: host/, cuda/ or opencl/.
- * A process has one device, and calls it from one thread.
+/* What a kind of device provides, besides its stages. Each worker program links one implementation: host/,
+ * cuda/ or opencl/. A process has one device, and calls it from one thread.
  *
  * An error with STATUS_DEVICE means that the device is lost and the process must end.
  * Any other error fails only the job at hand. */
 #ifndef GPU_DEVICE_H
 #define GPU_DEVICE_H
 
-#include "gpu/slab.h"
+#include "gpu/stages.h"
 
 #define MAX_DEVICE_DEPTH 3
 #define MAX_KERNELS 16
 #define ALL_INTERPOLATIONS 7U
-#define FOR_PARALLEL (1U << BEAM_PARALLEL)
-#define FOR_CONE (1U << BEAM_CONE)
+#define ONLY_LINEAR (1U << INTERPOLATION_LINEAR)
 
 struct device_config {
     int index;
@@ -37,8 +36,8 @@ struct kernel_info {
     double tolerance;        /* its error against float64, on zero-mean noise */
     int step, most;          /* it makes slices in multiples of step, and is best with `most` */
     bool outclassed;         /* another is always better, so it runs only when asked for by name */
-    unsigned beams;          /* a bit for each that it takes */
-    double cone_cost;        /* its time for a cone, over that of the fastest kernel for a parallel beam */
+    unsigned geometries;     /* a bit for each that it takes */
+    double cost; /* for a geometry that heat-up does not time: its time, over that of the fastest kernel */
 };
 
 /* Prints a line "INDEX UUID" for each device of this kind. */
@@ -47,18 +46,12 @@ bool device_open(const struct device_config *config, struct device_info *info, s
 void device_close(void);
 
 int device_kernels(const struct kernel_info **kernels);
-/* How many slices of a slab fit the device's memory: perhaps none. */
-int64_t device_slab_limit(const struct recipe *recipe, int kernel);
+/* How many slices of a slab fit the device's memory, each with this many floats of arrays: perhaps none. */
+int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats);
 
 /* A slab's pixels and outputs must lie in pinned memory. */
 bool device_pin(void *base, int64_t bytes, struct error *error);
 void device_unpin(void *base);
-
-/* Starts a prepared slab of filtered back-projection that has at least one view, and borrows it until
- * device_poll says that it is done. At most `depth` may be in hand. */
-bool device_submit(struct slab *slab, struct error *error);
-/* Asks about the oldest slab in hand, without waiting. */
-bool device_poll(struct slab *slab, bool *done, struct error *error);
 
 /* Provided by the program. A device calls it, from any thread, as a long computation gets on. */
 void report_progress(void);

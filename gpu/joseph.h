@@ -3,7 +3,7 @@
 #ifndef GPU_JOSEPH_H
 #define GPU_JOSEPH_H
 
-#include "proto/plan/pixel.h"
+#include "gpu/slab.h"
 
 struct rays {
     struct slice_grid grid;
@@ -11,6 +11,14 @@ struct rays {
     double axis_column;
     const struct views *views;
 };
+
+static inline struct rays rays_of(const struct slab *slab) {
+    const struct recipe *recipe = &slab->recipe;
+    const struct rays rays = {recipe->grid, recipe->row.columns,
+                              recipe->projected_views ? recipe->settings.center : recipe->row.axis_column,
+                              &slab->views};
+    return rays;
+}
 
 /* The ray to column k crosses line i at origin + k * per_column + i * per_line. A line is one of the slice's
  * rows, or if `transposed` one of its columns. */

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/plan/flats.h"
+
 bool slab_init(struct slab *slab, struct error *error) {
     memset(slab, 0, sizeof *slab);
     slab->view_shifts = calloc(MAX_JOB_FRAMES, sizeof *slab->view_shifts);
@@ -29,10 +31,9 @@ static void find_views(struct slab *slab) {
         for (int64_t frame = max64(word * 64, settings->frames.first); frame < end; frame++)
             if (bit_is_set(&in_every_row, frame % 64))
                 views_add(&slab->views, (int)(frame - settings->frames.first),
-                          slab->recipe.projects ? 0 : sense * slab->angles_rad[frame]);
+                          slab->recipe.projected_views ? 0 : sense * slab->angles_rad[frame]);
     }
-    /* These compare a view with its neighbours. */
-    if (slab->recipe.corrections.zinger_ratio > 0 || settings->rings != STRIPES_NONE)
+    if (slab->recipe.corrections.compares_views)
         views_put_in_order(&slab->views);
     views_weigh(&slab->views, recipe_period_rad(&slab->recipe));
     if (settings->weighting == WEIGHTING_PARKER) { /* which expects the rest of the turn to be missing */
@@ -42,7 +43,7 @@ static void find_views(struct slab *slab) {
 }
 
 static void find_shifts(struct slab *slab) {
-    slab->corrects = slab->recipe.corrections.any;
+    slab->corrects = slab->recipe.corrections.applied;
     for (int i = 0; i < slab->views.count; i++) {
         const int64_t frame = slab->recipe.settings.frames.first + slab->views.list[i].frame;
         slab->view_shifts[i] = slab->shifts ? (float)slab->shifts[frame] : 0;
@@ -50,51 +51,28 @@ static void find_shifts(struct slab *slab) {
     }
 }
 
-/* Puts NaN for each pixel that has no value. */
-static void keep_good(const float *line, int64_t count, float no_data, float *restrict kept) {
-    for (int64_t k = 0; k < count; k++) {
-        const float finite = fabsf(line[k]) < INFINITY ? line[k] : NAN;
-        kept[k] = finite != no_data ? finite : NAN;
-    }
-}
-
-/* The mean of each column's good pixels, or NaN. The brightest is left out if it is more than zinger_ratio
- * times the mean of the others, unless that ratio is zero. False if none of the frames arrived. */
+/* False if none of the frames arrived. */
 static bool average_row(const struct stack_data *stack, int64_t row, struct range frames,
                         const struct scan_shape *scan, float zinger_ratio, float *restrict mean) {
-    enum { STRETCH = 512 };
     const float no_data = (float)scan->no_data;
     /* As from a feed, whose live views wait for this at each new scan. */
     if (range_count(frames) == 1 && bit_is_set(stack_row_bits(stack, row), frames.first)) {
-        keep_good((const float *)stack_line(stack, row, frames.first), scan->columns, no_data, mean);
+        const float *line = (const float *)stack_line(stack, row, frames.first);
+        for (int64_t k = 0; k < scan->columns; k++)
+            mean[k] = flats_is_good(line[k], no_data) ? line[k] : NAN;
         return true;
     }
     bool any = false;
-    for (int64_t first = 0; first < scan->columns; first += STRETCH) {
-        const int64_t width = min64(STRETCH, scan->columns - first);
-        double sum[STRETCH] = {0};
-        float count[STRETCH] = {0}, top[STRETCH] = {0};
-        for (int64_t frame = frames.first; frame < frames.end; frame++) {
-            if (!bit_is_set(stack_row_bits(stack, row), frame))
-                continue;
-            any = true;
-            const float *line = (const float *)stack_line(stack, row, frame) + first;
-            float good[STRETCH];
-            keep_good(line, width, no_data, good);
-            for (int64_t k = 0; k < width; k++) {
-                const float value = isnan(good[k]) ? 0 : good[k];
-                sum[k] += value;
-                count[k] += isnan(good[k]) ? 0.0F : 1.0F;
-                top[k] = value > top[k] ? value : top[k];
+    for (int64_t first = 0; first < scan->columns; first += FLATS_STRETCH) {
+        const int64_t width = min64(FLATS_STRETCH, scan->columns - first);
+        struct flat_sums sums = {0};
+        for (int64_t frame = frames.first; frame < frames.end; frame++)
+            if (bit_is_set(stack_row_bits(stack, row), frame)) {
+                flats_add(&sums, (const float *)stack_line(stack, row, frame) + first, PIXEL_FLOAT32, width,
+                          no_data);
+                any = true;
             }
-        }
-        for (int64_t k = 0; k < width; k++)
-            mean[first + k] = (float)(sum[k] / count[k]);
-        for (int64_t k = 0; zinger_ratio > 0 && k < width; k++) {
-            const float others = (float)((sum[k] - top[k]) / (count[k] - 1));
-            if (count[k] > 1 && top[k] > zinger_ratio * others)
-                mean[first + k] = others;
-        }
+        flats_mean(&sums, width, zinger_ratio, mean + first);
     }
     return any;
 }
@@ -137,7 +115,7 @@ static bool calibrate_row(const struct slab *slab, int64_t row, struct error *er
 }
 
 int64_t slab_row_calibration(const struct recipe *recipe) {
-    return recipe->scan.columns * (recipe->corrections.flats_drift ? 3 : 2);
+    return recipe->scan.columns * (APPLIES(recipe->corrections, CORRECTION_FLAT_DRIFT) ? 3 : 2);
 }
 
 static int64_t next_serial(void) {
@@ -151,7 +129,7 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
     memset(slab->repaired, 0, sizeof slab->repaired);
     find_views(slab);
     find_shifts(slab);
-    if (slab->recipe.projects && slab->views.count < slab->recipe.scan.frames)
+    if (slab->recipe.projected_views && slab->views.count < slab->recipe.scan.frames)
         return fail(error, STATUS_STATE,
                     "the volume ended without all the lines of slices %" PRId64 ":%" PRId64, rows.first,
                     rows.end);
@@ -175,7 +153,7 @@ bool slab_calibrate(struct slab *slab, struct error *error) {
     const int64_t each = range_count(rows) * slab->recipe.scan.columns;
     slab->dark = slab->calibration;
     slab->gain = slab->dark + each;
-    slab->drift = slab->recipe.corrections.flats_drift ? slab->gain + each : NULL;
+    slab->drift = APPLIES(slab->recipe.corrections, CORRECTION_FLAT_DRIFT) ? slab->gain + each : NULL;
     for (int64_t row = rows.first; row < rows.end; row++)
         if (!calibrate_row(slab, row, error))
             return false;
@@ -228,26 +206,8 @@ struct raw_line slab_line(const struct slab *slab, int64_t row, int view) {
 }
 
 const uint8_t *slab_mask(const struct slab *slab, int64_t slice) {
-    return (const uint8_t *)stack_line(&slab->mask, slice - slab->recipe.slices.first, 0);
-}
-
-void slab_apply_mask(const struct slab *slab) {
-    const struct settings *settings = &slab->recipe.settings;
-    const int64_t voxels = (int64_t)slab->recipe.grid.width * slab->recipe.grid.height;
-    const int64_t bytes = pixel_bytes(settings->output_type);
-    const uint16_t zero =
-        isnan(settings->output_range.low) ? 0 : (uint16_t)quantise(quantiser_for(settings), 0);
-    for (int64_t slice = slab->slices.first; slice < slab->slices.end; slice++) {
-        const uint8_t *mask = slab_mask(slab, slice);
-        void *out = slab->out[slice - slab->slices.first];
-        for (int64_t i = 0; i < voxels; i++)
-            if (!mask[i] && bytes == 4)
-                ((float *)out)[i] = 0;
-            else if (!mask[i] && bytes == 2)
-                ((uint16_t *)out)[i] = zero;
-            else if (!mask[i])
-                ((uint8_t *)out)[i] = (uint8_t)zero;
-    }
+    return slab->mask.pixels ? (const uint8_t *)stack_line(&slab->mask, slice - slab->recipe.slices.first, 0)
+                             : NULL;
 }
 
 double slab_output_scale(const struct slab *slab) {

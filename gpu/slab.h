@@ -104,9 +104,8 @@ struct raw_rows slab_raw_rows(const struct slab *slab);
 /* The columns in use of `row`, unbinned, in one of the slab's views. */
 struct raw_line slab_line(const struct slab *slab, int64_t row, int view);
 
+/* NULL if there is none. */
 const uint8_t *slab_mask(const struct slab *slab, int64_t slice);
-/* Gives the outputs' voxels outside the mask the value that stands for zero. */
-void slab_apply_mask(const struct slab *slab);
 
 /* What a kernel's sums are multiplied by to give voxels. */
 double slab_output_scale(const struct slab *slab);

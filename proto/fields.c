@@ -255,7 +255,8 @@ bool fields_parse(const struct field *table, void *target, json_t *object, const
     return true;
 }
 
-static json_t *field_to_json(const struct field *field, const void *member) {
+json_t *field_to_json(const struct field *field, const void *source) {
+    const void *member = (const char *)source + field->offset;
     const struct range *range = member;
     const struct interval *interval = member;
     switch (field->kind) {
@@ -283,14 +284,15 @@ static json_t *field_to_json(const struct field *field, const void *member) {
         break;
     }
     const double value = *(const double *)member;
-    return isnan(value)                ? json_string(field->fallback)
-           : field->kind == FIELD_REAL ? json_real(value)
-                                       : json_sprintf("%.15g%s", value, kinds[field->kind].base_unit);
+    return isnan(value) ? json_string(field->fallback)
+           : field->kind == FIELD_REAL
+               ? json_real(value)
+               : json_sprintf("%.15g%s", value == 0 ? 0 : value, kinds[field->kind].base_unit);
 }
 
 json_t *fields_to_json(const struct field *table, const void *source) {
     json_t *object = json_object();
     for (; table->name; table++)
-        json_object_set_new(object, table->name, field_to_json(table, (const char *)source + table->offset));
+        json_object_set_new(object, table->name, field_to_json(table, source));
     return object;
 }

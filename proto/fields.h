@@ -31,6 +31,10 @@ enum field_kind {
     FIELD_ARRAY,    /* json_t *, borrowed; NULL */
 };
 
+static inline bool range_is_stated(struct range range) {
+    return range.first > 0 || range.end >= 0;
+}
+
 struct field {
     const char *name;
     enum field_kind kind;
@@ -39,6 +43,10 @@ struct field {
     double min, max;
     const char *const *choices; /* ends with NULL */
     const char *help;
+    unsigned flags; /* each table's own: see settings.h */
+    /* A stored value gives way when one of these, named with spaces between, is changed. "cone:bin" counts
+     * only if the stored beam is a cone. */
+    const char *follows;
 };
 
 const struct field *fields_find(const struct field *table, const char *name);
@@ -54,6 +62,7 @@ bool fields_update(const struct field *table, void *target, json_t *object, cons
 bool fields_parse(const struct field *table, void *target, json_t *object, const char *noun,
                   struct error *error);
 
+json_t *field_to_json(const struct field *field, const void *source);
 /* A new object that fields_parse reads back to the same values. */
 json_t *fields_to_json(const struct field *table, const void *source);
 

@@ -6,66 +6,77 @@
 #define SETTING(member, type, default_text)                                                                  \
     .name = #member, .kind = FIELD_##type, .offset = offsetof(struct settings, member),                      \
     .fallback = default_text
+/* What a cone's automatic voxel follows from. */
+#define VOXEL "bin voxel_size source_axis source_detector pixel_size"
 
 const struct field settings_table[] = {
     {SETTING(center, REAL, "auto"), .min = -MAX_COLUMNS, .max = 2 * MAX_COLUMNS,
+     .flags = FOR_PROJECTION | NOT_FOR_CENTER,
      .help = "Detector column of the rotation axis; the middle of N columns is (N-1)/2"},
     {SETTING(center_slope, REAL, "0"), .min = -0.2, .max = 0.2,
      .help = "Columns by which the axis moves from one detector row to the next"},
     {SETTING(center_row, REAL, "auto"), .min = -MAX_ROWS, .max = 2 * MAX_ROWS,
      .help =
          "Detector row of a cone's central ray, and where a sloping axis is at center; auto is the middle"},
-    {SETTING(center_rows, RANGE, "auto"), .max = MAX_ROWS,
+    {SETTING(center_rows, RANGE, "auto"), .max = MAX_ROWS, .flags = NOT_FOR_LIVE, .follows = "center",
      .help = "Rows from which an automatic centre is found"},
-    {SETTING(rows, RANGE, "all"), .max = MAX_ROWS, .help = "Detector rows to reconstruct, without B"},
+    {SETTING(rows, RANGE, "all"), .max = MAX_ROWS, .flags = FOR_PROJECTION, .follows = "cone:slice_range",
+     .help = "Detector rows to reconstruct, without B"},
     {SETTING(columns, RANGE, "all"), .max = MAX_COLUMNS, .help = "Detector columns to use, without B"},
-    {SETTING(frames, RANGE, "all"), .max = MAX_FRAMES, .help = "Projections to use, without B"},
-    {SETTING(bin, INTEGER, "1"), .min = 1, .max = MAX_BIN,
+    {SETTING(frames, RANGE, "all"), .max = MAX_FRAMES, .flags = NOT_FOR_LIVE,
+     .help = "Projections to use, without B"},
+    {SETTING(bin, INTEGER, "1"), .min = 1, .max = MAX_BIN, .flags = NOT_FOR_CENTER,
      .help = "How many rows, and as many columns, are averaged into one"},
     {SETTING(size, INTEGER, "auto"), .min = 1, .max = MAX_SLICE_WIDTH,
+     .follows = "bin columns beam voxel_size source_axis source_detector cone:pixel_size",
      .help = "Width of a slice in voxels; auto is the detector's, or an offset-axis scan's whole field"},
-    {SETTING(roi, TEXT, "all"), .max = MAX_ROI_TEXT,
+    {SETTING(roi, TEXT, "all"), .max = MAX_ROI_TEXT, .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Part of the slice to make, as TOP:BOTTOM,LEFT:RIGHT in its voxels"},
-    {SETTING(rotation, CHOICE, "cw"), CHOICES("cw", "ccw"),
+    {SETTING(rotation, CHOICE, "cw"), CHOICES("cw", "ccw"), .flags = FOR_PROJECTION,
      .help = "How the sample turns as the angle grows, seen from above"},
 
     {SETTING(beam, CHOICE, "parallel"), CHOICES("parallel", "cone"),
      .help = "A cone needs source_axis, source_detector and pixel_size; a fan is a cone with one row"},
-    {SETTING(detector, CHOICE, "flat"), CHOICES("flat", "arc"),
+    {SETTING(detector, CHOICE, "flat"), CHOICES("flat", "arc"), .flags = ONLY_CONE,
      .help = "For a cone: a plane, or an arc about the source"},
-    {SETTING(source_axis, LENGTH, "none"), .min = 1e-9, .max = 1e9,
+    {SETTING(source_axis, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = ONLY_CONE,
      .help = "For a cone: from the source to the rotation axis"},
-    {SETTING(source_detector, LENGTH, "none"), .min = 1e-9, .max = 1e9,
+    {SETTING(source_detector, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = ONLY_CONE,
      .help = "For a cone: from the source to the detector"},
-    {SETTING(pixel_height, LENGTH, "auto"), .min = 1e-10, .max = 1,
-     .help = "For a cone: from one detector row to the next; auto is pixel_size"},
-    {SETTING(voxel_size, LENGTH, "auto"), .min = 1e-12, .max = 100,
+    {SETTING(pixel_height, LENGTH, "auto"), .min = 1e-10, .max = 1, .flags = ONLY_CONE,
+     .follows = "pixel_size", .help = "For a cone: from one detector row to the next; auto is pixel_size"},
+    {SETTING(voxel_size, LENGTH, "auto"), .min = 1e-12, .max = 100, .flags = ONLY_CONE | NOT_FOR_CENTER,
+     .follows = "bin source_axis source_detector pixel_size",
      .help = "For a cone: a voxel's side; auto is the binned pixel, scaled to the axis"},
-    {SETTING(slices, INTEGER, "auto"), .min = 1, .max = MAX_SLICE_WIDTH,
+    {SETTING(slices, INTEGER, "auto"), .min = 1, .max = MAX_SLICE_WIDTH, .flags = ONLY_CONE,
+     .follows = VOXEL " pixel_height",
      .help = "For a cone: the volume's height in voxels; auto is the detector's, scaled to the axis"},
-    {SETTING(slice_range, RANGE, "all"), .max = MAX_ROWS, .help = "For a cone: slices to make, without B"},
-    {SETTING(volume_offset_x, LENGTH, "0mm"), .min = -100, .max = 100,
+    {SETTING(slice_range, RANGE, "all"), .max = MAX_ROWS, .flags = ONLY_CONE | NOT_FOR_CENTER,
+     .follows = VOXEL " pixel_height slices rows", .help = "For a cone: slices to make, without B"},
+    {SETTING(volume_offset_x, LENGTH, "0mm"), .min = -100, .max = 100, .flags = ONLY_CONE | NOT_FOR_CENTER,
      .help = "For a cone: the x of the volume's middle"},
-    {SETTING(volume_offset_y, LENGTH, "0mm"), .min = -100, .max = 100, .help = "Likewise its y"},
-    {SETTING(volume_offset_z, LENGTH, "0mm"), .min = -100, .max = 100,
+    {SETTING(volume_offset_y, LENGTH, "0mm"), .min = -100, .max = 100, .flags = ONLY_CONE | NOT_FOR_CENTER,
+     .help = "Likewise its y"},
+    {SETTING(volume_offset_z, LENGTH, "0mm"), .min = -100, .max = 100, .flags = ONLY_CONE | NOT_FOR_CENTER,
      .help = "Likewise its z, from the central ray towards higher rows"},
 
     {SETTING(values, CHOICE, "counts"), CHOICES("counts", "transmission", "attenuation"),
      .help = "What the frames hold"},
-    {SETTING(white, REAL, "none"), .min = 1e-30, .max = 1e30,
+    {SETTING(white, REAL, "none"), .min = 1e-30, .max = 1e30, .follows = "flats",
      .help = "Counts of the open beam, used in place of flats"},
-    {SETTING(flats_before, INTEGER, "none"), .max = MAX_FLATS,
+    {SETTING(flats_before, INTEGER, "none"), .max = MAX_FLATS, .follows = "flats",
      .help = "How many flats were taken before the projections, the rest after; interpolates between them"},
 
-    {SETTING(zingers, REAL, "none"), .min = 1e-3, .max = 100,
+    {SETTING(zingers, REAL, "none"), .min = 1e-3, .max = 100, .flags = NOT_FOR_LIVE,
      .help = "Replaces pixels that are brighter or darker than their neighbours by this share, such as 0.2"},
-    {SETTING(delta_beta, REAL, "none"), .min = 1e-3, .max = 1e6,
+    {SETTING(delta_beta, REAL, "none"), .min = 1e-3, .max = 1e6, .flags = NOT_FOR_CENTER,
      .help = "Delta over beta; turns on Paganin's phase retrieval, with energy, distance and pixel_size"},
     {SETTING(energy, ENERGY, "none"), .min = 0.01, .max = 1e5, .help = "Energy of the beam"},
     {SETTING(distance, LENGTH, "none"), .max = 1000, .help = "Distance from the sample to the detector"},
     {SETTING(beam_hardening, TEXT, "none"), .max = MAX_POLYNOMIAL_TEXT,
      .help = "Coefficients C1,C2,...: attenuation a becomes C1 a + C2 a^2 + ..."},
     {SETTING(rings, CHOICE, "none"), CHOICES("none", "vo", "sorting", "wavelet"),
+     .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Ring removal; vo is sorting after steps for dead and large stripes"},
     {SETTING(rings_size, INTEGER, "21"), .min = 3, .max = MAX_STRIPE_WINDOW,
      .help = "Strength of vo and sorting: the odd width of their median, in binned columns"},
@@ -78,11 +89,13 @@ const struct field settings_table[] = {
     {SETTING(rings_sigma, REAL, "1"), .min = 0.1, .max = 20,
      .help = "Strength of wavelet: the width of the damped band, in cycles per scan"},
 
-    {SETTING(method, CHOICE, "fbp"), CHOICES("fbp", "sirt", "cgls"),
+    {SETTING(method, CHOICE, "fbp"), CHOICES("fbp", "sirt", "cgls"), .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Filtered back-projection, which is FDK for a cone, or an iterative method for a parallel beam"},
     {SETTING(iterations, INTEGER, "auto"), .min = 1, .max = MAX_ITERATIONS,
+     .flags = ONLY_ITERATIVE | NOT_FOR_LIVE | NOT_FOR_CENTER, .follows = "method",
      .help = "How many; auto is 100 for sirt and 20 for cgls"},
-    {SETTING(nonnegative, BOOL, "false"), .help = "For sirt: keep every voxel at zero or above"},
+    {SETTING(nonnegative, BOOL, "false"), .flags = ONLY_BOUNDED | NOT_FOR_LIVE | NOT_FOR_CENTER,
+     .follows = "method", .help = "For sirt: keep every voxel at zero or above"},
     {SETTING(filter, CHOICE, "ramp"),
      CHOICES("ramp", "shepp-logan", "cosine", "hamming", "hann", "parzen", "butterworth", "none"),
      .help = "Filter"},
@@ -91,23 +104,49 @@ const struct field settings_table[] = {
     {SETTING(mask, CHOICE, "circle"), CHOICES("circle", "none"),
      .help = "Whether voxels outside the inscribed circle, or a cone's field, are set to zero"},
     {SETTING(weighting, CHOICE, "auto"), CHOICES("auto", "uniform", "offset", "parker"),
+     .flags = NOT_FOR_CENTER, .follows = "columns beam cone:angles cone:frames",
      .help = "How rays that were measured twice are shared"},
     {SETTING(interpolation, CHOICE, "linear"), CHOICES("linear", "nearest", "oversampled"),
-     .help = "Interpolation between detector columns"},
-    {SETTING(precision, CHOICE, "mixed"), CHOICES("mixed", "single"),
+     .flags = NOT_FOR_LIVE, .help = "Interpolation between detector columns"},
+    {SETTING(precision, CHOICE, "mixed"), CHOICES("mixed", "single"), .flags = FOR_PROJECTION | NOT_FOR_LIVE,
      .help = "Arithmetic; mixed allows float16 operands"},
-    {SETTING(kernel, TEXT, "auto"), .max = MAX_KERNEL_NAME,
+    {SETTING(kernel, TEXT, "auto"), .max = MAX_KERNEL_NAME, .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Back-projector; `tomoctl status` lists each device's"},
 
-    {SETTING(pixel_size, LENGTH, "none"), .min = 1e-10, .max = 1, .help = "Width of a detector pixel"},
-    {SETTING(unit, CHOICE, "1/voxel"), CHOICES("1/voxel", "1/mm", "1/cm"), .help = "Unit of the attenuation"},
+    {SETTING(pixel_size, LENGTH, "none"), .min = 1e-10, .max = 1, .flags = FOR_PROJECTION,
+     .help = "Width of a detector pixel"},
+    {SETTING(unit, CHOICE, "1/voxel"), CHOICES("1/voxel", "1/mm", "1/cm"), .flags = FOR_PROJECTION,
+     .help = "Unit of the attenuation"},
     {SETTING(output_type, CHOICE, "float32"), CHOICES("float32", "float16", "uint16", "uint8"),
-     .help = "Type of the voxels"},
+     .flags = FOR_PROJECTION | NOT_FOR_LIVE, .help = "Type of the voxels"},
     {SETTING(output_range, INTERVAL, "none"), .min = -1e30, .max = 1e30,
+     .flags = FOR_PROJECTION | NOT_FOR_LIVE, .follows = "output_type",
      .help = "Values that become 0 and the largest integer in uint16 and uint8 output"},
     {0},
 };
 
 const char *setting_choice(const char *name, int choice) {
     return fields_find(settings_table, name)->choices[choice];
+}
+
+const struct field *settings_find_given(const struct settings *settings, unsigned with, unsigned without) {
+    struct settings defaults;
+    fields_set_defaults(settings_table, &defaults);
+    for (const struct field *field = settings_table; field->name; field++) {
+        if ((with && !(field->flags & with)) || field->flags & without)
+            continue;
+        json_t *given = field_to_json(field, settings), *usual = field_to_json(field, &defaults);
+        const bool same = json_equal(given, usual);
+        json_decref(given);
+        json_decref(usual);
+        if (!same)
+            return field;
+    }
+    return NULL;
+}
+
+void settings_drop(json_t *values, unsigned flags) {
+    for (const struct field *field = settings_table; field->name; field++)
+        if (field->flags & flags)
+            json_object_del(values, field->name);
 }

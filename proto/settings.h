@@ -23,10 +23,23 @@ enum { MASK_CIRCLE, MASK_NONE };
 enum { WEIGHTING_AUTO, WEIGHTING_UNIFORM, WEIGHTING_OFFSET, WEIGHTING_PARKER };
 enum { BEAM_PARALLEL, BEAM_CONE };
 enum { DETECTOR_FLAT, DETECTOR_ARC };
-enum { METHOD_FBP, METHOD_SIRT, METHOD_CGLS };
+/* The last is no choice of the setting, but what a job on a volume does. */
+enum { METHOD_FBP, METHOD_SIRT, METHOD_CGLS, METHOD_PROJECT, METHOD_COUNT };
 enum { INTERPOLATION_LINEAR, INTERPOLATION_NEAREST, INTERPOLATION_OVERSAMPLED };
 enum { PRECISION_MIXED, PRECISION_SINGLE };
 enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
+
+/* Where a setting applies. A geometry's row and a method's say which of the ONLY_ kinds they take. */
+enum setting_flag {
+    ONLY_CONE = 1,
+    ONLY_ITERATIVE = 2,
+    ONLY_BOUNDED = 4,   /* methods that can keep voxels within bounds */
+    FOR_PROJECTION = 8, /* a forward projection refuses all others */
+    NOT_FOR_LIVE = 16,  /* live views leave it out */
+    NOT_FOR_CENTER = 32 /* it only shapes slices, so a job that is after the centre leaves it out */
+};
+#define ONLY_SOME_GEOMETRIES ONLY_CONE
+#define ONLY_SOME_METHODS (ONLY_ITERATIVE | ONLY_BOUNDED)
 
 #define MAX_KERNEL_NAME 23
 #define MAX_ROI_TEXT 31
@@ -80,5 +93,10 @@ struct settings {
 extern const struct field settings_table[];
 /* The word for a choice, such as "hann". */
 const char *setting_choice(const char *name, int choice);
+/* The first setting that is not at its default, has none of the flags `without`, and has one of `with` unless
+ * that is 0. NULL if there is none. */
+const struct field *settings_find_given(const struct settings *settings, unsigned with, unsigned without);
+/* Deletes the settings with any of these flags from a JSON object. */
+void settings_drop(json_t *values, unsigned flags);
 
 #endif

@@ -11,6 +11,7 @@
 #include "client/feed/name.h"
 #include "client/feed/rolling.h"
 #include "client/formats/angles.h"
+#include "proto/plan/flats.h"
 
 #define MOMENT_NS 50000000L
 #define LEAST_IDLE_S 10
@@ -87,9 +88,12 @@ bool feed_prepare(struct feed *feed, struct error *error) {
     pthread_rwlock_init(&feed->outlet.lock, NULL);
     feed->outlet.journal = &feed->journal;
     feed->outlet.wait_s = options->wait_s;
+    struct settings settings;
     if (!check_options(options, error) ||
-        !sequence_parse(&feed->sequence, options->sequence, options->projections, error))
+        !sequence_parse(&feed->sequence, options->sequence, options->projections, error) ||
+        !fields_parse(settings_table, &settings, feed->settings, "setting", error))
         return false;
+    feed->takes.zinger_ratio = zinger_ratio_of(&settings);
     return !options->angles[0] ||
            (feed->angles_rad =
                 angles_from_text(options->angles, options->angles_inclusive, options->projections, error));

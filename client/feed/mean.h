@@ -1,4 +1,5 @@
-/* The running mean of a set of flats or darks. Any thread may use it: they work on different bands of it. */
+/* The running mean of a set of flats or darks, by the rule of flats.h. Any thread may use it: they work on
+ * different bands of it. */
 #ifndef CLIENT_FEED_MEAN_H
 #define CLIENT_FEED_MEAN_H
 
@@ -7,10 +8,9 @@
 struct mean;
 
 /* NULL if memory ran out. */
-struct mean *mean_new(const struct frame_shape *shape);
+struct mean *mean_new(const struct frame_shape *shape, float zinger_ratio);
 void mean_free(struct mean *mean);
 
-/* A pixel that holds `no_data` in any frame has NaN for its mean, and the daemon repairs it. */
 bool mean_add(struct mean *mean, const struct frame *frame, double no_data, struct error *error);
 void mean_read(struct mean *mean, struct range rows, float *out);
 

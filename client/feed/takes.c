@@ -37,7 +37,8 @@ struct take *takes_filling(struct takes *takes, int stack, const struct frame_sh
         place++;
     struct take *take = place < KEPT_TAKES ? kept[place] : malloc(sizeof *take);
     if (take && place == KEPT_TAKES) {
-        *take = (struct take){1, *shape, mean_new(shape), .run = run, .positions = positions};
+        *take = (struct take){1, *shape, mean_new(shape, stack == STACK_FLATS ? takes->zinger_ratio : 0),
+                              .run = run, .positions = positions};
         if (!take->mean) {
             free(take);
             return NULL;

@@ -20,6 +20,7 @@ struct take {
 
 struct takes {
     struct take *kept[STACK_COUNT][KEPT_TAKES]; /* the latest first */
+    float zinger_ratio;                         /* for flats */
 };
 
 /* The caller holds what these return until take_release. NULL if there is none, or memory ran out. */

@@ -42,8 +42,7 @@ static void refuse_other_kinds(struct scanner *scanner) {
                    "log, NAME~00.log, to reconstruct it alone",
                    parts);
     else if (parts > 1)
-        findings_warn(&scanner->source->findings, "this is one of %g connected scans, which are not joined",
-                      parts);
+        warnings_add(scanner->source->findings.warnings, WARNING_CONNECTED_SCAN, parts);
 }
 
 static double white_level(struct scanner *scanner) {
@@ -91,10 +90,7 @@ static void describe_lengths(struct scanner *scanner) {
         ini_text(ini, "System", "CameraXYRatio", NULL) ? "CameraXYRatio" : "Camera X/Y Ratio";
     const double ratio = ini_number(ini, "System", ratio_key, 1);
     if (ratio != 1)
-        findings_warn(&scanner->source->findings,
-                      "%s is %g, but pixels are taken as square, as in NRecon's cone angles, unless "
-                      "--pixel-height is given",
-                      ratio_key, ratio);
+        warnings_add(scanner->source->findings.warnings, WARNING_PIXELS_TAKEN_SQUARE, ratio_key, ratio);
 }
 
 static void describe_axis(struct scanner *scanner) {

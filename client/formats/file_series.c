@@ -117,9 +117,8 @@ void series_warn_of_gaps(const json_t *series, struct findings *findings) {
     for (size_t i = 2; i < json_array_size(series); i++)
         if (step_between(path_at(series, i), path_at(series, i - 1)) !=
             step_between(path_at(series, 1), path_at(series, 0))) {
-            findings_warn(findings, "the files are not evenly numbered: %s and %s are followed by %s",
-                          last_name(path_at(series, i - 2)), last_name(path_at(series, i - 1)),
-                          last_name(path_at(series, i)));
+            warnings_add(findings->warnings, WARNING_UNEVEN_NUMBERING, last_name(path_at(series, i - 2)),
+                         last_name(path_at(series, i - 1)), last_name(path_at(series, i)));
             return;
         }
 }

@@ -15,6 +15,12 @@ bool hdf5_is_file(const char *path) {
     return H5Fis_hdf5(path) > 0;
 }
 
+static herr_t note_lock(unsigned depth, const H5E_error2_t *entry, void *is_locked) {
+    (void)depth;
+    *(bool *)is_locked |= entry->min_num == H5E_CANTLOCKFILE;
+    return 0;
+}
+
 hid_t hdf5_open_file(const char *path, struct error *error) {
     hdf5_be_quiet();
     if (access(path, R_OK) != 0) {
@@ -24,8 +30,10 @@ hid_t hdf5_open_file(const char *path, struct error *error) {
     const hid_t file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
     if (file >= 0)
         return file;
+    bool is_locked = false;
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, note_lock, &is_locked);
     hdf5_fail(error, "cannot open it as HDF5");
-    if (strstr(error->text, "unable to lock"))
+    if (is_locked)
         error_set(
             error, error->status,
             "it cannot be locked: close the program that is writing it, or set HDF5_USE_FILE_LOCKING=FALSE");

@@ -183,6 +183,6 @@ bool hdf5_check_storage(hid_t dataset, const char *name, struct storage *storage
     if (!study_dataset(dataset, 0, &(struct study){storage, findings, error}))
         return fail(error, error->status, "%s: %s", name, error->text);
     if (storage->has_values && storage->has_holes)
-        findings_warn(findings, "parts of %s were never written, and read as its fill value", name);
+        warnings_add(findings->warnings, WARNING_UNWRITTEN_PARTS, name);
     return true;
 }

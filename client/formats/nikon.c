@@ -84,9 +84,7 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
     const double half = (double)scanner->columns / 2 * width;
     const double error_columns = fabs(offset) * pow(half / source_detector, 2) / width;
     if (error_columns > 0.5)
-        findings_warn(&scanner->source->findings,
-                      "%s is applied as a shift of the detector, which is %.1f columns out at its edges",
-                      offset_key, error_columns);
+        warnings_add(scanner->source->findings.warnings, WARNING_OFFSET_AS_SHIFT, offset_key, error_columns);
 }
 
 static void need_unless_zero(struct scanner *scanner, const char *key, const char *setting,
@@ -101,9 +99,7 @@ static void warn_of_beam_hardening(struct scanner *scanner) {
     if (number(scanner, "CoefX1", 1) != 1 || number(scanner, "CoefX2", 0) != 0 ||
         number(scanner, "CoefX3", 0) != 0 || number(scanner, "CoefX4", 0) != 0 ||
         has(scanner, "BeamHardeningLUTFile"))
-        findings_warn(&scanner->source->findings,
-                      "the file's own beam hardening correction (CoefX1 to CoefX4, BeamHardeningLUTFile) is "
-                      "not applied: see --beam-hardening");
+        warnings_add(scanner->source->findings.warnings, WARNING_HARDENING_IGNORED);
 }
 
 void nikon_describe(struct scanner *scanner) {

@@ -38,7 +38,7 @@ json_t *record_parse(const char *text, struct error *error) {
 }
 
 static char *none_stored(const char *path, struct error *error) {
-    error_set(error, STATUS_INVALID, "%s has no stored settings: it is not a volume that tomoctl wrote",
+    error_set(error, STATUS_NOT_FOUND, "%s has no stored settings: it is not a volume that tomoctl wrote",
               path);
     return NULL;
 }

@@ -1,22 +1,11 @@
 #include "client/formats/reel.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "proto/pixels.h"
 
 void findings_add_file(struct findings *findings, const char *path) {
     json_array_append_new(findings->files, json_string_nocheck(path));
-}
-
-void findings_warn(struct findings *findings, const char *format, ...) {
-    char text[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    text_make_printable(text);
-    json_array_append_new(findings->warnings, json_string_nocheck(text));
 }
 
 struct constant_reel {

@@ -5,16 +5,16 @@
 
 #include "client/formats/place.h"
 #include "proto/message.h"
+#include "proto/warnings.h"
 
 #define ORDER_UNSTATED (-1)
 
-/* What the readers note on their way. Both are arrays of texts, which need not be UTF-8. */
+/* What the readers note on their way. */
 struct findings {
-    json_t *files; /* every file that is read */
-    json_t *warnings;
+    json_t *files;    /* the path of every file that is read, which need not be UTF-8 */
+    json_t *warnings; /* from warnings_new */
 };
 void findings_add_file(struct findings *findings, const char *path);
-void findings_warn(struct findings *findings, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* It begins one allocation, with its format's own members after it. */
 struct reel {

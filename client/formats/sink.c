@@ -10,6 +10,7 @@
 #include "client/formats/record.h"
 #include "proto/message.h"
 #include "proto/pixels.h"
+#include "proto/warnings.h"
 
 static const struct {
     const char *suffix;
@@ -41,9 +42,9 @@ static bool take_report(struct sink *sink, const char *report, struct error *err
     if (!sink->report)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     json_t *additions = json_deep_copy(sink->additions);
-    json_array_extend(json_object_get(sink->report, "warnings"), json_object_get(additions, "warnings"));
-    if (json_object_get(sink->report, "warnings"))
-        json_object_del(additions, "warnings");
+    warnings_copy(sink->report, additions, NULL);
+    json_object_del(additions, "warnings");
+    json_object_del(additions, "warning_codes");
     json_object_update_recursive(sink->report, additions);
     json_decref(additions);
     record_stamp(sink->report);

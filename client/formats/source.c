@@ -12,7 +12,8 @@ const struct field source_fields[] = {
     {"angles", FIELD_TEXT, AT(angles), "", .max = PATH_MAX - 1,
      .help = "START:STOP in degrees, without STOP, or a text file, or [FILE]::DATASET; overrides the input's "
              "own"},
-    {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .help = "The last projection is at STOP"},
+    {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .follows = "angles",
+     .help = "The last projection is at STOP"},
     {"flats", FIELD_TEXT, AT(flats), "", .max = PATH_MAX - 1,
      .help = "A TIFF file, folder or 'pattern', an HDF5 file, [FILE]::DATASET, or none"},
     {"darks", FIELD_TEXT, AT(darks), "", .max = PATH_MAX - 1, .help = "Like --flats"},
@@ -61,7 +62,7 @@ static bool add_own_datasets(struct source *source, int stack, const struct layo
             (!blank && !source_add(source, stack, reel, NULL, error)))
             return false;
         if (blank && stack == STACK_FLATS)
-            findings_warn(&source->findings, "%s is all zero, and is passed over", reel->name);
+            warnings_add(source->findings.warnings, WARNING_ALL_ZERO, reel->name);
     }
     return true;
 }
@@ -125,8 +126,7 @@ static bool add_given(struct opening *opening, int stack, struct error *error) {
 static bool add_constant(struct source *source, int stack, double value, struct error *error) {
     if (value <= 0 || source->stacks[stack].frames > 0)
         return true;
-    findings_warn(&source->findings, "the file has no %s, so the constant that it states is used: %g",
-                  stack_names[stack], value);
+    warnings_add(source->findings.warnings, WARNING_CONSTANT_USED, stack_names[stack], value);
     struct reel *reel =
         source_keep(source, constant_reel_open(source->rows, source->columns, (float)value, error));
     return reel && source_add(source, stack, reel, NULL, error);
@@ -228,7 +228,7 @@ bool source_open(struct source *source, const char *path, const struct source_op
     *source = (struct source){.settings = json_object(),
                               .metadata = json_object(),
                               .needs = json_object(),
-                              .findings = {json_array(), json_array()}};
+                              .findings = {json_array(), warnings_new()}};
     struct opening opening = {.source = source,
                               .options = options,
                               .layout = {.settings = source->settings, .metadata = source->metadata},

@@ -14,7 +14,7 @@ struct source_options {
 extern const struct field source_fields[];
 
 /* Frames that follow each other in one reel. */
-struct run {
+struct reel_run {
     const struct reel *reel;
     struct range frames;
 };
@@ -27,7 +27,7 @@ struct source_stack {
     bool whole_frames;
     int64_t block_frames; /* how many frames are compressed together */
 
-    struct run *runs;
+    struct reel_run *runs;
     int64_t run_count;
 };
 
@@ -51,8 +51,7 @@ void source_close(struct source *source);
 /* Fills `out` with touching lines, in the stack's order. Several threads may call it at once. */
 bool source_read(struct source *source, int stack, struct range frames, struct range rows, void *out,
                  struct error *error);
-/* Fills `out`, [row][column], with the mean of each pixel's finite values, or NaN. As in the daemon, the
- * brightest is left out if it is more than zinger_ratio times the mean of the others, unless that is zero. */
+/* Fills `out`, [row][column], with the frames' mean, by the rule of flats.h. */
 bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,
                       float zinger_ratio, float *out, struct error *error);
 

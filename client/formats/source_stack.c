@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "client/formats/source_parts.h"
-#include "proto/pixels.h"
+#include "proto/plan/flats.h"
 
 struct reel *source_keep(struct source *source, struct reel *reel) {
     if (reel) {
@@ -24,16 +24,16 @@ static int order_for(const struct source *source, const struct reel *reel) {
 
 static bool add_run(struct source_stack *stack, const struct reel *reel, struct range frames,
                     struct error *error) {
-    struct run *last = stack->run_count > 0 ? &stack->runs[stack->run_count - 1] : NULL;
+    struct reel_run *last = stack->run_count > 0 ? &stack->runs[stack->run_count - 1] : NULL;
     stack->frames += range_count(frames);
     if (last && last->reel == reel && last->frames.end == frames.first) {
         last->frames.end = frames.end;
         return true;
     }
-    struct run *runs = realloc(stack->runs, (size_t)(stack->run_count + 1) * sizeof *runs);
+    struct reel_run *runs = realloc(stack->runs, (size_t)(stack->run_count + 1) * sizeof *runs);
     if (!runs)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
-    runs[stack->run_count++] = (struct run){reel, frames};
+    runs[stack->run_count++] = (struct reel_run){reel, frames};
     stack->runs = runs;
     return true;
 }
@@ -92,7 +92,7 @@ bool source_read(struct source *source, int index, struct range frames, struct r
     bool ok = true;
     for (int64_t i = 0, first = 0; ok && i < stack->run_count;
          first += range_count(stack->runs[i++].frames)) {
-        const struct run *run = &stack->runs[i];
+        const struct reel_run *run = &stack->runs[i];
         const struct reel *reel = run->reel;
         const int64_t from = max64(frames.first, first),
                       to = min64(frames.end, first + range_count(run->frames));
@@ -117,30 +117,14 @@ bool source_read(struct source *source, int index, struct range frames, struct r
 bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,
                       float zinger_ratio, float *out, struct error *error) {
     const int64_t count = range_count(rows) * source->columns;
-    double *sums = calloc((size_t)count, sizeof *sums);
-    float *goods = calloc((size_t)count, sizeof *goods), *raw = malloc((size_t)count * sizeof *raw);
-    float *tops = calloc((size_t)count, sizeof *tops);
-    bool ok = (sums && goods && raw && tops) || fail(error, STATUS_NO_MEMORY, "out of memory");
-    for (int64_t frame = frames.first; ok && frame < frames.end; frame++) {
-        if (!(ok = source_read(source, stack, (struct range){frame, frame + 1}, rows, raw, error)))
-            break;
-        pixels_to_float(out, raw, source->stacks[stack].pixel_type, count);
-        for (int64_t i = 0; i < count; i++) {
-            const bool good = fabsf(out[i]) < INFINITY;
-            const float value = good ? out[i] : 0;
-            sums[i] += value;
-            tops[i] = value > tops[i] ? value : tops[i];
-            goods[i] += good ? 1 : 0;
-        }
-    }
-    for (int64_t i = 0; ok && i < count; i++) {
-        const float others =
-            goods[i] > 1 && zinger_ratio > 0 ? (float)((sums[i] - tops[i]) / (goods[i] - 1)) : NAN;
-        out[i] = tops[i] > zinger_ratio * others ? others : (float)(sums[i] / goods[i]);
-    }
-    free(tops);
-    free(raw);
-    free(goods);
+    struct flat_sums *sums = flats_new(count);
+    bool ok = sums || fail(error, STATUS_NO_MEMORY, "out of memory");
+    /* No type of pixel is larger than the mean's. */
+    for (int64_t frame = frames.first; ok && frame < frames.end; frame++)
+        if ((ok = source_read(source, stack, (struct range){frame, frame + 1}, rows, out, error)))
+            flats_add(sums, out, source->stacks[stack].pixel_type, count, NAN);
+    if (ok)
+        flats_mean(sums, count, zinger_ratio, out);
     free(sums);
     return ok;
 }

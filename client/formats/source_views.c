@@ -73,10 +73,7 @@ static bool read_angles(struct opening *opening, const struct place *place, stru
         return fail(error, STATUS_INVALID, "the angles in %s are all the same: give --angles",
                     place_text(place).text);
     if (angles.count > 1 && (high - low) * (180 / M_PI) < SUSPECT_SPAN_DEG)
-        findings_warn(&source->findings,
-                      "the angles span only %.2f degrees: are they radians? Then give --angles as START:STOP "
-                      "in degrees, or as a text file whose first line is 'radians'",
-                      (high - low) * (180 / M_PI));
+        warnings_add(source->findings.warnings, WARNING_ANGLES_NARROW, (high - low) * (180 / M_PI));
     return true;
 }
 
@@ -90,8 +87,7 @@ static bool assume_angles(struct opening *opening, struct error *error) {
                                                     : 180;
     char text[80];
     snprintf(text, sizeof text, "%.15g:%.15g", layout->start_deg, layout->start_deg + span_deg);
-    findings_warn(&source->findings,
-                  "the file has no theta, so this is assumed: --angles %s --angles-inclusive", text);
+    warnings_add(source->findings.warnings, WARNING_ANGLES_ASSUMED, text);
     return (source->angles_rad = angles_from_text(text, true, count, error));
 }
 
@@ -118,9 +114,7 @@ static bool find_angles(struct opening *opening, struct error *error) {
             error, STATUS_INVALID,
             "%s has no angles: give --angles as START:STOP, such as 0:180, or a text file, or ::DATASET",
             opening->input.file);
-    findings_warn(&source->findings,
-                  "the file does not say where its angles are, so this is assumed: --angles ::%s",
-                  place.object);
+    warnings_add(source->findings.warnings, WARNING_ANGLES_GUESSED, place.object);
     return read_angles(opening, &place, error);
 }
 
@@ -156,12 +150,9 @@ static void warn_of_shifts(struct opening *opening) {
     struct source *source = opening->source;
     const struct layout *layout = &opening->layout;
     if (!opening->options->shifts[0] && holds_shifts(source, &layout->shifts))
-        findings_warn(&source->findings,
-                      "a positive shift in %s is assumed to lie to the right: if edges smear, give --shifts",
-                      layout->shifts.object);
+        warnings_add(source->findings.warnings, WARNING_SHIFT_SIGN_ASSUMED, layout->shifts.object);
     if (holds_shifts(source, &layout->row_shifts))
-        findings_warn(&source->findings, "the vertical shifts in %s are not applied",
-                      layout->row_shifts.object);
+        warnings_add(source->findings.warnings, WARNING_ROW_SHIFTS_IGNORED, layout->row_shifts.object);
 }
 
 /* By theta_white: how many flats were taken nearer to the first projection than to the last. */

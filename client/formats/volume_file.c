@@ -62,7 +62,7 @@ static struct reel *map_reel(struct source *source, const struct reel *plain, in
 static struct reel *open_reel(struct source *source, const char *path, const char **recorded,
                               struct error *error) {
     *source = (struct source){
-        .settings = json_object(), .metadata = json_object(), .findings = {json_array(), json_array()}};
+        .settings = json_object(), .metadata = json_object(), .findings = {json_array(), warnings_new()}};
     struct place place;
     place_parse(&place, path, "");
     struct reel *reel = NULL;
@@ -105,7 +105,7 @@ static bool take_record(struct source *source, const char *path, struct settings
     fields_set_defaults(settings_table, settings);
     json_t *record = path ? record_read(path, error) : NULL;
     if (!record)
-        return !path || strstr(error->text, "has no stored settings");
+        return !path || error->status == STATUS_NOT_FOUND;
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(wanted); i++) {
         json_t *value = json_object_get(json_object_get(record, "settings"), wanted[i]);

@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "client/tomoctl/command.h"
+#include "proto/basics.h"
 
 #define MOMENT_NS 100000000L
 
@@ -53,7 +53,7 @@ bool crew_goes_on(struct crew *crew, struct error *error) {
     if (failed)
         *error = crew->failure;
     pthread_mutex_unlock(&crew->mutex);
-    return !failed && command_goes_on(error);
+    return !failed && crew->listener->goes_on(crew->listener, error);
 }
 
 bool crew_is_done(struct crew *crew) {

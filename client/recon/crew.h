@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "proto/error.h"
+#include "client/recon/listener.h"
 
 #define MAX_CREW 64
 /* How long a member waits in the library before it looks up to see whether the crew goes on. */
@@ -13,6 +13,7 @@
 typedef bool crew_task(void *context, struct error *error);
 
 struct crew {
+    const struct listener *listener;
     pthread_mutex_t mutex;
     pthread_cond_t member_left;
     struct error failure;
@@ -24,15 +25,18 @@ struct crew {
         void *context;
     } members[MAX_CREW];
 };
-#define CREW_INIT                                                                                            \
-    { .mutex = PTHREAD_MUTEX_INITIALIZER, .member_left = PTHREAD_COND_INITIALIZER }
+#define CREW_INIT(its_listener)                                                                              \
+    {                                                                                                        \
+        .listener = (its_listener), .mutex = PTHREAD_MUTEX_INITIALIZER,                                      \
+        .member_left = PTHREAD_COND_INITIALIZER                                                              \
+    }
 
 /* How many threads to use for reading or for writing. */
 int crew_size_for_files(void);
 
 void crew_start(struct crew *crew, int threads, crew_task *task, void *context);
 void crew_fail(struct crew *crew, const struct error *reason);
-/* False once a member has failed, or the command was interrupted. */
+/* False once a member has failed, or the listener has cancelled. */
 bool crew_goes_on(struct crew *crew, struct error *error);
 /* Whether all members are done, after waiting a moment for that. */
 bool crew_is_done(struct crew *crew);

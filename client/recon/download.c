@@ -1,11 +1,6 @@
 #include "client/recon/download.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
-#include <string.h>
-
-#include "client/tomoctl/progress.h"
-#include "proto/message.h"
 
 struct download {
     tomod_job *job;
@@ -60,30 +55,19 @@ static bool pass_report(tomod_job *job, struct sink *sink,
     return ok;
 }
 
-/* An iterative job works for long before its first slice, so its bar follows the daemon's own account. */
-static void show_progress(const struct download *download, int64_t slices, double elapsed_s) {
-    tomod_job_progress progress = {TOMOD_JOB_PROGRESS_INIT};
-    tomod_job_get_progress(download->job, &progress);
-    if (progress.iteration == 0) {
-        progress_show(download->written, slices, "slices", elapsed_s);
-        return;
-    }
-    /* Short, since a line that wraps cannot be drawn over. */
-    char text[80];
-    snprintf(text, sizeof text, "%" PRId64 "/%" PRId64 ", residual %.2e", progress.iteration,
-             progress.iterations, progress.residual);
-    progress_show_share(progress.done, text, elapsed_s);
-}
-
 bool download_slices(tomod_job *job, slice_writer *write, void *context, struct crew *crew,
                      struct error *error) {
     struct download download = {job, write, context, crew, 0};
     const tomod_job_info *info;
     if (download_wait_for_start(job, crew, &info, error)) {
         crew_start(crew, crew_size_for_files(), write_slices, &download);
-        for (const double start = now_s(); !crew_is_done(crew);)
-            show_progress(&download, info->slices, now_s() - start);
-        progress_clear();
+        for (const double start = now_s(); !crew_is_done(crew);) {
+            struct progress progress = {
+                download.written, info->slices, "slices", {TOMOD_JOB_PROGRESS_INIT}, now_s() - start};
+            tomod_job_get_progress(job, &progress.job);
+            crew->listener->progress(crew->listener, &progress);
+        }
+        crew->listener->progress(crew->listener, NULL);
     } else {
         crew_fail(crew, error);
     }
@@ -102,49 +86,4 @@ bool download_job(tomod_job *job, struct sink *sink, struct crew *crew, struct e
     }
     return download_slices(job, write_to_sink, sink, crew, error) &&
            pass_report(job, sink, sink_finish, error);
-}
-
-static void join_texts(const json_t *texts, char *out, size_t size) {
-    size_t used = 0;
-    out[0] = 0;
-    for (size_t i = 0; i < json_array_size(texts) && used < size; i++)
-        used += (size_t)snprintf(out + used, size - used, i ? ", %s" : "%s",
-                                 json_string_value(json_array_get(texts, i)));
-}
-
-/* What the daemon chose or reached, beyond the centre. */
-static void describe_method(const json_t *report, char *out, size_t size) {
-    const json_t *settings = json_object_get(report, "settings"),
-                 *residuals = json_object_get(report, "residuals");
-    const char *weighting = message_text(settings, "weighting");
-    const size_t iterations = json_array_size(residuals);
-    out[0] = 0;
-    if (iterations > 0)
-        snprintf(out, size, ", %zu %s iteration%s to a residual of %.3g", iterations,
-                 message_text(settings, "method"), iterations > 1 ? "s" : "",
-                 json_number_value(json_array_get(residuals, iterations - 1)));
-    else if (strcmp(message_text(settings, "beam"), "cone") == 0 || strcmp(weighting, "offset") == 0)
-        snprintf(out, size, ", %s weighting", weighting);
-}
-
-void download_summarise_report(const json_t *report, const char *what, double seconds, bool quiet) {
-    const json_t *warnings = json_object_get(report, "warnings");
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        say("warning: %s", json_string_value(json_array_get(warnings, i)));
-    char method[128], devices[256], kernels[256];
-    describe_method(report, method, sizeof method);
-    join_texts(json_object_get(report, "devices"), devices, sizeof devices);
-    join_texts(json_object_get(report, "kernels"), kernels, sizeof kernels);
-    if (!quiet)
-        say("wrote %s, centre %.2f%s, on %s (%s) in %.1f s", what,
-            json_number_value(json_object_get(json_object_get(report, "settings"), "center")), method,
-            devices, kernels, seconds);
-}
-
-void download_summarise(const struct sink *sink, double seconds, bool quiet) {
-    const struct volume *volume = &sink->volume;
-    char what[PATH_MAX + 128];
-    snprintf(what, sizeof what, "%s: %" PRId64 " x %" PRId64 " x %" PRId64, sink->draft.final_path,
-             volume->slices, volume->height, volume->width);
-    download_summarise_report(sink->report, what, seconds, quiet);
 }

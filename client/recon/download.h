@@ -3,10 +3,10 @@
 #define CLIENT_RECON_DOWNLOAD_H
 
 #include "client/formats/sink.h"
+#include "client/recon/connection.h"
 #include "client/recon/crew.h"
-#include "client/tomoctl/command.h"
 
-/* Joins the crew, which may be at work already, and finishes it. Shows progress, and publishes the output. */
+/* Joins the crew, which may be at work already, and finishes it. Publishes the output. */
 bool download_job(tomod_job *job, struct sink *sink, struct crew *crew, struct error *error);
 
 /* Likewise, with each slice given to `write`, on several threads at once. */
@@ -22,9 +22,5 @@ bool download_here(tomod_job *job, slice_writer *write, void *context, struct cr
 /* Waits for the job to start, for as long as the crew goes on. */
 bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_info **info,
                              struct error *error);
-
-/* Prints the report's warnings and, unless `quiet`, a line on what was written. */
-void download_summarise(const struct sink *sink, double seconds, bool quiet);
-void download_summarise_report(const json_t *report, const char *what, double seconds, bool quiet);
 
 #endif

@@ -1,14 +1,12 @@
 #include "client/recon/input.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "client/formats/angles.h"
 #include "client/formats/record.h"
 #include "client/formats/volume_file.h"
-#include "client/tomoctl/command.h"
+#include "proto/plan/geometry.h"
 
 const struct field input_fields[] = {
     {"settings_from", FIELD_TEXT, offsetof(struct input, settings_from), "", .max = PATH_MAX - 1,
@@ -16,64 +14,44 @@ const struct field input_fields[] = {
     {0},
 };
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-/* What a cone's record states although the daemon worked it out. */
-#define CONE_GRID "voxel_size", "size", "slices", "slice_range"
-
-static void drop(json_t *values, const char *const *names) {
-    for (; *names; names++)
-        json_object_del(values, *names);
+/* Whether one of these, as in a field's `follows`, was typed with another value than the stored one. */
+static bool any_changes(const char *names, const json_t *stored, const json_t *typed_options,
+                        const json_t *typed_settings) {
+    char word[64];
+    for (int used; names && sscanf(names, "%63s%n", word, &used) == 1; names += used) {
+        char *name = word;
+        const char *beam = strchr(word, ':') ? strsep(&name, ":") : NULL;
+        const json_t *setting = json_object_get(typed_settings, name);
+        if ((!beam || strcmp(beam, message_text(stored, "beam")) == 0) &&
+            (json_object_get(typed_options, name) ||
+             (setting && !json_equal(setting, json_object_get(stored, name)))))
+            return true;
+    }
+    return false;
 }
 
-/* A stored value gives way not only to its own flag, but to one that takes its place or that it followed
- * from.
- */
+/* A stored value gives way not only to its own flag, but to one that it followed from. */
 static void drop_displaced(json_t *options, json_t *settings, const json_t *typed_options,
                            const json_t *typed_settings) {
-    const struct {
-        int beam; /* the stored one for which it holds, or -1 for any */
-        const char *typed;
-        const char *const *displaced;
-    } rules[] = {
-        {-1, "angles", NAMES("angles_inclusive")},
-        {-1, "flats", NAMES("white", "flats_before")},
-        {-1, "center", NAMES("center_rows")},
-        {-1, "bin", NAMES("size")},
-        {-1, "columns", NAMES("size", "weighting")},
-        {-1, "output_type", NAMES("output_range")},
-        {-1, "beam", NAMES("size", "weighting")},
-        {-1, "method", NAMES("iterations", "nonnegative")},
-        {BEAM_CONE, "bin", NAMES(CONE_GRID)},
-        {BEAM_CONE, "voxel_size", NAMES(CONE_GRID)},
-        {BEAM_CONE, "source_axis", NAMES(CONE_GRID)},
-        {BEAM_CONE, "source_detector", NAMES(CONE_GRID)},
-        {BEAM_CONE, "pixel_size", NAMES(CONE_GRID, "pixel_height")},
-        {BEAM_CONE, "pixel_height", NAMES("slices", "slice_range")},
-        {BEAM_CONE, "slices", NAMES("slice_range")},
-        {BEAM_CONE, "rows", NAMES("slice_range")},
-        {BEAM_CONE, "slice_range", NAMES("rows")},
-        {BEAM_CONE, "angles", NAMES("weighting")},
-        {BEAM_CONE, "frames", NAMES("weighting")},
-    };
-    const int beam = strcmp(message_text(settings, "beam"), "cone") == 0 ? BEAM_CONE : BEAM_PARALLEL;
-    for (size_t i = 0; i < COUNT_OF(rules); i++) {
-        const json_t *setting = json_object_get(typed_settings, rules[i].typed);
-        const bool changes = json_object_get(typed_options, rules[i].typed) ||
-                             (setting && !json_equal(setting, json_object_get(settings, rules[i].typed)));
-        if (changes && (rules[i].beam < 0 || rules[i].beam == beam)) {
-            drop(options, rules[i].displaced);
-            drop(settings, rules[i].displaced);
-        }
-    }
+    json_t *stored = json_copy(settings);
+    for (const struct field *field = source_fields; field->name; field++)
+        if (any_changes(field->follows, stored, typed_options, typed_settings))
+            json_object_del(options, field->name);
+    for (const struct field *field = settings_table; field->name; field++)
+        if (any_changes(field->follows, stored, typed_options, typed_settings))
+            json_object_del(settings, field->name);
+    json_decref(stored);
 }
 
-/* A typed parallel beam overrides all that the record or the files say of a cone. */
-static void drop_cone(json_t *values, json_t *typed_settings) {
-    if (strcmp(message_text(typed_settings, "beam"), "parallel") != 0)
-        return;
-    drop(values, NAMES("detector", "source_axis", "source_detector", "pixel_height", "voxel_size", "slices",
-                       "slice_range", "volume_offset_x", "volume_offset_y", "volume_offset_z"));
-    json_object_update(values, typed_settings);
+/* A typed beam overrides all that the record or the files say of another. */
+static bool settle_values(struct input *input, json_t *typed_settings, struct error *error) {
+    if (!fields_parse(settings_table, &input->settings, input->values, "setting", error))
+        return false;
+    if (json_object_get(typed_settings, "beam"))
+        settings_drop(input->values,
+                      ONLY_SOME_GEOMETRIES & ~geometries[geometry_for(&input->settings)]->takes);
+    json_object_update(input->values, typed_settings);
+    return fields_parse(settings_table, &input->settings, input->values, "setting", error);
 }
 
 /* Checks what is stored, and fills the two objects with it. */
@@ -113,37 +91,42 @@ static json_t *absolute_place(const char *text) {
     return stays ? json_string(text) : json_sprintf("%s/%s", folder, text);
 }
 
-static json_t *describe_options(const struct source_options *options) {
-    json_t *described = fields_to_json(source_fields, options);
+static void store_path(json_t *object, const char *name, const char *path, struct source *source) {
+    if (json_object_set_new(object, name, absolute_place(path)) != 0)
+        warnings_add(source->findings.warnings, WARNING_PATH_NOT_STORED, name);
+}
+
+static json_t *describe_options(struct input *input) {
+    json_t *described = fields_to_json(source_fields, &input->options);
     for (const struct field *field = source_fields; field->name; field++) {
-        const char *text = (const char *)options + field->offset;
+        const char *text = (const char *)&input->options + field->offset;
         if (field->kind != FIELD_TEXT)
             continue;
         json_object_del(described, field->name);
-        if (text[0] && json_object_set_new(described, field->name, absolute_place(text)) != 0)
-            say("warning: the path of %s is not UTF-8, so it is not stored with the output", field->name);
+        if (text[0])
+            store_path(described, field->name, text, &input->source);
     }
     return described;
 }
 
-/* Adds them to `warnings` too, unless that is NULL. */
-static void say_warnings(const struct source *source, json_t *warnings) {
-    const json_t *found = source->findings.warnings;
-    for (size_t i = 0; i < json_array_size(found); i++) {
-        say("warning: %s", json_string_value(json_array_get(found, i)));
-        json_array_append_new(warnings, json_string(json_string_value(json_array_get(found, i))));
-    }
+/* To the listener, and to the stored report. */
+static void pass_warnings(const struct input *input, const struct source *source) {
+    const json_t *found = source->findings.warnings, *codes = json_object_get(found, "warning_codes");
+    for (size_t i = 0; i < json_array_size(codes); i++)
+        input->listener->warn(input->listener, json_string_value(json_array_get(codes, i)),
+                              json_string_value(json_array_get(json_object_get(found, "warnings"), i)));
+    warnings_copy(json_object_get(input->additions, "input"), found, NULL);
 }
 
 static void describe(struct input *input) {
-    json_t *warnings = json_array();
-    say_warnings(&input->source, warnings);
     const struct source_stack *stacks = input->source.stacks;
     input->additions = json_pack(
-        "{s{so* so sI sI sI so} s{} s[]}", "input", "path", absolute_place(input->path), "options",
-        describe_options(&input->options), "projections", (json_int_t)stacks[STACK_PROJECTIONS].frames,
-        "flats", (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames,
-        "warnings", warnings, "settings", "warnings");
+        "{s{so* so sI sI sI} s{}}", "input", "path", absolute_place(input->path), "options",
+        describe_options(input), "projections", (json_int_t)stacks[STACK_PROJECTIONS].frames, "flats",
+        (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames, "settings");
+    json_object_update_new(input->additions, warnings_new());
+    json_object_update_new(json_object_get(input->additions, "input"), warnings_new());
+    pass_warnings(input, &input->source);
     /* The daemon knows only of the means that it was sent. */
     if (input->settings.flats_before >= 0)
         json_object_set_new(json_object_get(input->additions, "settings"), "flats_before",
@@ -165,8 +148,7 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     json_decref(options);
     drop_displaced(NULL, input->source.settings, NULL, typed_settings);
     json_object_update_missing(input->values, input->source.settings);
-    drop_cone(input->values, typed_settings);
-    if (!ok || !fields_parse(settings_table, &input->settings, input->values, "setting", error))
+    if (!ok || !settle_values(input, typed_settings, error))
         return false;
     const int64_t flats = input->source.stacks[STACK_FLATS].frames;
     if (input->settings.flats_before > flats)
@@ -183,10 +165,8 @@ bool input_open_mask(struct input *input, const char *typed, struct error *error
         return true;
     if (!volume_open_mask(&input->mask, path, error))
         return fail(error, error->status, "the mask: %s", error->text);
-    json_t *described = json_object_get(input->additions, "input");
-    say_warnings(&input->mask, json_object_get(described, "warnings"));
-    if (json_object_set_new(described, "mask_from", absolute_place(path)) != 0)
-        say("warning: the path of mask_from is not UTF-8, so it is not stored with the output");
+    store_path(json_object_get(input->additions, "input"), "mask_from", path, &input->mask);
+    pass_warnings(input, &input->mask);
     return true;
 }
 
@@ -195,7 +175,7 @@ bool input_open_volume(struct input *input, const char *path, json_t *typed_sett
     input->values = json_copy(typed_settings);
     if (!volume_open(&input->source, path, error))
         return false;
-    say_warnings(&input->source, NULL);
+    pass_warnings(input, &input->source);
     json_object_update_missing(input->values, input->source.settings);
     return fields_parse(settings_table, &input->settings, input->values, "setting", error);
 }
@@ -211,9 +191,4 @@ struct range input_rows(const struct input *input) {
     const struct range rows = input->settings.rows;
     const int64_t all = input->source.rows;
     return (struct range){min64(rows.first, all - 1), rows.end < 0 ? all : min64(rows.end, all)};
-}
-
-double input_center_row(const struct input *input) {
-    const double stated = input->settings.center_row;
-    return isnan(stated) ? (double)(input->source.rows - 1) / 2 : stated;
 }

@@ -3,12 +3,15 @@
 #define CLIENT_RECON_INPUT_H
 
 #include "client/formats/source.h"
+#include "client/recon/listener.h"
 #include "proto/settings.h"
 
 #define INPUT_HELP                                                                                           \
     "INPUT is an HDF5 file, FILE::DATASET, a TIFF file, folder or 'pattern', or a Nikon or Bruker scan:"
 
 struct input {
+    const struct listener *listener; /* the caller sets it */
+
     /* The flags' targets. After input_open they have what came from elsewhere too. */
     struct source_options options;
     char settings_from[PATH_MAX];
@@ -23,7 +26,7 @@ struct input {
 };
 extern const struct field input_fields[];
 
-/* Prints the files' warnings. Call input_close even after a failure. */
+/*  Call input_close even after a failure. */
 bool input_open(struct input *input, const char *path, json_t *typed_options, json_t *typed_settings,
                 struct error *error);
 /* Then this opens the mask that was typed, or else the stored one, or with "none" neither. */
@@ -34,6 +37,5 @@ void input_close(struct input *input);
 
 /* The rows that the settings ask for, as far as the scan has them. */
 struct range input_rows(const struct input *input);
-double input_center_row(const struct input *input);
 
 #endif

@@ -1,9 +1,7 @@
 #include "client/recon/sender.h"
 
-#include <math.h>
-
-#include "client/tomoctl/command.h"
-#include "proto/pixels.h"
+#include "client/recon/connection.h"
+#include "proto/plan/flats.h"
 
 #define PIECE_BYTES (4 * MIB)
 #define LARGEST_PIECE_BYTES (32 * MIB)
@@ -15,12 +13,11 @@ void sender_init(struct sender *sender, struct source *source, const struct sett
                  int64_t first_row) {
     const int64_t flats = source->stacks[STACK_FLATS].frames, before = settings->flats_before;
     *sender = (struct sender){.source = source, .first_row = first_row, .flats_before = before};
-    sender->zinger_ratio = isnan(settings->zingers) ? 0 : (float)(1 + settings->zingers);
+    sender->zinger_ratio = zinger_ratio_of(settings);
     if (settings->values != VALUES_COUNTS)
         return;
     sender->means[STACK_DARKS] = source->stacks[STACK_DARKS].frames > 0;
-    if (flats > 0 && isnan(settings->white))
-        sender->means[STACK_FLATS] = before > 0 && before < flats ? 2 : 1;
+    sender->means[STACK_FLATS] = isnan(settings->white) ? flats_series(settings, flats) : 0;
 }
 
 static struct cutting count_pieces(struct cutting cutting) {

@@ -10,8 +10,6 @@
 #include "client/recon/crew.h"
 #include "proto/settings.h"
 
-#define MOST_MEANS 3 /* the flats before the projections, those after, and the darks */
-
 struct sender {
     struct source *source;
     int64_t first_row;          /* the source's row that is the scan's row 0 */

@@ -1,18 +1,7 @@
 #include "client/recon/upload.h"
 
-#include <math.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "client/tomoctl/cone.h"
-#include "proto/pixels.h"
-
-/* What a private daemon gets for rows, unless the input is best read in whole frames. */
-#define PRIVATE_WINDOW_BYTES (1536 * MIB)
-#define PRIVATE_WINDOW_ROWS 512
-/* Only the daemon knows how many neighbours a row needs for phase retrieval. This is usually enough. */
-#define PHASE_ROWS 512
-#define MOST_GROWTH 4
 
 #define AT(member) offsetof(struct private_flags, member)
 const struct field private_fields[] = {
@@ -23,63 +12,69 @@ const struct field private_fields[] = {
     {0},
 };
 
-int upload_parse(const struct upload *upload, const struct command *command, struct command_line *line,
-                 int argc, char **argv) {
-    const int status = command_parse(command, line, 1, argc, argv);
-    return status == KEEP_GOING && upload->server.server[0] && upload->private.devices[0]
-               ? command_misused(command,
-                                 "--devices starts a private daemon, so it does not go with --server")
-               : status;
-}
-
-static void size_private_daemon(const struct upload *upload, tomod_options *options) {
-    const struct source *source = &upload->input.source;
-    const struct settings *settings = &upload->input.settings;
+/* The daemon is sent the means of flats and darks. */
+static struct scan_shape shape_of(struct source *source, const struct settings *settings) {
+    struct sender sender;
+    sender_init(&sender, source, settings, 0);
     const struct source_stack *projections = &source->stacks[STACK_PROJECTIONS];
-    const double machine_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    const double row_bytes =
-        (double)projections->frames * (double)(source->columns * pixel_bytes(projections->pixel_type) + 9);
-    const struct projection *projection = &upload->projection;
-    const double spread = upload->spread_rows, spare_rows = machine_bytes / 4 / row_bytes - spread;
-    /* Each of a cone's slabs filters its spread anew, so they had best be as thick. */
-    const double most_rows =
-        projections->whole_frames && !projection->angles_rad
-            ? spare_rows
-            : fmax(fmin(PRIVATE_WINDOW_ROWS, PRIVATE_WINDOW_BYTES / row_bytes), fmin(spread, spare_rows));
-    const double neighbours =
-        spread + 4 * (double)settings->bin + (isnan(settings->delta_beta) ? 0 : PHASE_ROWS);
-    const double rows = fmax(fmin((double)upload->most_rows, most_rows), 32) + neighbours;
-    const double window_bytes = row_bytes * fmin((double)source->rows, ldexp(rows, upload->growth));
-    const double mean_bytes = MOST_MEANS * (double)source->rows * (double)(4 * source->columns + 64);
-    /* Slices go to the client's ring. This is for one that turns out too wide for it. */
-    const double width = settings->size > 0 ? (double)settings->size
-                                            : 2 * (double)source->columns * cone_widening(&upload->input);
-    const double slice_bytes =
-        4 * (projection->angles_rad ? (double)(projection->frames * projection->columns) : width * width) +
-        MIB;
-    const struct source *mask = &upload->input.mask;
-    const double mask_bytes =
-        (double)mask->rows * (double)(mask->stacks[STACK_PROJECTIONS].frames * (mask->columns + 25) + 64);
-
-    tomod_options_set(options, "private", upload->private.devices[0] ? "always" : "auto");
-    if (upload->private.devices[0])
-        tomod_options_set(options, "private_devices", upload->private.devices);
-    if (upload->private.memory > 0) {
-        tomod_options_set_number(options, "private_memory", (double)upload->private.memory);
-        return;
-    }
-    tomod_options_set_number(options, "private_memory",
-                             ceil(mean_bytes + mask_bytes + 1.4 * window_bytes + slice_bytes) +
-                                 16 * (double)projections->frames + MIB);
-    tomod_options_set_number(options, "private_slice_memory", slice_bytes);
+    return (struct scan_shape){projections->frames,
+                               source->rows,
+                               source->columns,
+                               sender.means[STACK_FLATS],
+                               sender.means[STACK_DARKS],
+                               projections->pixel_type,
+                               NAN};
 }
 
-static bool connect_once(struct upload *upload, struct error *error) {
-    if (upload->client)
-        return true;
+/* A new object. */
+static json_t *values_for(const struct scan_shape *shape, json_t *values) {
+    json_t *own = json_copy(values);
+    json_object_del(own, "flats_before");
+    if (shape->flats == 2)
+        json_object_set_new(own, "flats_before", json_integer(1));
+    return own;
+}
+
+json_t *upload_center_values(struct upload *upload, struct error *error) {
+    const struct scan_shape shape = shape_of(&upload->input.source, &upload->input.settings);
+    json_t *values = values_for(&shape, upload->input.values);
+    if (plan_center_job(values, &shape, error))
+        return values;
+    json_decref(values);
+    return NULL;
+}
+
+static bool plan(struct upload *upload, json_t *values, int64_t room_bytes, struct error *error) {
+    struct input *input = &upload->input;
+    const struct projection *projection = &upload->projection;
+    const struct cargo cargo = {.scan = shape_of(&input->source, &input->settings),
+                                .mask = shape_of(&input->mask, &input->settings),
+                                .projected_views = projection->frames,
+                                .detector_columns = projection->columns,
+                                .by_passes = input->source.stacks[STACK_PROJECTIONS].whole_frames &&
+                                             !projection->frames,
+                                .room_bytes = room_bytes,
+                                .machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+    json_t *own = values_for(&cargo.scan, values);
+    const bool ok = plan_needs(&upload->needs, own, &cargo, error);
+    json_decref(own);
+    return ok;
+}
+
+bool upload_plan(struct upload *upload, json_t *values, struct error *error) {
+    return plan(upload, values, 0, error);
+}
+
+static bool reach_daemon(struct upload *upload, struct error *error) {
+    const struct private_flags *flags = &upload->private;
     tomod_options *options = tomod_options_new();
-    size_private_daemon(upload, options);
-    const bool ok = command_connect(&upload->client, &upload->server, options, error);
+    tomod_options_set(options, "private", flags->devices[0] ? "always" : "auto");
+    tomod_options_set(options, "private_devices", flags->devices[0] ? flags->devices : NULL);
+    tomod_options_set_number(options, "private_memory",
+                             (double)(flags->memory > 0 ? flags->memory : upload->needs.pool_bytes));
+    if (flags->memory <= 0)
+        tomod_options_set_number(options, "private_slice_memory", (double)upload->needs.slice_bytes);
+    const bool ok = server_connect(&upload->client, &upload->server, options, error);
     tomod_options_free(options);
     return ok;
 }
@@ -97,12 +92,22 @@ static void close_scan(struct upload *upload) {
     upload->mask = NULL;
 }
 
+bool upload_plan_with_daemon(struct upload *upload, json_t *values, struct error *error) {
+    close_scan(upload);
+    if (!upload_plan(upload, values, error) || !(upload->client || reach_daemon(upload, error)))
+        return false;
+    json_t *status = library_status(upload->client, error);
+    const int64_t room_bytes = message_integer(json_object_get(status, "memory"), "scan_available_bytes");
+    const bool ok = status && (upload->is_frugal || plan(upload, values, room_bytes, error));
+    json_decref(status);
+    return ok;
+}
+
 /* Before the scan, whose window may take all the room that is left. It stays open until it is needed, since
  * an ended one would give way to that scan. */
 static bool reserve_mask(struct upload *upload, struct error *error) {
     const struct source *mask = &upload->input.mask;
-    if (mask->rows == 0)
-        return true;
+
     const tomod_scan_shape shape = {TOMOD_SCAN_SHAPE_INIT, .frames = mask->stacks[STACK_PROJECTIONS].frames,
                                     .rows = mask->rows, .columns = mask->columns, .type = TOMOD_UINT8};
     tomod_options *options = tomod_options_new();
@@ -121,7 +126,6 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
     struct input *input = &upload->input;
     struct source *source = &input->source;
     struct sender *sender = &upload->sender;
-    close_scan(upload);
     sender_init(sender, source, &input->settings, rows.first);
     const tomod_scan_shape shape = {TOMOD_SCAN_SHAPE_INIT,
                                     .frames = source->stacks[STACK_PROJECTIONS].frames,
@@ -148,8 +152,7 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
     if (window_rows > 0)
         tomod_options_set_number(options, "window_rows", (double)window_rows);
     const bool opened =
-        ok && connect_once(upload, error) && reserve_mask(upload, error) &&
-        LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
+        ok && LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
         (!source->shifts_columns || LIBRARY(tomod_scan_set_shifts, sender->scan, source->shifts_columns));
     tomod_options_free(options);
     free(metadata);
@@ -177,82 +180,29 @@ static bool open_projection(struct upload *upload, json_t *values, struct error 
     return ok;
 }
 
-bool upload_apply_mask(struct upload *upload, struct error *error) {
-    if (!upload->mask)
-        return true;
-    struct crew crew = CREW_INIT;
+static bool open_masked_job(struct upload *upload, struct error *error) {
+    struct crew crew = CREW_INIT(upload->input.listener);
     struct sender sender = {.source = &upload->input.mask, .scan = upload->mask};
     sender_start_whole(&sender, &crew);
-    tomod_options *options = tomod_options_new();
-    tomod_options_set_number(options, "mask_from", (double)tomod_scan_id(upload->mask));
-    /* It is closed last, since a streamed scan is aborted when its only job leaves. */
-    tomod_job *unmasked = upload->job;
-    upload->job = NULL;
-    const bool ok =
-        crew_finish(&crew, error) && LIBRARY(tomod_job_open, &upload->job, upload->sender.scan, options);
-    tomod_job_close(unmasked);
-    tomod_options_free(options);
+    json_t *changes = json_pack("{sI}", "mask_from", (json_int_t)tomod_scan_id(upload->mask));
+    const bool ok = crew_finish(&crew, error) && upload_open_job(upload, changes, error);
+    json_decref(changes);
     return ok;
 }
 
-static bool open_with_window(struct upload *upload, json_t *values, int64_t window_rows,
-                             struct error *error) {
-    return open_scan(upload, values, "streamed", (struct range){0, upload->input.source.rows}, window_rows,
-                     error) &&
-           (upload->projection.angles_rad ? open_projection(upload, values, error)
-                                          : upload_open_job(upload, NULL, error));
-}
-
-/* Takes the daemon's own window, and widens it for as long as the job is refused for it. */
-static bool open_with_enough(struct upload *upload, json_t *values, struct error *error) {
-    for (int64_t rows = 0; !open_with_window(upload, values, rows, error);) {
-        if (!upload->sender.scan || !strstr(error->text, "window_rows"))
-            return false;
-        rows = tomod_scan_window_rows(upload->sender.scan);
-        if (rows == upload->input.source.rows)
-            return false;
-        rows += divide_up(rows, 4);
-    }
-    return true;
-}
-
-static bool widen(struct upload *upload, json_t *values, struct error *error) {
-    const int64_t enough = tomod_scan_window_rows(upload->sender.scan);
-    for (int64_t rows = tomod_job_get_input(upload->job)->rows; rows > enough; rows = rows * 3 / 4)
-        if (open_with_window(upload, values, rows, error) || error->status != STATUS_NO_MEMORY)
-            return upload->job;
-    return upload->job || open_with_window(upload, values, enough, error);
-}
-
-bool upload_open_streamed(struct upload *upload, json_t *values, bool wide, struct error *error) {
-    while (!open_with_enough(upload, values, error)) {
-        const bool may_be_private = !upload->server.server[0] && upload->private.memory < 0;
-        if (error->status != STATUS_NO_MEMORY || !may_be_private || upload->growth++ == MOST_GROWTH)
-            return false;
-        close_scan(upload);
-        tomod_disconnect(upload->client);
-        upload->client = NULL;
-    }
-    return !wide || widen(upload, values, error);
+bool upload_open_streamed(struct upload *upload, json_t *values, bool masked, struct error *error) {
+    const struct range rows = {0, upload->input.source.rows};
+    masked &= upload->input.mask.rows > 0;
+    if ((masked && !reserve_mask(upload, error)) ||
+        !open_scan(upload, values, "streamed", rows, upload->needs.window_rows, error))
+        return false;
+    return upload->projection.angles_rad ? open_projection(upload, values, error)
+           : masked                      ? open_masked_job(upload, error)
+                                         : upload_open_job(upload, NULL, error);
 }
 
 bool upload_open_held(struct upload *upload, json_t *values, struct range rows, struct error *error) {
     return open_scan(upload, values, "held", rows, 0, error);
-}
-
-bool upload_holds_job(const struct upload *upload) {
-    return tomod_job_get_input(upload->job)->rows <= tomod_scan_window_rows(upload->sender.scan);
-}
-
-json_t *upload_get_report(const struct upload *upload, struct error *error) {
-    char *text;
-    if (!LIBRARY(tomod_job_get_report, upload->job, &text))
-        return NULL;
-    json_t *report = json_loads(text, 0, NULL);
-    tomod_free(text);
-    if (!report)
-        error_set(error, STATUS_NO_MEMORY, "out of memory");
-    return report;
 }
 
 void upload_close(struct upload *upload) {

@@ -1,3 +1,3 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c ../recon/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(tomoctl ${sources})
-target_link_libraries(tomoctl PRIVATE formats libtomod phantom PkgConfig::zmq)
+target_link_libraries(tomoctl PRIVATE recon phantom PkgConfig::zmq)

@@ -2,9 +2,8 @@
 #include <math.h>
 
 #include "client/formats/file_io.h"
-#include "client/recon/axis.h"
-#include "client/recon/download.h"
 #include "client/recon/sweep.h"
+#include "client/tomoctl/terminal.h"
 
 struct options {
     bool json, force;
@@ -33,19 +32,20 @@ static void print_json(json_t *value) {
 }
 
 static bool find_center(struct upload *upload, const struct options *options, struct error *error) {
-    json_t *report = axis_find(upload, error);
+    json_t *report = recon_find_center(upload, error);
     if (!report)
         return false;
     const json_t *settings = json_object_get(report, "settings");
-    json_t *warnings = json_object_get(report, "warnings"), *center = json_object_get(settings, "center");
+    json_t *center = json_object_get(settings, "center");
     json_t *confidence = json_object_get(report, "center_confidence");
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        say("warning: %s", json_string_value(json_array_get(warnings, i)));
+    say_warnings(report);
     if (options->json) {
-        json_array_extend(warnings,
-                          json_object_get(json_object_get(upload->input.additions, "input"), "warnings"));
-        print_json(json_pack("{sO sO* sO* sO*}", "center", center, "center_confidence", confidence,
-                             "center_rows", json_object_get(settings, "center_rows"), "warnings", warnings));
+        json_t *result = json_pack("{sO sO* sO*}", "center", center, "center_confidence", confidence,
+                                   "center_rows", json_object_get(settings, "center_rows"));
+        json_object_update_new(result, warnings_new());
+        warnings_copy(result, report, NULL);
+        warnings_copy(result, json_object_get(upload->input.additions, "input"), NULL);
+        print_json(result);
     } else {
         say("confidence %.2f of 1, from rows %s", json_number_value(confidence),
             message_text(settings, "center_rows"));
@@ -68,7 +68,7 @@ static bool try_centers(struct upload *upload, const struct options *options, st
     bool ok = sink_open(&sink, options->output, options->force, error);
     sink.additions = upload->input.additions;
     if ((ok = ok && sweep_run(upload, &sweep, &sink, error))) {
-        download_summarise(&sink, 0, true);
+        say_warnings(sink.report);
         if (options->json)
             print_json(json_pack("{sO}", "sweep_centers", json_object_get(sink.report, "sweep_centers")));
         for (int64_t i = 0; !options->json && i < sweep.count; i++)
@@ -95,7 +95,7 @@ static const char *find_misuse(const struct options *options, const struct flag_
 
 static int run(const struct command *command, int argc, char **argv) {
     struct options options;
-    struct upload upload = {.most_rows = AXIS_ROWS};
+    struct upload upload = {.input.listener = &terminal};
     struct flag_group groups[] = {
         {"Options:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};
     struct command_line line = {.groups = groups};

@@ -1,10 +1,8 @@
-/* What tomoctl's commands share: their command lines, their connection, and how they end. */
+/* What tomoctl's commands share: their command lines, and how they end. */
 #ifndef CLIENT_TOMOCTL_COMMAND_H
 #define CLIENT_TOMOCTL_COMMAND_H
 
-#include <limits.h>
-#include <stdlib.h>
-#include <tomod.h>
+#include "client/recon/connection.h"
 
 #include "proto/flags.h"
 
@@ -31,25 +29,5 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* From now on SIGINT, SIGTERM and SIGHUP only make command_goes_on fail, so that the command can tidy up. */
 void command_catch_signals(void);
 bool command_goes_on(struct error *error);
-
-/* The flags that say how to reach the daemon. */
-struct server_options {
-    char server[512], key_file[PATH_MAX], server_key[256];
-    int64_t connections;
-    double timeout_s;
-};
-extern const struct field server_fields[];
-
-/* `options` may be NULL; it gets the flags' values. */
-bool command_connect(tomod_client **out, const struct server_options *server, tomod_options *options,
-                     struct error *error);
-
-/* Copies flags that were typed, or other JSON of texts and numbers, into the library's options. */
-bool options_add(tomod_options *options, json_t *values, struct error *error);
-
-/* Makes a library call in a function that has an `error`: LIBRARY(tomod_scan_end, scan, 1000). */
-#define LIBRARY(function, ...) library_ok(function(__VA_ARGS__, library_error()), error)
-tomod_error *library_error(void);
-bool library_ok(tomod_status status, struct error *error);
 
 #endif

@@ -1,7 +1,6 @@
 /* tomoctl feed: a detector's stream to scans. */
 #include "client/feed/control.h"
-#include "client/recon/crew.h"
-#include "client/tomoctl/command.h"
+#include "client/tomoctl/terminal.h"
 #include "proto/settings.h"
 
 struct feeding {
@@ -17,7 +16,7 @@ static const struct field tell_fields[] = {
 };
 
 static bool connect_daemon(tomod_client **out, const void *server, struct error *error) {
-    return command_connect(out, server, NULL, error);
+    return server_connect(out, server, NULL, error);
 }
 
 static bool receive(void *context, struct error *error) {
@@ -37,7 +36,7 @@ static bool take_commands(void *feed, struct error *error) {
 
 static bool serve(struct feeding *feeding, struct error *error) {
     struct feed *feed = &feeding->feed;
-    struct crew crew = CREW_INIT;
+    struct crew crew = CREW_INIT(&terminal);
     command_catch_signals();
     if (!feed_open(feed, error))
         return false;

@@ -7,9 +7,7 @@
 
 #include "client/formats/angles.h"
 #include "client/formats/scan_file.h"
-#include "client/recon/crew.h"
-#include "client/tomoctl/command.h"
-#include "client/tomoctl/progress.h"
+#include "client/tomoctl/terminal.h"
 #include "proto/pixels.h"
 #include "proto/settings.h"
 
@@ -142,7 +140,7 @@ static bool write_scan(const struct options *options, struct error *error) {
     double *angles_rad = angles_from_text(options->angles, false, options->frames, error);
     if (!angles_rad)
         return false;
-    struct writing writing = {.options = options, .angles_rad = angles_rad, .crew = CREW_INIT};
+    struct writing writing = {.options = options, .angles_rad = angles_rad, .crew = CREW_INIT(&terminal)};
     command_catch_signals();
     json_t *geometry = describe_geometry(options);
     bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, angles_rad, error) &&
@@ -151,9 +149,10 @@ static bool write_scan(const struct options *options, struct error *error) {
     if (ok) {
         crew_start(&writing.crew, 2 * crew_size_for_files(), write_frames, &writing);
         for (const double start = now_s(); !crew_is_done(&writing.crew);)
-            progress_show(min64(writing.next_frame, shape.frames), shape.frames, "projections",
-                          now_s() - start);
-        progress_clear();
+            terminal.progress(&terminal,
+                              &(struct progress){min64(writing.next_frame, shape.frames), shape.frames,
+                                                 "projections", .elapsed_s = now_s() - start});
+        terminal.progress(&terminal, NULL);
         ok = crew_finish(&writing.crew, error) && scan_file_finish(&writing.file, error);
     }
     scan_file_close(&writing.file);

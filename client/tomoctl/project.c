@@ -5,8 +5,7 @@
 
 #include "client/formats/angles.h"
 #include "client/formats/scan_file.h"
-#include "client/recon/download.h"
-#include "client/recon/upload.h"
+#include "client/tomoctl/terminal.h"
 #include "proto/pixels.h"
 
 struct options {
@@ -92,13 +91,13 @@ static bool write_sinogram(void *context, const tomod_slice *slice, struct error
 
 static bool summarise(const struct upload *upload, const struct scan_file *file, double seconds, bool quiet,
                       struct error *error) {
-    json_t *report = upload_get_report(upload, error);
+    json_t *report = library_report(upload->job, error);
     if (!report)
         return false;
     char what[PATH_MAX + 128];
     snprintf(what, sizeof what, "%s: %" PRId64 " projections of %" PRId64 " x %" PRId64,
              file->draft.final_path, file->shape.frames, file->shape.rows, file->shape.columns);
-    download_summarise_report(report, what, seconds, quiet);
+    summarise_report(report, what, seconds, quiet);
     json_decref(report);
     return true;
 }
@@ -121,13 +120,14 @@ static bool project(struct upload *upload, const struct options *options, double
     const struct scan_shape shape = {
         projection->frames, range_count(rows), projection->columns, 0, 0, PIXEL_FLOAT32, NAN};
     struct writing writing = {.first_slice = rows.first};
-    struct crew crew = CREW_INIT;
+    struct crew crew = CREW_INIT(&terminal);
     json_t *settings = settings_for_recon(upload);
-    upload->most_rows = shape.rows;
+
     command_catch_signals();
     bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, projection->angles_rad,
                                error) &&
               scan_file_store_settings(&writing.file, settings, error) &&
+              upload_plan_with_daemon(upload, input->values, error) &&
               upload_open_streamed(upload, input->values, false, error);
     if (ok) {
         sender_start(&upload->sender, upload->job, &crew);
@@ -149,7 +149,7 @@ static const char *find_misuse(const struct options *options) {
 static int run(const struct command *command, int argc, char **argv) {
     const double start = now_s();
     struct options options;
-    struct upload upload = {0};
+    struct upload upload = {.input.listener = &terminal};
     struct field setting_fields[COUNT_OF(setting_flags) + 1] = {0};
     make_setting_fields(setting_fields);
     enum { SETTINGS = 1 };

@@ -3,9 +3,7 @@
 
 #include "client/feed/compression.h"
 #include "client/feed/player.h"
-#include "client/recon/crew.h"
-#include "client/recon/input.h"
-#include "client/tomoctl/command.h"
+#include "client/tomoctl/terminal.h"
 
 struct playing {
     struct player player;
@@ -30,7 +28,7 @@ static void announce(const struct player *player) {
 static bool replay(struct playing *playing, const char *path, const struct source_options *options,
                    struct error *error) {
     struct player *player = &playing->player;
-    struct crew crew = CREW_INIT;
+    struct crew crew = CREW_INIT(&terminal);
     bool ok = source_open(&player->source, path, options, error) && player_open(player, error);
     if (ok && !player->options.quiet)
         announce(player);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
-#include "client/recon/download.h"
+#include "client/tomoctl/terminal.h"
 #include "proto/limits.h"
 #include "proto/settings.h"
 
@@ -109,23 +109,21 @@ static bool save_scan(const struct saver *saver, tomod_scan *scan, struct error 
     const double start = now_s();
     char path[PATH_MAX];
     struct sink sink;
-    struct crew crew = CREW_INIT;
-    tomod_job *job = NULL;
+
     if (!choose_path(&saver->options, tomod_scan_name(scan), tomod_scan_id(scan), path, error))
         return false;
     const bool ok = sink_open(&sink, path, saver->options.force, error) &&
-                    LIBRARY(tomod_job_open, &job, scan, saver->settings) &&
-                    download_job(job, &sink, &crew, error);
+                    recon_scan(scan, saver->settings, &sink, &terminal, error);
     if (ok)
-        download_summarise(&sink, now_s() - start, saver->options.quiet);
-    tomod_job_close(job);
+        summarise_volume(&sink, now_s() - start, saver->options.quiet);
+
     sink_close(&sink);
     return ok;
 }
 
 static bool start_watching(struct saver *saver, bool existing, struct error *error) {
     tomod_disconnect(saver->client);
-    return command_connect(&saver->client, &saver->server, NULL, error) &&
+    return server_connect(&saver->client, &saver->server, NULL, error) &&
            LIBRARY(tomod_watch, saver->client, existing);
 }
 

@@ -86,7 +86,7 @@ static bool show_status(const struct server_options *server, bool as_json, struc
     tomod_client *client;
     char *status = NULL;
     const bool ok =
-        command_connect(&client, server, NULL, error) && LIBRARY(tomod_get_status, client, &status);
+        server_connect(&client, server, NULL, error) && LIBRARY(tomod_get_status, client, &status);
     if (ok && as_json)
         puts(status);
     else if (ok)

@@ -36,7 +36,7 @@ static bool follow_daemon(struct board *board, const struct options *options, st
     struct error said = {0};
     while (command_goes_on(error)) {
         tomod_client *client;
-        if (command_connect(&client, &options->server, NULL, error)) {
+        if (server_connect(&client, &options->server, NULL, error)) {
             if (said.status != STATUS_OK)
                 say("the daemon is back");
             said = (struct error){0};

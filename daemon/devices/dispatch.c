@@ -42,7 +42,7 @@ static void order_slab(struct server *server, const struct assignment *slab) {
 
 /* Other slabs are soon done, but iterations may go on for long. */
 static void cancel_iterations(struct server *server, struct job *job) {
-    if (job->phase != JOB_FAILED || job->work.running == 0 || job->recipe.settings.method == METHOD_FBP ||
+    if (job->phase != JOB_FAILED || job->work.running == 0 || job->recipe.settings.iterations <= 0 ||
         job->cancelled_slabs)
         return;
     job->cancelled_slabs = true;

@@ -3,7 +3,7 @@
 #ifndef DAEMON_DEVICES_SCHEDULER_H
 #define DAEMON_DEVICES_SCHEDULER_H
 
-#include "gpu/worker/heat.h"
+#include "gpu/channel.h"
 
 #define MAX_DEVICES 64
 /* A slice is given up once this many devices have died with it. */

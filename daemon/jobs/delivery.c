@@ -120,10 +120,11 @@ static void send_slot(struct job *job, struct slot *slot) {
     const struct recipe *recipe = &job->recipe;
     json_t *header = json_pack(
         "{ss sI sI si si ss si si sI sI ss ss}", "type", "slice", "job", (json_int_t)job->id, "slice",
-        (json_int_t)slot->slice, "width", recipe->grid.width, "height", recipe->grid.height, "pixel_type",
-        pixel_type_names[recipe->settings.output_type], "first_line", 0, "lines", recipe->grid.height,
-        "missing_frames", (json_int_t)slot->facts.missing_frames, "repaired_pixels",
-        (json_int_t)slot->facts.repaired_pixels, "device", slot->facts.device, "kernel", slot->facts.kernel);
+        (json_int_t)slot->slice, "width", recipe_output_width(recipe), "height", recipe_output_height(recipe),
+        "pixel_type", pixel_type_names[recipe->settings.output_type], "first_line", 0, "lines",
+        recipe_output_height(recipe), "missing_frames", (json_int_t)slot->facts.missing_frames,
+        "repaired_pixels", (json_int_t)slot->facts.repaired_pixels, "device", slot->facts.device, "kernel",
+        slot->facts.kernel);
     if (job->delivery.ring) {
         json_object_set_new(header, "offset", json_integer(slot->offset));
         client_tell(job->reader, header);

@@ -21,22 +21,10 @@ static void adopt_center(struct job *job) {
     job->center_confidence = job->scan->center.confidence;
 }
 
-/* The middle of the job's rows, or of as many of them as the first window holds. Only the rows about a cone's
- * central ray see the same from opposite sides. */
-static struct range default_center_rows(const struct recipe *recipe, int64_t window_rows) {
-    const bool cone = recipe->settings.beam == BEAM_CONE;
-    const struct range rows = cone ? (struct range){0, recipe->scan.rows} : recipe->settings.rows;
-    const int64_t span = min64(range_count(rows), window_rows), count = min64(span, CENTER_ROWS);
-    const int64_t first =
-        cone ? clamp64(llround(recipe->settings.center_row - (double)(count - 1) / 2), 0, rows.end - count)
-             : rows.first + (span - count) / 2;
-    return (struct range){first, first + count};
-}
-
 int64_t job_rows_at_once(const struct job *job) {
     const int64_t for_center =
         wants_center(job) ? job->recipe.settings.center_rows.end - job_rows_needed(job).first : 0;
-    return max64(recipe_rows_per_slice(&job->recipe), for_center);
+    return max64(needs_rows_per_slice(&job->recipe), for_center);
 }
 
 static bool check_window(const struct job *job, struct error *error) {
@@ -71,10 +59,13 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
         !fields_update(settings_table, &settings, request->settings, "setting", error) ||
         !job_inputs_plan(&draft.recipe, request, scan, &settings, error))
         return NULL;
-    draft.states_center_rows = settings.center_rows.first > 0 || settings.center_rows.end >= 0;
-    if (isnan(draft.recipe.settings.center) && !draft.states_center_rows)
+    /* Whoever sent a mean of flats has cleaned it by the scan's own setting. */
+    draft.flat_keeps_zingers = scan->shape.flats == 1 && recipe_uses_stack(&draft.recipe, STACK_FLATS) &&
+                               !isnan(settings.zingers) && isnan(scan->settings.zingers);
+    draft.states_center_rows = range_is_stated(settings.center_rows);
+    if (isnan(draft.recipe.settings.center))
         draft.recipe.settings.center_rows =
-            default_center_rows(&draft.recipe, scan->stacks[STACK_PROJECTIONS]->shape.window_rows);
+            needs_center_rows(&draft.recipe, scan->stacks[STACK_PROJECTIONS]->shape.window_rows);
     if (!check_window(&draft, error) ||
         !job_inputs_take(&draft.inputs, server, request, &draft.recipe, error))
         return NULL;
@@ -209,9 +200,9 @@ static void start_running(struct server *server, struct job *job) {
     struct error error;
     if (isnan(settings->center))
         adopt_center(job);
-    /* A cone that stopped early is a short scan. */
-    const struct arc arc = scan_arc(job->scan, settings->frames, settings->beam == BEAM_CONE);
-    if (!recipe_finish(&job->recipe, settings->center, arc, &error) ||
+    const struct arcs arcs = {scan_arc(job->scan, settings->frames, false),
+                              scan_arc(job->scan, settings->frames, true)};
+    if (!recipe_finish(&job->recipe, settings->center, arcs, &error) ||
         !job_inputs_check_mask(&job->inputs, &job->recipe, &error)) {
         job_fail(job, &error);
         return;
@@ -282,8 +273,8 @@ static int64_t missing_flats(const struct job *job, int64_t slice) {
 void job_take_slab(struct job *job, const struct worker *worker, const struct assignment *slab,
                    const struct slab_result *result) {
     struct job_totals *totals = &job->totals;
-    const char *kernel =
-        job->recipe.projects ? "joseph" : worker->card.kernels[job->work.offers[slab->device].kernel];
+    const char *own = method_rules[job->recipe.method].kernel;
+    const char *kernel = own ? own : worker->card.kernels[job->work.offers[slab->device].kernel];
     const int64_t count = range_count(slab->slices);
     totals->missing_frames = max64(totals->missing_frames, result->missing_frames);
     totals->wedge_rad = fmax(totals->wedge_rad, result->wedge_rad);

@@ -37,7 +37,7 @@ struct job {
 
     struct recipe recipe;
     double center_confidence; /* NaN if the centre was given */
-    bool states_center_rows, cancelled_slabs;
+    bool states_center_rows, flat_keeps_zingers, cancelled_slabs;
     bool serves_live;     /* it only finds the centre, and is closed if it stands in a request's way */
     struct range noticed; /* rows that may have become ready */
 

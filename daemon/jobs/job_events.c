@@ -1,42 +1,33 @@
 /* What a job tells its reader, and what status says of it. */
-#include <inttypes.h>
 
 #include "daemon/jobs/job.h"
+#include "proto/warnings.h"
 
 #define PROGRESS_EVERY_S 0.1
+#define DOUBTFUL_CONFIDENCE 0.5
 
 static const char *const phase_names[] = {"waiting", "centering", "running", "done", "failed"};
 
 static json_t *warnings_of(const struct job *job) {
     const struct job_totals *totals = &job->totals;
-    json_t *warnings = json_array();
-    if (job->center_confidence < CENTER_DOUBTFUL)
-        json_array_append_new(
-            warnings, json_sprintf("the automatic centre, %.2f, is doubtful: check it, and set center",
-                                   job->recipe.settings.center));
+    json_t *warnings = warnings_new();
+    if (job->center_confidence < DOUBTFUL_CONFIDENCE)
+        warnings_add(warnings, WARNING_CENTER_DOUBTFUL, job->recipe.settings.center);
     if (totals->empty_slices > 0)
-        json_array_append_new(warnings,
-                              json_sprintf("%" PRId64 " slices are zero, since none of their frames arrived",
-                                           totals->empty_slices));
+        warnings_add(warnings, WARNING_EMPTY_SLICES, totals->empty_slices);
     else if (totals->missing_frames > 0)
-        json_array_append_new(warnings,
-                              json_sprintf("%" PRId64 " of %" PRId64 " frames are missing",
-                                           totals->missing_frames, range_count(job->recipe.settings.frames)));
-    if (job->recipe.settings.beam == BEAM_CONE && cone_masks_everything(&job->recipe))
-        json_array_append_new(
-            warnings,
-            json_string("the slices are zero, since they lie outside the cone's field: check center_row "
-                        "and the volume's offsets, or set mask none"));
+        warnings_add(warnings, WARNING_MISSING_FRAMES, totals->missing_frames,
+                     range_count(job->recipe.settings.frames));
+    if (job->recipe.outside_field)
+        warnings_add(warnings, WARNING_OUTSIDE_FIELD);
     if (totals->missing_flats > 0)
-        json_array_append_new(
-            warnings, json_sprintf("%" PRId64 " of the flats and darks are missing", totals->missing_flats));
+        warnings_add(warnings, WARNING_MISSING_FLATS, totals->missing_flats);
+    if (job->flat_keeps_zingers)
+        warnings_add(warnings, WARNING_FLAT_ZINGERS_KEPT);
     if (totals->wedge_rad > 0)
-        json_array_append_new(warnings, json_sprintf("the angles leave a missing wedge of %.1f degrees",
-                                                     totals->wedge_rad * 180 / M_PI));
+        warnings_add(warnings, WARNING_MISSING_WEDGE, totals->wedge_rad * 180 / M_PI);
     if (totals->repaired_pixels > 0)
-        json_array_append_new(
-            warnings, json_sprintf("%" PRId64 " pixels were repaired: zero, negative or without a value",
-                                   totals->repaired_pixels));
+        warnings_add(warnings, WARNING_REPAIRED_PIXELS, totals->repaired_pixels);
     return warnings;
 }
 
@@ -47,7 +38,7 @@ static json_t *event_of(const struct job *job, const char *type) {
         json_pack("{ss sI sI sO sO sI sI si si ss so}", "type", type, "job", (json_int_t)job->id, "scan",
                   (json_int_t)job->scan_id, "name", job->scan_name, "metadata", job->metadata, "first_slice",
                   (json_int_t)recipe->slices.first, "slices", (json_int_t)range_count(recipe->slices),
-                  "width", recipe->grid.width, "height", recipe->grid.height, "pixel_type",
+                  "width", recipe_output_width(recipe), "height", recipe_output_height(recipe), "pixel_type",
                   pixel_type_names[recipe->settings.output_type], "settings",
                   fields_to_json(settings_table, &recipe->settings));
     if (!isnan(recipe->voxel_size_m))
@@ -94,12 +85,13 @@ void job_tell_phase(const struct job *job) {
     } else if (job->phase == JOB_DONE) {
         const struct job_totals *totals = &job->totals;
         json_t *event = event_of(job, "job_done");
-        json_object_update_new(event, json_pack("{sI sI sf sO sO so}", "missing_frames",
+        json_object_update_new(event, json_pack("{sI sI sf sO sO}", "missing_frames",
                                                 (json_int_t)totals->missing_frames, "repaired_pixels",
                                                 (json_int_t)totals->repaired_pixels, "missing_wedge_deg",
                                                 totals->wedge_rad * 180 / M_PI, "devices", totals->devices,
-                                                "kernels", totals->kernels, "warnings", warnings_of(job)));
-        if (job->recipe.settings.method != METHOD_FBP)
+                                                "kernels", totals->kernels));
+        json_object_update_new(event, warnings_of(job));
+        if (job->recipe.settings.iterations > 0)
             json_object_set_new(event, "residuals", residuals_of(job));
         client_tell(job->reader, event);
     } else if (job->phase == JOB_FAILED) {

@@ -56,8 +56,8 @@ static bool take_mask(struct job_inputs *inputs, struct scan *mask, const struct
 
 bool job_inputs_take(struct job_inputs *inputs, struct server *server, const struct open_job_request *request,
                      const struct recipe *recipe, struct error *error) {
-    if (recipe->projects)
-        return take_angles(inputs, &server->pool, request, recipe->grid.height, error);
+    if (recipe->projected_views)
+        return take_angles(inputs, &server->pool, request, recipe->projected_views, error);
     struct scan *mask = request->mask_from > 0 ? scan_find(server, request->mask_from, error) : NULL;
     return request->mask_from <= 0 || (mask && take_mask(inputs, mask, recipe, error));
 }

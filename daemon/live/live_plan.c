@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/live/live.h"
+#include "proto/plan/geometry.h"
 
 #define MARGIN_SHARE (1.0 / 16)
 /* Sets that no live view needs are kept too, so that going back to another filter is quick. */
@@ -10,33 +11,30 @@
 
 bool live_settings(const struct live_view *live, const struct scan *scan, struct settings *settings,
                    struct error *error) {
-    static const char *const left_out[] = {
-        "rings",     "zingers",       "frames",      "roi",    "output_type", "output_range", "kernel",
-        "precision", "interpolation", "center_rows", "method", "iterations",  "nonnegative"};
     *settings = scan->settings;
     if (!fields_update(settings_table, settings, live->settings, "setting", error))
         return false;
-    for (size_t i = 0; i < COUNT_OF(left_out); i++) {
-        const struct field *field = fields_find(settings_table, left_out[i]);
-        field_set_text(field, settings, field->fallback, error);
-    }
+    for (const struct field *field = settings_table; field->name; field++)
+        if (field->flags & NOT_FOR_LIVE)
+            field_set_text(field, settings, field->fallback, error);
     return true;
 }
 
 /* A cone's weights, and an offset axis's, are set before the frames are filtered. Until the angles are all
  * known, such a scan is taken for a full turn. */
-static struct arc arc_of(const struct scan *scan, const struct settings *settings) {
+static struct arcs arcs_of(const struct scan *scan, const struct settings *settings) {
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
     const bool known = scan->kind != SCAN_ROLLING &&
                        (scan->has_angles || scan->settled || projections->whole_frames == scan->shape.frames);
-    const bool weighed = settings->beam == BEAM_CONE || settings->weighting == WEIGHTING_OFFSET;
-    return weighed && !known ? FULL_TURN : scan_arc(scan, settings->frames, false);
+    const struct arc arc = scan_arc(scan, settings->frames, false);
+    return (struct arcs){known || settings->weighting != WEIGHTING_OFFSET ? arc : FULL_TURN,
+                         known ? arc : FULL_TURN};
 }
 
 static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan *scan,
                         double center, struct error *error) {
     return recipe_begin(recipe, settings, &scan->shape, error) &&
-           recipe_finish(recipe, center, arc_of(scan, &recipe->settings), error);
+           recipe_finish(recipe, center, arcs_of(scan, &recipe->settings), error);
 }
 
 static json_t *key_of(const struct recipe *wanted, const struct scan *scan) {
@@ -72,12 +70,12 @@ static bool plan_set(struct frame_set *set, const struct recipe *wanted, const s
                      int64_t room_bytes, struct error *error) {
     struct settings settings = wanted->settings;
     const double field = (double)(settings.size * settings.bin);
-    const bool cone = settings.beam == BEAM_CONE;
-    set->margin = cone || settings.weighting == WEIGHTING_OFFSET
+    const bool own_voxels = !geometry_of(wanted)->slices_are_rows;
+    set->margin = own_voxels || settings.weighting == WEIGHTING_OFFSET
                       ? 0
                       : MARGIN_SHARE * (double)range_count(settings.columns);
     for (; settings.bin <= MAX_BIN; settings.bin *= 2) {
-        if (!cone)
+        if (!own_voxels)
             settings.size = (int64_t)ceil((field + 2 * set->margin) / (double)settings.bin) + 4;
         if (!make_recipe(&set->recipe, &settings, scan, settings.center, error))
             return false;
@@ -146,7 +144,7 @@ struct space {
 static struct space space_of(const struct settings *wanted, const struct recipe *kept) {
     const double bin = (double)kept->settings.bin, field = (double)(wanted->size * wanted->bin);
     const bool masked = wanted->mask == MASK_CIRCLE;
-    if (wanted->beam == BEAM_PARALLEL)
+    if (geometry_of(kept)->slices_are_rows)
         return (struct space){field,
                               bin,
                               wanted->rows,
@@ -219,6 +217,7 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
 
     const struct recipe *kept = &live->frames.recipe;
     const double bin = (double)kept->settings.bin;
+    const bool slices_are_rows = geometry_of(kept)->slices_are_rows;
     *order = (struct order){.kind = ORDER_PICTURE, .id = live->id, .recipe = *kept};
     scan_place_order(scan, order);
     order->picture = (struct picture_order){
@@ -229,13 +228,11 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
         .is_projection = options->plane == PLANE_PROJECTION,
         .last_turn_only = options->span == SPAN_HALF_TURN,
         .axis_bin = kept->row.axis_bin + (center - kept->settings.center) / bin,
-        .scale = settings.unit == UNIT_PER_VOXEL && settings.beam == BEAM_PARALLEL
-                     ? (double)settings.bin / bin
-                     : 1,
+        .scale = settings.unit == UNIT_PER_VOXEL && slices_are_rows ? (double)settings.bin / bin : 1,
     };
     struct plane *plane = &order->picture.plane;
     double position = 0;
-    if (order->picture.is_projection && settings.beam == BEAM_CONE)
+    if (order->picture.is_projection && !slices_are_rows)
         wanted.settings.rows = recipe_rows_for(kept, kept->slices); /* the device has flats for no others */
     const double step = order->picture.is_projection
                             ? plan_projection(options, &wanted.settings, plane)

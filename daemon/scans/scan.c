@@ -148,6 +148,7 @@ int64_t scan_revision(const struct scan *scan) {
 
 void scan_place_order(const struct scan *scan, struct order *order) {
     order->angles = scan->stacks[STACK_PROJECTIONS]->angles_offset;
+    order->shifts = order->angles + scan->shape.frames * (int64_t)sizeof(double);
     for (int i = 0; i < STACK_COUNT; i++)
         if (scan->stacks[i])
             order->stacks[i] = scan->stacks[i]->place;

@@ -125,13 +125,11 @@ static int64_t choose_window(const struct server *server, const struct scan *sca
     if (recipe_begin(&recipe, &scan->settings, &scan->shape, &ignored)) {
         const struct range first_slices = {recipe.slices.first,
                                            min64(recipe.slices.first + slices, recipe.slices.end)};
-        least = recipe_rows_per_slice(&recipe) + 1;
+        least = needs_rows_per_slice(&recipe) + 1;
         wanted = max64(wanted, least + range_count(recipe_rows_for(&recipe, first_slices)));
     }
     shape.window_rows = min64(wanted, shape.rows);
-    while (shape.window_rows > least && stack_bytes(&shape) > room_bytes / 4 * 3)
-        shape.window_rows--;
-    return shape.window_rows;
+    return stack_fit_window(shape, least, room_bytes / 4 * 3);
 }
 
 bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t window_rows, json_t *evicted,
@@ -148,7 +146,7 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
     const int64_t available = scan_memory_available(server);
     int64_t needed = 0;
     for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
-        needed += shapes[i].frames > 0 ? stack_bytes(&shapes[i]) : 0;
+        needed += stack_bytes(&shapes[i]);
     if (scan->kind == SCAN_STREAMED)
         shapes[0].window_rows = window_rows > 0 ? min64(window_rows, shape->rows)
                                                 : choose_window(server, scan, shapes[0], available - needed);

@@ -14,8 +14,8 @@ struct snapshot {
     int pieces;
 };
 
-struct piece {
-    struct copy copy; /* first, so that a finished copy is its piece */
+struct transfer {
+    struct copy copy; /* first, so that a finished copy is its transfer */
     struct snapshot *snapshot;
 };
 
@@ -39,20 +39,20 @@ static void copy_next_piece(struct server *server, struct snapshot *snapshot) {
 
     struct stack *to = snapshot->scan->stacks[STACK_PROJECTIONS];
     const int64_t at = first - snapshot->frames.first;
-    struct piece *piece = allocate(sizeof *piece);
-    *piece = (struct piece){{.stack = to,
-                             .block = {.frames = {at, at + end - first}, .rows = {0, rows}},
-                             .pixels = from->pixels + first % places * from->place.line_bytes,
-                             .row_bytes = places * from->place.line_bytes,
-                             .pixel_type = from->shape.pixel_type,
-                             .order = ORDER_SINOGRAM,
-                             .finish = finish_piece},
-                            snapshot};
+    struct transfer *transfer = allocate(sizeof *transfer);
+    *transfer = (struct transfer){{.stack = to,
+                                   .block = {.frames = {at, at + end - first}, .rows = {0, rows}},
+                                   .pixels = from->pixels + first % places * from->place.line_bytes,
+                                   .row_bytes = places * from->place.line_bytes,
+                                   .pixel_type = from->shape.pixel_type,
+                                   .order = ORDER_SINOGRAM,
+                                   .finish = finish_piece},
+                                  snapshot};
     for (int64_t i = 0; i < end - first; i++)
         to->angles_rad[at + i] = from->angles_rad[(first + i) % places];
-    stack_claim(to, &piece->copy.block);
+    stack_claim(to, &transfer->copy.block);
     snapshot->pieces++;
-    copier_submit(&server->copier, &piece->copy);
+    copier_submit(&server->copier, &transfer->copy);
 }
 
 static void end_if_done(struct snapshot *snapshot) {
@@ -65,7 +65,7 @@ static void end_if_done(struct snapshot *snapshot) {
 }
 
 static void finish_piece(struct server *server, struct copy *copy) {
-    struct snapshot *snapshot = ((struct piece *)copy)->snapshot;
+    struct snapshot *snapshot = ((struct transfer *)copy)->snapshot;
     struct block *block = &copy->block;
     for (int64_t frame = block->frames.first; frame < block->frames.end; frame++)
         if (!stack_has_whole(snapshot->rolling->stacks[STACK_PROJECTIONS], snapshot->frames.first + frame))

@@ -6,34 +6,12 @@
 #include "daemon/log.h"
 #include "proto/bulk_copy.h"
 
-/* A stack's extent holds its pixels, then these, in this order. */
-struct parts {
-    int64_t claimed, stored, tallies, angles, states, end;
-};
-
 static int64_t row_words(const struct stack_shape *shape) {
     return divide_up(shape->frames, 64);
 }
 
-static struct parts parts_of(const struct stack_shape *shape) {
-    const int64_t bits_bytes = 8 * shape->window_rows * row_words(shape);
-    struct parts parts;
-    parts.claimed =
-        round_up(shape->window_rows * shape->frames * shape->columns * pixel_bytes(shape->pixel_type), 8);
-    parts.stored = parts.claimed + bits_bytes;
-    parts.tallies = parts.stored + bits_bytes;
-    parts.angles = parts.tallies + shape->window_rows * (int64_t)sizeof(struct row_tally);
-    parts.states = parts.angles + 16 * shape->frames;
-    parts.end = parts.states + shape->frames * (int64_t)sizeof(struct frame_state);
-    return parts;
-}
-
-int64_t stack_bytes(const struct stack_shape *shape) {
-    return round_up(parts_of(shape).end, EXTENT_ALIGNMENT);
-}
-
 struct stack *stack_create(struct pool *pool, const struct stack_shape *shape, bool long_lived) {
-    const struct parts parts = parts_of(shape);
+    const struct stack_parts parts = stack_parts_of(shape);
     const int64_t offset = (long_lived ? extents_take_top : extents_take)(&pool->scans, parts.end);
     if (offset < 0)
         return NULL;

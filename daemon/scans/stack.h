@@ -5,17 +5,7 @@
 #define DAEMON_SCANS_STACK_H
 
 #include "daemon/scans/pool.h"
-
-struct stack_shape {
-    int64_t frames, rows, columns;
-    int64_t window_rows; /* how many rows are kept at once */
-    int pixel_type;
-    bool is_rolling; /* frame f is kept in place f % frames, until a newer one needs it */
-};
-
-struct row_tally {
-    int32_t claimed, stored;
-};
+#include "proto/plan/needs.h"
 
 struct stack {
     int users;    /* scans: flats and darks can be borrowed */
@@ -42,7 +32,6 @@ struct block {
     int64_t fresh_lines;
 };
 
-int64_t stack_bytes(const struct stack_shape *shape);
 /* NULL if the pool has no room. */
 struct stack *stack_create(struct pool *pool, const struct stack_shape *shape, bool long_lived);
 void stack_release(struct pool *pool, struct stack *stack);

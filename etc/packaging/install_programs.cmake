@@ -1,6 +1,9 @@
 # Installs the programs, their man pages, and the service's files. The installed tree may be moved.
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(tomoctl PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin})
+# Programs are built with the paths that they are installed with. CMake would otherwise keep room for those with
+# empty entries, each of which stands for the working folder.
+set(final_paths BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(tomoctl PROPERTIES ${final_paths} INSTALL_RPATH "$ORIGIN/${lib_from_bin};$ORIGIN/../lib")
 install(TARGETS tomoctl COMPONENT tools)
 install(TARGETS tomod tomod-worker-host COMPONENT daemon)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT daemon)
@@ -12,7 +15,7 @@ foreach(kind ${gpu_kinds})
   install(TARGETS tomod-worker-${kind} COMPONENT ${kind})
 endforeach()
 if(TOMOD_CUDA)
-  set_target_properties(tomod-worker-cuda PROPERTIES INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
+  set_target_properties(tomod-worker-cuda PROPERTIES ${final_paths} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 endif()
 
 function(add_manual program section component summary)

@@ -14,6 +14,7 @@
 #include "gpu/center/rebin.h"
 #include "gpu/device.h"
 #include "gpu/shift.h"
+#include "proto/plan/feldkamp.h"
 
 /* Rows are averaged in bands of CENTER_ROWS. Of many rows, a few bands are taken. */
 #define MOST_BANDS 8
@@ -72,7 +73,7 @@ static void place_views(const struct views *views, struct folded_view *places) {
 }
 
 static bool is_cone(const struct finder *finder) {
-    return finder->slab->recipe.settings.beam == BEAM_CONE;
+    return cone_diverges(&finder->slab->recipe.cone);
 }
 
 /* Takes the views as places, but for those of a short scan's ends that lack some of their parallel rays. */

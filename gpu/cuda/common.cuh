@@ -76,6 +76,22 @@ struct gpu_slab {
     float *voxels; /* [slice][row][col] */
 };
 
+/* All that does not depend on where the rest is kept. */
+inline gpu_slab gpu_slab_of(const slab &slab, const char *d_raw, const float *d_calibration) {
+    const recipe &recipe = slab.recipe;
+    return {.grid = recipe.grid,
+            .row = recipe.row,
+            .slices = (int)range_count(slab.slices),
+            .view_count = slab.views.count,
+            .raw = d_raw,
+            .frames = (int)range_count(recipe.settings.frames),
+            .pixel_type = recipe.scan.pixel_type,
+            .no_data = (float)recipe.scan.no_data,
+            .dark = slab.gain ? d_calibration : nullptr,
+            .gain = slab.gain ? d_calibration + (slab.gain - slab.dark) : nullptr,
+            .interpolation = recipe.settings.interpolation};
+}
+
 static __device__ inline bool voxel_is_live(const slice_grid &grid, int col, int row) {
     return grid_block_is_live(&grid, col, row, 1, 1);
 }

@@ -63,7 +63,7 @@ struct ray_weights {
 
     __device__ ray_weights(const gpu_slab &slab, const corrected_lines &corrected, int slice, int even,
                            int odd) {
-        if (corrected.is_cone)
+        if (cone_diverges(&corrected.cone))
             rays =
                 cone_weights_of(&corrected.cone, &slab.row, corrected.parker, corrected.first_slice + slice);
         if (corrected.parker)
@@ -134,7 +134,7 @@ __global__ void load_corrected(const gpu_slab slab, const corrected_lines correc
     const float2 weight = {scale * slab.views[view].weight, both ? scale * slab.views[view + 1].weight : 0};
     const ray_weights rays(slab, corrected, slice, view, view + both);
     for (int p = threadIdx.x; p < row.padded; p += THREADS) {
-        const float2 share = corrected.is_cone ? rays.at(p - row.pad_left) : float2{1, 1};
+        const float2 share = cone_diverges(&corrected.cone) ? rays.at(p - row.pad_left) : float2{1, 1};
         lines[(int64_t)blockIdx.x * row.padded + p] = {
             weight.x * share.x * padded_value(&row, even, &even_shift, p),
             weight.y * share.y * padded_value(&row, odd, &odd_shift, p)};
@@ -223,9 +223,9 @@ bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filte
     else if (!slab.gain)
         find_largest<<<each_line, THREADS, 0, fft.stream>>>(slab);
 
-    const auto load = corrected.values    ? load_corrected
-                      : corrected.is_cone ? loader_of<true>(slab.pixel_type)
-                                          : loader_of<false>(slab.pixel_type);
+    const auto load = corrected.values                 ? load_corrected
+                      : cone_diverges(&corrected.cone) ? loader_of<true>(slab.pixel_type)
+                                                       : loader_of<false>(slab.pixel_type);
     const int batch = FFT_BATCH_BYTES / 8 / slab.row.padded;
     const int lines = round_up(slab.slices, format.lanes) * divide_up(slab.view_count, 2);
     /* A plan has one batch size, so the last batch also transforms stale lines, which nothing reads. */

@@ -12,7 +12,7 @@ struct corrected_lines {
     const float *view_shifts;
     corrections plan;
     int first_slice;
-    bool is_cone, parker;
+    bool parker;
     struct cone cone;
 };
 
@@ -23,7 +23,7 @@ inline corrected_lines corrected_lines_of(const slab &slab, const char *d_values
             d_view_shifts,
             recipe.corrections,
             (int)slab.slices.first,
-            recipe.settings.beam == BEAM_CONE,
+
             recipe.settings.weighting == WEIGHTING_PARKER,
             recipe.cone};
 }

@@ -1,8 +1,10 @@
 #include "gpu/cuda/room.cuh"
 
-#include "gpu/cuda/algebra.cuh"
 #include "gpu/cuda/correct.cuh"
-#include "gpu/cuda/kernels/cone.cuh"
+#include "gpu/cuda/stages.cuh"
+extern "C" {
+#include "proto/plan/needs.h"
+}
 
 int pitch_bins(const recipe &recipe) {
     return (int)round_up(recipe.row.bins, 32);
@@ -17,9 +19,9 @@ int64_t row_bytes(const recipe &recipe) {
     return range_count(recipe.settings.frames) * recipe.scan.columns * pixel_bytes(recipe.scan.pixel_type);
 }
 
-int64_t unconverted_bytes(const recipe &recipe, int64_t slices) {
-    return recipe_converts(&recipe) ? round_up(slices * recipe.grid.width * recipe.grid.height * 4, ALIGNMENT)
-                                    : 0;
+int64_t kept_work_bytes(const recipe &recipe, int64_t slices, int64_t floats) {
+    const int64_t unconverted = recipe_converts(&recipe) ? slices * recipe_slice_voxels(&recipe) : 0;
+    return round_up(4 * (floats > 0 ? floats : unconverted), ALIGNMENT);
 }
 
 namespace {
@@ -33,39 +35,34 @@ bool input_fits(const gpu_room &room, const recipe &recipe, int64_t sinograms) {
            rows * slab_row_calibration(&recipe) <= MOST_CALIBRATION_FLOATS;
 }
 
-/* A cone's voxels outlast its bands, so they come first. The layers take over from the corrections. */
-bool band_fits(const gpu_room &room, const recipe &recipe, int64_t slices, int64_t sinograms) {
-    const int64_t spare =
-        room.work_bytes - unconverted_bytes(recipe, slices) - sinograms * group_bytes(recipe, CONE_FORMAT);
-    return input_fits(room, recipe, sinograms) && correct_least_bytes(recipe, sinograms) <= spare &&
-           cone_layers_bytes(recipe, sinograms, pitch_bins(recipe)) <= spare;
-}
-
-bool slab_fits(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices) {
-    if (recipe.settings.beam == BEAM_CONE)
-        return band_fits(room, recipe, slices, 2);
-    const filtered_format format = cuda_kernels[kernel]->format;
-    const int64_t filtered_bytes = divide_up(slices, format.lanes) * group_bytes(recipe, format);
-    /* Even a job without corrections may be given shifts. */
-    const int64_t bytes =
-        recipe_is_filtered(&recipe)
-            ? filtered_bytes + max64(unconverted_bytes(recipe, slices), correct_least_bytes(recipe, slices))
-            : algebra_bytes(recipe, slices, filtered_bytes);
-    return input_fits(room, recipe, slices) && bytes <= room.work_bytes;
+/* Even a job without corrections may be given shifts. The kernel takes over the corrections' room. */
+bool band_fits(const gpu_room &room, const recipe &recipe, int index, int64_t sinograms, int64_t kept_bytes,
+               bool has_arrays) {
+    const cuda_kernel &kernel = *cuda_kernels[index];
+    const int64_t filtered = divide_up(sinograms, kernel.format.lanes) * group_bytes(recipe, kernel.format);
+    const int64_t lines = correct_least_bytes(recipe, sinograms);
+    const int64_t own =
+        kernel.scratch_bytes ? kernel.scratch_bytes(recipe, sinograms, pitch_bins(recipe)) : 0;
+    const int64_t bytes = has_arrays ? max64(filtered + own, max64(lines, arrays_scratch_bytes(recipe)))
+                                     : filtered + max64(lines, own);
+    return input_fits(room, recipe, sinograms) && kept_bytes + bytes <= room.work_bytes;
 }
 
 } // namespace
 
-int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel) {
+int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, int64_t floats) {
     int64_t slices = min64(MAX_SLAB_SLICES, room.output_bytes / recipe_slice_bytes(&recipe));
-    while (slices > 0 && !slab_fits(room, recipe, kernel, slices))
+    while (slices > 0 && !band_fits(room, recipe, kernel, needs_least_band(&recipe, slices),
+                                    kept_work_bytes(recipe, slices, slices * floats), floats > 0))
         slices--;
     return slices;
 }
 
-int64_t room_for_band(const gpu_room &room, const recipe &recipe, int64_t slices, int64_t wanted) {
+int64_t room_for_band(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices, int64_t wanted,
+                      int64_t kept_bytes) {
     int64_t sinograms = min64(wanted, MOST_SINOGRAMS);
-    while (sinograms > 2 && !band_fits(room, recipe, slices, sinograms))
+    while (sinograms > needs_least_band(&recipe, slices) &&
+           !band_fits(room, recipe, kernel, sinograms, kept_bytes, false))
         sinograms--;
     return sinograms;
 }

@@ -5,7 +5,7 @@
 #include "gpu/cuda/common.cuh"
 
 constexpr int64_t ALIGNMENT = 512;       /* of a texture's base */
-constexpr int64_t MOST_SINOGRAMS = 4096; /* of a cone's band */
+constexpr int64_t MOST_SINOGRAMS = 4096; /* of a band */
 constexpr int64_t MOST_CALIBRATION_FLOATS = 6 * MAX_SLAB_SLICES * 8192;
 
 /* The sizes of each input, of the work space and of each output. */
@@ -18,11 +18,13 @@ int64_t row_bytes(const recipe &recipe);
 /* Of filtered views, as in struct gpu_slab. */
 int pitch_bins(const recipe &recipe);
 int64_t group_bytes(const recipe &recipe, filtered_format format);
-/* Float32 voxels go straight to the output; other types are converted from this much of the work space. */
-int64_t unconverted_bytes(const recipe &recipe, int64_t slices);
+/* What lasts as long as a slab: this many floats of arrays, or else the voxels that are to be converted. */
+int64_t kept_work_bytes(const recipe &recipe, int64_t slices, int64_t floats);
 
-int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel);
-/* How many of `wanted` sinograms a band of a cone can have, beside slices that fit. */
-int64_t room_for_band(const gpu_room &room, const recipe &recipe, int64_t slices, int64_t wanted);
+/* `floats` are each slice's. */
+int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, int64_t floats);
+/* How many of `wanted` sinograms a band can have, beside slices that fit. */
+int64_t room_for_band(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices, int64_t wanted,
+                      int64_t kept_bytes);
 
 #endif

@@ -5,7 +5,7 @@
 #include "gpu/device.h"
 #include "gpu/fft.h"
 #include "gpu/filter.h"
-#include "gpu/host/stages.h"
+#include "gpu/host/scratch.h"
 
 /* Phase retrieval makes slices together, to share their halo, while their sinograms stay under this. */
 #define GROUP_BYTES (512 * MIB)

@@ -1,21 +1,16 @@
-/* The host's cores as a device. A slab is done by the time device_submit returns. */
+/* The host's cores as a device. Each stage has finished when it returns. */
 #include "gpu/device.h"
 
 #include <omp.h>
 
-#include "gpu/host/algebra.h"
-#include "gpu/host/feldkamp.h"
-#include "gpu/host/kernels.h"
-#include "gpu/host/parallel.h"
+#include "gpu/host/filter.h"
+#include "gpu/host/output.h"
 #include "gpu/host/stages.h"
-
-#define SLAB_SLICES 8
-#define CONE_COST 9
 
 #define HOST_KERNEL(kernel_name)                                                                             \
     {                                                                                                        \
-        kernel_name, NULL, true, ALL_INTERPOLATIONS, 2e-4, 1, SLAB_SLICES, false, FOR_PARALLEL | FOR_CONE,   \
-            CONE_COST                                                                                        \
+        .name = (kernel_name), .single = true, .interpolations = ALL_INTERPOLATIONS, .tolerance = 2e-4,      \
+        .step = 1, .most = 8, .geometries = FOR_PARALLEL | FOR_CONE, .cost = 9                               \
     }
 #ifdef __x86_64__
 static struct kernel_info kernels[] = {HOST_KERNEL("plain"), HOST_KERNEL("avx2"), HOST_KERNEL("avx512")};
@@ -24,6 +19,11 @@ static const struct host_kernels *const functions[] = {&kernels_plain, &kernels_
 static struct kernel_info kernels[] = {HOST_KERNEL("plain")};
 static const struct host_kernels *const functions[] = {&kernels_plain};
 #endif
+
+static const struct host_geometry *const by_geometry[GEOMETRY_COUNT] = {
+    [GEOMETRY_PARALLEL] = &host_parallel,
+    [GEOMETRY_CONE] = &host_feldkamp,
+};
 
 const struct host_kernels *host_kernels_of(int kernel) {
     return functions[kernel];
@@ -54,9 +54,10 @@ bool device_open(const struct device_config *config, struct device_info *info, s
 
 void device_close(void) {
     host_filter_free();
-    host_parallel_free();
-    host_feldkamp_free();
-    host_algebra_free();
+    host_arrays_free();
+    host_output_free();
+    for (int i = 0; i < GEOMETRY_COUNT; i++)
+        by_geometry[i]->free();
 }
 
 int device_kernels(const struct kernel_info **list) {
@@ -64,8 +65,8 @@ int device_kernels(const struct kernel_info **list) {
     return (int)COUNT_OF(kernels);
 }
 
-int64_t device_slab_limit(const struct recipe *recipe, int kernel) {
-    (void)recipe, (void)kernel;
+int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats) {
+    (void)recipe, (void)kernel, (void)floats;
     return MAX_SLAB_SLICES;
 }
 
@@ -78,16 +79,51 @@ void device_unpin(void *base) {
     (void)base;
 }
 
-bool device_submit(struct slab *slab, struct error *error) {
+static struct cut cut(const struct slab *slab, int64_t slices) {
+    return by_geometry[slab->recipe.geometry]->cut(slab, slices);
+}
+
+static bool load(struct slab *slab, const struct piece *piece, const float *sinograms, struct error *error) {
     const double start = now_s();
-    slab->kernel_s = 0;
-    const bool ok = (slab->recipe.settings.beam == BEAM_CONE ? host_feldkamp : host_parallel)(slab, error);
-    slab->chain_s = now_s() - start;
+    const bool ok = by_geometry[slab->recipe.geometry]->fill(slab, piece, sinograms, error);
+    slab->chain_s += now_s() - start;
     return ok;
 }
 
-bool device_poll(struct slab *slab, bool *done, struct error *error) {
-    (void)slab, (void)error;
-    *done = true;
+static bool filter(struct slab *slab, const struct piece *piece, struct error *error) {
+    return load(slab, piece, NULL, error);
+}
+
+static bool backproject(struct slab *slab, const struct piece *piece, double scale, float *volumes,
+                        struct error *error) {
+    float *each[MAX_SLAB_SLICES];
+    for (int64_t i = 0; volumes && i < range_count(piece->slices); i++)
+        each[i] = volumes + i * recipe_slice_voxels(&slab->recipe);
+    if (!volumes && !host_own_volumes(slab, piece->slices, each, error))
+        return false;
+    const double start = now_s();
+    by_geometry[slab->recipe.geometry]->backproject(slab, piece, (float)scale, each);
+    slab->kernel_s += now_s() - start;
+    slab->chain_s += now_s() - start;
     return true;
 }
+
+static bool poll(struct slab *slab, bool *done, struct error *error) {
+    (void)slab, (void)error;
+    return *done = true;
+}
+
+const struct stages device_stages = {.begin = host_begin,
+                                     .cut = cut,
+                                     .filter = filter,
+                                     .backproject = backproject,
+                                     .output = host_output,
+                                     .poll = poll,
+                                     .most_array_slices = HOST_GROUP,
+                                     .projection_cost = 4,
+                                     .correct = host_correct_lines,
+                                     .load = load,
+                                     .project = host_project,
+                                     .mask = host_mask,
+                                     .mix = host_mix,
+                                     .dot = host_dot};

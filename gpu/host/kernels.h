@@ -18,7 +18,7 @@ struct host_projection {
     const float *filtered; /* bin b of a view is filtered[(view * slices + slice) * pitch + b] */
     int64_t pitch;
     float scale;
-    float *out[HOST_GROUP];
+    float *const *out;
 };
 
 #define CONE_SLICES 32 /* made together */

@@ -1,87 +1,66 @@
-#include "gpu/host/parallel.h"
-
-#include "gpu/device.h"
-#include "gpu/host/kernels.h"
+/* A parallel beam on the host's cores. A piece is a group of slices, whose rows lie side by side. */
+#include "gpu/host/filter.h"
 #include "gpu/host/stages.h"
 #include "gpu/shift.h"
 
 /* Slices are made together only while their filtered views stay under this. */
 #define GROUP_BYTES (256 * MIB)
 
-static struct scratch filtered, voxels;
+static struct scratch filtered;
 
-void host_parallel_free(void) {
+static void free_memory(void) {
     scratch_free(&filtered);
-    scratch_free(&voxels);
 }
 
-/* Takes the next group of slices from `first` on, and finds room for its rows, which the caller fills. */
-static float *begin_group(const struct slab *slab, int64_t first, struct host_projection *group,
-                          struct error *error) {
-    /* An odd number of cache lines, so that the rows do not crowd into a few of the cache's sets. */
-    const int64_t pitch = (divide_up(slab->recipe.row.bins + 2 * HOST_MARGIN, 16) | 1) * 16;
-    const int64_t most = min64(GROUP_BYTES / (4 * pitch * slab->views.count), slab->slices.end - first);
-    const int slices = most >= HOST_GROUP ? HOST_GROUP : most >= 2 ? 2 : 1;
-    if (!scratch_reserve(&filtered, 4 * pitch * slices * slab->views.count, error))
-        return NULL;
+/* An odd number of cache lines, so that the rows do not crowd into a few of the cache's sets. */
+static int64_t pitch_of(const struct slab *slab) {
+    return (divide_up(slab->recipe.row.bins + 2 * HOST_MARGIN, 16) | 1) * 16;
+}
+
+static struct cut cut(const struct slab *slab, int64_t slices) {
+    const int64_t most = min64(GROUP_BYTES / (4 * pitch_of(slab) * slab->views.count), slices);
+    const int64_t group = most >= HOST_GROUP ? HOST_GROUP : most >= 2 ? 2 : 1;
+    return (struct cut){group, group};
+}
+
+static bool fill(struct slab *slab, const struct piece *piece, const float *sinograms, struct error *error) {
+    const struct row_layout *row = &slab->recipe.row;
+    const int64_t pitch = pitch_of(slab), slices = range_count(piece->slices), views = slab->views.count;
+    if (!scratch_reserve(&filtered, 4 * pitch * slices * views, error))
+        return false;
     float *rows = (float *)filtered.memory + HOST_MARGIN;
-    *group = (struct host_projection){&slab->recipe, &slab->views, slices, rows, pitch, 1, {0}};
-    return rows;
+    if (!sinograms) {
+        bool ok = true;
+        for (int64_t i = 0; ok && i < slices; i++)
+            ok = host_filter(slab, piece->slices.first + i, rows + i * pitch, slices * pitch, error);
+        return ok;
+    }
+#pragma omp parallel for collapse(2)
+    for (int64_t view = 0; view < views; view++)
+        for (int64_t i = 0; i < slices; i++)
+            for (int bin = 0; bin < row->bins; bin++)
+                rows[(view * slices + i) * pitch + bin] =
+                    unfiltered_bin(row, sinograms + (i * views + view) * row->columns, bin);
+    return true;
 }
 
-static void backproject(const struct host_projection *group, int kernel) {
-    const struct slice_grid *grid = &group->recipe->grid;
+static void backproject(const struct slab *slab, const struct piece *piece, float scale,
+                        float *const *volumes) {
+    const struct slice_grid *grid = &slab->recipe.grid;
+    const struct host_projection group = {&slab->recipe,
+                                          &slab->views,
+                                          (int)range_count(piece->slices),
+                                          (float *)filtered.memory + HOST_MARGIN,
+                                          pitch_of(slab),
+                                          scale,
+                                          volumes};
 #pragma omp parallel for collapse(2) schedule(dynamic)
     for (int row = 0; row < grid->height; row += HOST_BLOCK)
         for (int col = 0; col < grid->width; col += HOST_BLOCK) {
-            host_kernels_of(kernel)->backproject(group, col, row);
-            report_progress();
+            host_kernels_of(slab->kernel)->backproject(&group, col, row);
+            host_kernel_done();
         }
 }
 
-bool host_parallel(struct slab *slab, struct error *error) {
-    const struct recipe *recipe = &slab->recipe;
-    const int64_t slice_voxels = (int64_t)recipe->grid.width * recipe->grid.height;
-    const bool converts = recipe_converts(recipe);
-    struct host_projection group;
-    for (int64_t first = slab->slices.first; first < slab->slices.end; first += group.slices) {
-        float *rows = begin_group(slab, first, &group, error);
-        if (!rows || (converts && !scratch_reserve(&voxels, 4 * slice_voxels * group.slices, error)))
-            return false;
-        void **out = &slab->out[first - slab->slices.first];
-        group.scale = (float)slab_output_scale(slab);
-        for (int i = 0; i < group.slices; i++) {
-            if (!host_filter(slab, first + i, rows + i * group.pitch, group.slices * group.pitch, error))
-                return false;
-            group.out[i] = converts ? (float *)voxels.memory + i * slice_voxels : out[i];
-        }
-        const double start = now_s();
-        backproject(&group, slab->kernel);
-        slab->kernel_s += now_s() - start;
-        for (int i = 0; converts && i < group.slices; i++)
-            host_convert(recipe, group.out[i], out[i]);
-    }
-    return true;
-}
-
-bool host_backproject(const struct slab *slab, const float *sinograms, float *volumes, struct error *error) {
-    const struct row_layout *row = &slab->recipe.row;
-    const int64_t slice_voxels = (int64_t)slab->recipe.grid.width * slab->recipe.grid.height;
-    struct host_projection group;
-    for (int64_t first = 0; first < range_count(slab->slices); first += group.slices) {
-        float *rows = begin_group(slab, slab->slices.first + first, &group, error);
-        if (!rows)
-            return false;
-#pragma omp parallel for collapse(2)
-        for (int64_t view = 0; view < slab->views.count; view++)
-            for (int i = 0; i < group.slices; i++) {
-                const float *line = sinograms + ((first + i) * slab->views.count + view) * row->columns;
-                for (int bin = 0; bin < row->bins; bin++)
-                    rows[(view * group.slices + i) * group.pitch + bin] = unfiltered_bin(row, line, bin);
-            }
-        for (int i = 0; i < group.slices; i++)
-            group.out[i] = volumes + (first + i) * slice_voxels;
-        backproject(&group, slab->kernel);
-    }
-    return true;
-}
+const struct host_geometry host_parallel = {
+    .cut = cut, .fill = fill, .backproject = backproject, .free = free_memory};

@@ -1,24 +1,40 @@
-/* The stages on either side of back-projection, on the host's cores. */
+/* The host's stages, which device.c puts together. */
 #ifndef GPU_HOST_STAGES_H
 #define GPU_HOST_STAGES_H
 
-#include "gpu/slab.h"
+#include "gpu/device.h"
+#include "gpu/host/kernels.h"
+#include "gpu/host/scratch.h"
 
-/* Memory that only grows, so that the steady state allocates nothing. It starts zeroed. */
-struct scratch {
-    void *memory;
-    int64_t bytes;
+/* The stages that differ with the geometry. */
+struct host_geometry {
+    struct cut (*cut)(const struct slab *slab, int64_t slices);
+    /* Filters the band, or takes `sinograms` as they are unless they are NULL. */
+    bool (*fill)(struct slab *slab, const struct piece *piece, const float *sinograms, struct error *error);
+    void (*backproject)(const struct slab *slab, const struct piece *piece, float scale,
+                        float *const *volumes);
+    void (*free)(void);
 };
-bool scratch_reserve(struct scratch *scratch, int64_t bytes, struct error *error);
-void scratch_free(struct scratch *scratch);
 
-/* Corrects, weighs, pads and filters every view of one slice. View v's bins go to out + v * pitch.
- * Counts the slice's repaired pixels in the slab. Ask for a slab's slices in rising order: phase retrieval
- * does several at once. */
-bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error);
-void host_filter_free(void);
+extern const struct host_geometry host_parallel, host_feldkamp;
 
-/* Writes a float32 slice as the recipe's output type. */
-void host_convert(const struct recipe *recipe, const float *voxels, void *out);
+/* Follows each call of a kernel, which the compiler may end with the upper halves of the vector registers in
+ * use. The thread, and any that it starts, would then take 200 ns for each logarithm, as it changes between
+ * SSE and the C library's AVX. */
+static inline void host_kernel_done(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx"))
+        __asm__ volatile("vzeroupper");
+#endif
+    report_progress();
+}
+
+bool host_begin(struct slab *slab, int64_t floats, float **arrays, struct error *error);
+bool host_correct_lines(struct slab *slab, float *lines, struct error *error);
+bool host_project(const struct slab *slab, const float *volumes, float *sinograms, struct error *error);
+bool host_mask(const struct slab *slab, float *volumes, struct error *error);
+bool host_mix(const struct mix *mix, struct error *error);
+bool host_dot(const float *a, const float *b, int64_t count, int slices, double *sums, struct error *error);
+void host_arrays_free(void);
 
 #endif

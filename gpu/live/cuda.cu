@@ -88,21 +88,7 @@ __global__ void keep(const gpu_slab slab, uint16_t *kept) {
             keep_value(line[bin] / half_scale(slab.tallies[slice]));
 }
 
-/* A warp draws 32 pixels of a line, which see neighbouring bins. A plane that lies on whole slices skips the
- * second one in ray_value; LEVEL lets the compiler know. */
-template <bool LEVEL, bool CONE = false>
-__device__ float sum_rays(const drawing &what, const uint16_t *__restrict__ kept,
-                          const ray *__restrict__ rays, spot at) {
-    at.between = LEVEL ? 0 : at.between;
-    float sum = 0;
-#pragma unroll 8
-    for (int i = 0; i < what.ray_count; i++) {
-        const float4 packed = ((const float4 *)rays)[i];
-        const ray next = {packed.x, packed.y, packed.z, __float_as_int(packed.w)};
-        sum += CONE ? cone_ray_value(&what, kept, next, at) : ray_value(&what, kept, next, at);
-    }
-    return sum;
-}
+/* A warp draws 32 pixels of a line, which see neighbouring bins. */
 
 __global__ void draw(const __grid_constant__ drawing what, const uint16_t *__restrict__ kept,
                      const ray *__restrict__ rays, float *canvas, float *out) {
@@ -110,10 +96,7 @@ __global__ void draw(const __grid_constant__ drawing what, const uint16_t *__res
     if (col >= what.plane.width || row >= what.plane.height)
         return;
     const spot at = spot_of(&what, col, row);
-    const float sum = !at.inside       ? 0
-                      : what.is_cone   ? sum_rays<false, true>(what, kept, rays, at)
-                      : at.between > 0 ? sum_rays<false>(what, kept, rays, at)
-                                       : sum_rays<true>(what, kept, rays, at);
+    const float sum = at.inside ? sum_rays(&what, kept, rays, what.ray_count, at) : 0;
     const int64_t pixel = (int64_t)row * what.plane.width + col;
     const float total = (what.adds ? canvas[pixel] : 0) + sum;
     canvas[pixel] = total;
@@ -131,17 +114,9 @@ bool upload(float *d_to, const float *from, int64_t count, struct error *error) 
 
 /* Slices, views and bins as the filter leaves them, in float32. */
 gpu_slab describe(const store &store, const slab &slab) {
-    gpu_slab made = {};
-    made.row = slab.recipe.row;
-    made.slices = (int)range_count(slab.slices);
-    made.frames = made.view_count = slab.views.count;
+    gpu_slab made = gpu_slab_of(slab, store.d_raw, store.d_calibration);
     made.views = store.d_views;
     made.tallies = store.d_tallies;
-    made.raw = store.d_raw;
-    made.pixel_type = slab.recipe.scan.pixel_type;
-    made.no_data = (float)slab.recipe.scan.no_data;
-    made.dark = slab.gain ? store.d_calibration : nullptr;
-    made.gain = slab.gain ? store.d_calibration + (slab.gain - slab.dark) : nullptr;
     made.filter_gains = store.d_filter_gains;
     made.filtered = store.d_filtered;
     made.pitch_bins = made.row.bins;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "gpu/host/convolve.h"
-#include "gpu/host/stages.h"
+#include "gpu/host/filter.h"
 #include "gpu/live/store.h"
 
 #define ROOM_BYTES (512 * MIB)
@@ -98,8 +98,7 @@ bool store_draw(struct store *store, const struct drawing *drawing, const struct
             for (const struct ray *ray = rays; ray < rays + drawing->ray_count; ray++)
                 for (int i = 0; i < count; i++)
                     if (spots[i].inside)
-                        sums[i] += drawing->is_cone ? cone_ray_value(drawing, store->kept, *ray, spots[i])
-                                                    : ray_value(drawing, store->kept, *ray, spots[i]);
+                        sums[i] += sum_rays(drawing, store->kept, ray, 1, spots[i]);
             for (int64_t i = 0, at = (int64_t)row * width + first; i < count; i++, at++) {
                 canvas[at] = (drawing->adds ? canvas[at] : 0) + sums[i];
                 out[at] = drawing->scale * canvas[at];

@@ -146,7 +146,7 @@ static bool filter_run(struct kept *kept, int index, int length, struct error *e
     struct slab *slab = &kept->slab;
     const int first = arrived[index].place - length + 1;
     slab->recipe.settings.frames = (struct range){first, first + length};
-    slab->corrects = slab->recipe.corrections.any;
+    slab->corrects = slab->recipe.corrections.applied;
     views_clear(&slab->views);
     for (int i = 0; i < length; i++) {
         views_add(&slab->views, i, arrived[index + length - 1 - i].angle_rad);
@@ -180,19 +180,15 @@ static bool filter_for_a_while(struct kept *kept, int count, struct error *error
 
 static struct drawing describe(const struct slab *slab, const struct picture_order *picture) {
     const struct recipe *recipe = &slab->recipe;
-    struct drawing drawing = {.plane = picture->plane,
-                              .slices = (int)range_count(recipe->slices),
-                              .sinograms = (int)range_count(slab->slices),
-                              .bins = recipe->row.bins,
-                              .axis_bin = (float)picture->axis_bin,
-                              .scale = (float)(picture->scale * recipe_output_scale(recipe)),
-                              .is_cone = recipe->settings.beam == BEAM_CONE};
-    if (drawing.is_cone) {
-        drawing.cone = recipe->cone;
-        drawing.lens = cone_lens_of(recipe, slab->slices, slab->slices);
-        drawing.first_z = (float)(recipe->cone.z0 + (double)recipe->slices.first);
-    }
-    return drawing;
+    return (struct drawing){.plane = picture->plane,
+                            .slices = (int)range_count(recipe->slices),
+                            .sinograms = (int)range_count(slab->slices),
+                            .bins = recipe->row.bins,
+                            .axis_bin = (float)picture->axis_bin,
+                            .scale = (float)(picture->scale * recipe_output_scale(recipe)),
+                            .cone = recipe->cone,
+                            .lens = cone_lens_of(recipe, slab->slices, slab->slices),
+                            .first_z = (float)(recipe->cone.z0 + (double)recipe->slices.first)};
 }
 
 static bool draw_plane(struct kept *kept, const struct order *order, int count, float *out,

@@ -2,6 +2,7 @@
 #ifndef GPU_LIVE_PICTURE_H
 #define GPU_LIVE_PICTURE_H
 
+#include "proto/plan/needs.h"
 #include "proto/plan/pixel.h"
 
 enum { PLANE_XY, PLANE_XZ, PLANE_YZ, PLANE_PROJECTION };
@@ -30,12 +31,6 @@ struct picture_order {
 struct picture_result {
     int64_t frames, first_frame, last_frame;
     bool behind; /* more frames wait to be filtered */
-};
-
-/* What a scan's place for one frame holds. Only the daemon writes it. */
-struct frame_state {
-    int64_t number; /* the frame's absolute one */
-    int32_t claimed_rows, stored_rows;
 };
 
 /* Filtered frames are kept [place][sinogram][bin] as bfloat16, the upper half of a float32: data of any

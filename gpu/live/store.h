@@ -29,7 +29,8 @@ int store_batch(const struct store *store);
 bool store_add(struct store *store, struct slab *slab, struct error *error);
 
 struct ray {
-    float cos, sin, weight;
+    alignas(16) float cos; /* a GPU loads it all at once */
+    float sin, weight;
     int place;
 };
 
@@ -42,7 +43,7 @@ struct drawing {
     float axis_bin, scale;
     int canvas;
     bool adds; /* to the canvas, which was last drawn with the same plane; or else it starts from zero */
-    bool is_cone;
+
     struct cone cone;
     struct cone_lens lens;
     float first_z; /* of a cone's slices */
@@ -84,13 +85,13 @@ EVERYWHERE struct spot spot_of(const struct drawing *drawing, int col, int row) 
     for (int i = 0; i < 3; i++)
         at[i] = plane->corner[i] + (float)col * plane->across[i] + (float)row * plane->down[i];
     const float last = (float)(drawing->slices - 1), z = fminf(last, fmaxf(0, at[2]));
-    const double field = drawing->is_cone ? cone_field_at(&drawing->cone, drawing->first_z + z) : INFINITY;
+    const double field = cone_field_at(&drawing->cone, drawing->first_z + z);
     const float radius = fminf(plane->radius, (float)field);
     const struct spot spot = {at[0],
                               at[1],
                               drawing->first_z + z,
                               z - floorf(z),
-                              drawing->is_cone ? 0 : (int)z * drawing->bins,
+                              cone_diverges(&drawing->cone) ? 0 : (int)z * drawing->bins,
                               fabsf(at[2] - z) <= 0.5F && radius >= 0 &&
                                   at[0] * at[0] + at[1] * at[1] <= radius * radius};
     return spot;
@@ -124,6 +125,27 @@ EVERYWHERE float cone_ray_value(const struct drawing *drawing, const uint16_t *k
     const int upper = (int)row;
     return ray.weight * hit.weight *
            kept_at(drawing, kept, ray.place, hit.bin, upper * drawing->bins, row - (float)upper);
+}
+
+#ifdef __CUDA_ARCH__
+#define EACH_RAY _Pragma("unroll 8") for (int i = 0; i < count; i++)
+#else
+#define EACH_RAY for (int i = 0; i < count; i++)
+#endif
+
+/* Each case has a loop without a branch. A spot that lies on a whole slice skips the second one. */
+EVERYWHERE float sum_rays(const struct drawing *drawing, const uint16_t *kept, const struct ray *rays,
+                          int count, struct spot spot) {
+    float sum = 0;
+    if (cone_diverges(&drawing->cone)) {
+        EACH_RAY sum += cone_ray_value(drawing, kept, rays[i], spot);
+    } else if (spot.between > 0) {
+        EACH_RAY sum += ray_value(drawing, kept, rays[i], spot);
+    } else {
+        spot.between = 0;
+        EACH_RAY sum += ray_value(drawing, kept, rays[i], spot);
+    }
+    return sum;
 }
 
 #endif

@@ -1,34 +1,42 @@
-/* Forward projection, SIRT and CGLS, on any device that has an algebra. A slab stays on the device from its
- * first step to its last, and the caller may stop between any two. */
+/* A method makes a slab's results from a device's stages. Each has a file of its own and a row in method.c.
+ * One that iterates keeps the slab on the device throughout, and may be dropped between two iterations. */
 #ifndef GPU_METHODS_METHOD_H
 #define GPU_METHODS_METHOD_H
 
-#include "gpu/algebra.h"
+#include "gpu/channel.h"
 
-/* Sums of squares over a slab, after an iteration that is counted from 1. */
-struct iteration {
-    int64_t number;
-    double residual, measured;
-};
-
-struct solver {
+/* A method at work on a slab. */
+struct run {
     struct slab *slab;
-    const struct algebra *algebra;
-    struct rays rays;
     int slices;
     int64_t voxels, pixels; /* in each slice's part of a volume, and of a sinogram */
     float *sinograms[3], *volumes[4];
-    double gradients[MAX_SLAB_SLICES]; /* for CGLS: the last ones' squares */
+    double kept[MAX_SLAB_SLICES]; /* for the method, from one iteration to the next */
     struct iteration last;
-    bool done;
+    double iterating_s;
+    bool iterates; /* whether there are iterations left */
 };
 
-/* The floats that the solver asks a device for, for each slice of a recipe that is not filtered. */
-int64_t solver_floats(const struct recipe *recipe);
+struct method {
+    int sinograms, volumes;           /* the arrays that it needs */
+    int projections, backprojections; /* in an iteration, or in all */
+    /* Does all the work, or all that comes before the iterations. */
+    bool (*begin)(struct run *run, struct error *error);
+    /* Improves the first volume, and sets last.residual. May be NULL. */
+    bool (*iterate)(struct run *run, struct error *error);
+};
 
-/* Borrows a prepared slab that has at least one view. A projection is done at once. */
-bool solver_begin(struct solver *solver, struct slab *slab, struct error *error);
-/* One iteration. The last one also writes the slab's outputs. */
-bool solver_step(struct solver *solver, struct error *error);
+const struct method *method_of(const struct recipe *recipe);
+/* Of arrays, for each slice. A method that has any needs the device to itself. */
+int64_t method_floats(const struct recipe *recipe);
+
+/* Borrows a prepared slab that has at least one view, until run_poll says that it is done or a call fails. */
+bool run_begin(struct run *run, struct slab *slab, struct error *error);
+bool run_iterate(struct run *run, struct error *error);
+/* For the oldest run, once it has no iterations left. It does not wait. */
+bool run_poll(struct run *run, bool *done, struct error *error);
+
+/* For the methods. Steps through the pieces that the device takes at once, from one that is zeroed. */
+bool run_next_piece(const struct run *run, struct piece *piece);
 
 #endif

@@ -1,6 +1,6 @@
 #include "gpu/opencl/backproject.h"
 
-#include "gpu/host/stages.h"
+#include "gpu/host/scratch.h"
 #include "gpu/position.h"
 
 #define BLOCK 32  /* voxels along the side of a work-group's block */
@@ -86,13 +86,9 @@ void backproject_close(void) {
     scratch_free(&cl.geometry);
 }
 
-static int64_t voxel_count(const struct recipe *recipe) {
-    return (int64_t)recipe->grid.width * recipe->grid.height;
-}
-
 static int64_t batch_views(const struct recipe *recipe) {
     const int64_t updates = cl.device->is_cpu ? CPU_BATCH_UPDATES : GPU_BATCH_UPDATES;
-    return clamp64(updates / voxel_count(recipe), 1,
+    return clamp64(updates / recipe_slice_voxels(recipe), 1,
                    min64(MOST_BATCH_VIEWS, range_count(recipe->settings.frames)));
 }
 
@@ -100,7 +96,7 @@ static int64_t buffer_bytes(const struct recipe *recipe, int buffer) {
     const int64_t frames = range_count(recipe->settings.frames);
     return buffer == VIEWS    ? frames * (int64_t)sizeof(struct fixed_view)
            : buffer == SPANS  ? recipe->grid.height * (int64_t)sizeof(cl_int2)
-           : buffer == VOXELS ? 4 * voxel_count(recipe)
+           : buffer == VOXELS ? 4 * recipe_slice_voxels(recipe)
                               : 4 * frames * recipe->row.bins;
 }
 
@@ -202,13 +198,13 @@ static bool launch(int index, const struct batch *batch, struct error *error) {
     return true;
 }
 
-bool backproject_start(const struct slab *slab, const float *filtered, struct error *error) {
+bool backproject_start(const struct slab *slab, const float *filtered, double scale, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
     struct batch batch = {.width = recipe->grid.width,
                           .height = recipe->grid.height,
                           .bins = recipe->row.bins,
                           .interpolation = recipe->settings.interpolation,
-                          .scale = (float)slab_output_scale(slab)};
+                          .scale = (float)scale};
     forget(&cl.last_launch);
     if (!upload(FILTERED, filtered, INT64_C(4) * slab->views.count * batch.bins, error))
         return false;

@@ -1,23 +1,33 @@
-/* An OpenCL device. It back-projects one slice while the host's cores filter the next.
- * A slab is done by the time device_submit returns. */
+/* An OpenCL device. It back-projects one slice while the host's cores filter the next. */
 #include "gpu/device.h"
 
 #include <omp.h>
 
-#include "gpu/algebra.h"
-#include "gpu/host/stages.h"
+#include "gpu/host/filter.h"
+#include "gpu/host/output.h"
 #include "gpu/opencl/backproject.h"
 
 #define SLAB_SLICES 16
 
 static struct kernel_info kernels[KERNEL_COUNT] = {
-    [KERNEL_LOCAL] = {"local", NULL, true, ALL_INTERPOLATIONS, 2e-4, 1, SLAB_SLICES, false, FOR_PARALLEL, 0},
-    [KERNEL_IMAGE] = {"image", NULL, false, 1U << INTERPOLATION_LINEAR, 5e-3, 1, SLAB_SLICES, false,
-                      FOR_PARALLEL, 0},
+    [KERNEL_LOCAL] = {.name = "local",
+                      .single = true,
+                      .interpolations = ALL_INTERPOLATIONS,
+                      .tolerance = 2e-4,
+                      .step = 1,
+                      .most = SLAB_SLICES,
+                      .geometries = FOR_PARALLEL},
+    [KERNEL_IMAGE] = {.name = "image",
+                      .interpolations = ONLY_LINEAR,
+                      .tolerance = 5e-3,
+                      .step = 1,
+                      .most = SLAB_SLICES,
+                      .geometries = FOR_PARALLEL},
 };
 
 static struct opencl opencl;
-static struct scratch filtered, voxels;
+static struct scratch filtered;
+static struct range awaited; /* the slice whose output waits for its sums, if any */
 
 bool device_open(const struct device_config *config, struct device_info *info, struct error *error) {
     *info = (struct device_info){.depth = 1};
@@ -39,7 +49,7 @@ void device_close(void) {
     opencl_close(&opencl);
     host_filter_free();
     scratch_free(&filtered);
-    scratch_free(&voxels);
+    host_output_free();
 }
 
 int device_kernels(const struct kernel_info **list) {
@@ -47,11 +57,8 @@ int device_kernels(const struct kernel_info **list) {
     return KERNEL_COUNT;
 }
 
-const struct algebra *device_algebra(void) {
-    return NULL;
-}
-
-int64_t device_slab_limit(const struct recipe *recipe, int kernel) {
+int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats) {
+    (void)floats;
     return backproject_fits(recipe, kernel) ? MAX_SLAB_SLICES : 0;
 }
 
@@ -64,37 +71,51 @@ void device_unpin(void *base) {
     (void)base;
 }
 
-static bool filter_slice(struct slab *slab, int64_t slice, struct error *error) {
+static bool begin(struct slab *slab, int64_t floats, float **arrays, struct error *error) {
+    (void)floats;
+    *arrays = NULL;
+    awaited = (struct range){0, 0};
+    return scratch_reserve(&filtered, INT64_C(4) * slab->recipe.row.bins * slab->views.count, error) &&
+           backproject_prepare(slab, error);
+}
+
+static struct cut cut(const struct slab *slab, int64_t slices) {
+    (void)slab, (void)slices;
+    return (struct cut){1, 1};
+}
+
+static bool filter(struct slab *slab, const struct piece *piece, struct error *error) {
     const double start = now_s();
-    const bool ok = host_filter(slab, slice, filtered.memory, slab->recipe.row.bins, error);
+    const bool ok = host_filter(slab, piece->band.first, filtered.memory, slab->recipe.row.bins, error);
     slab->chain_s += now_s() - start;
     return ok;
 }
 
-bool device_submit(struct slab *slab, struct error *error) {
-    const struct recipe *recipe = &slab->recipe;
-    const bool converts = recipe_converts(recipe);
-    slab->chain_s = slab->kernel_s = 0;
-    if (!scratch_reserve(&filtered, INT64_C(4) * recipe->row.bins * slab->views.count, error) ||
-        (converts &&
-         !scratch_reserve(&voxels, INT64_C(4) * recipe->grid.width * recipe->grid.height, error)) ||
-        !backproject_prepare(slab, error) || !filter_slice(slab, slab->slices.first, error))
-        return false;
-    for (int64_t slice = slab->slices.first; slice < slab->slices.end; slice++) {
-        void *out = slab->out[slice - slab->slices.first];
-        if (!backproject_start(slab, filtered.memory, error) ||
-            (slice + 1 < slab->slices.end && !filter_slice(slab, slice + 1, error)) ||
-            !backproject_finish(slab, converts ? voxels.memory : out, error))
-            return false;
-        if (converts)
-            host_convert(recipe, voxels.memory, out);
-    }
-    slab->chain_s += slab->kernel_s;
-    return true;
+static bool deliver_awaited(struct slab *slab, struct error *error) {
+    float *voxels;
+    return range_count(awaited) == 0 ||
+           (host_own_volumes(slab, awaited, &voxels, error) && backproject_finish(slab, voxels, error) &&
+            host_output(slab, awaited, NULL, error));
 }
 
-bool device_poll(struct slab *slab, bool *done, struct error *error) {
-    (void)slab, (void)error;
-    *done = true;
-    return true;
+// NOLINTNEXTLINE(readability-non-const-parameter): it has no arrays
+static bool backproject(struct slab *slab, const struct piece *piece, double scale, float *volumes,
+                        struct error *error) {
+    (void)piece, (void)volumes;
+    return deliver_awaited(slab, error) && backproject_start(slab, filtered.memory, scale, error);
 }
+
+static bool output(struct slab *slab, struct range slices, const float *results, struct error *error) {
+    (void)results;
+    awaited = slices;
+    return slices.end < slab->slices.end || deliver_awaited(slab, error);
+}
+
+static bool poll(struct slab *slab, bool *done, struct error *error) {
+    (void)error;
+    slab->chain_s += slab->kernel_s;
+    return *done = true;
+}
+
+const struct stages device_stages = {
+    .begin = begin, .cut = cut, .filter = filter, .backproject = backproject, .output = output, .poll = poll};

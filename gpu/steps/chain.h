@@ -1,5 +1,5 @@
 /* All the corrections in their order. The work is cut into pieces that fit the scratch memory: batches of
- * views up to the logarithm, and then groups of slices for the rings. */
+ * views up to the logarithm, and then groups of slices for the passes over whole sinograms. */
 #ifndef GPU_STEPS_CHAIN_H
 #define GPU_STEPS_CHAIN_H
 
@@ -13,19 +13,42 @@ static inline int64_t batch_bytes(const struct sinograms *of, int views) {
     return arena.used;
 }
 
-static inline int64_t rings_bytes(struct sinograms of, int slices) {
-    struct arena arena = {NULL, 0};
+/* Lays out its scratch memory, and runs unless the arena has no base and only counts. */
+typedef bool sinogram_pass(const struct sinograms *of, struct arena *arena, struct error *error);
+
+static inline bool sort_stripes(const struct sinograms *of, struct arena *arena, struct error *error) {
+    const struct stripes job = stripes_lay_out(of, arena);
+    return !arena->base || remove_stripes_by_sorting(&job, error);
+}
+
+static inline bool damp_stripes(const struct sinograms *of, struct arena *arena, struct error *error) {
+    (void)error;
+    struct waves job = waves_lay_out(of, arena);
+    if (arena->base)
+        remove_stripes_by_wavelets(&job);
+    return true;
+}
+
+static const struct {
+    enum correction correction;
+    sinogram_pass *run;
+} passes[] = {{CORRECTION_STRIPES_SORTING, sort_stripes}, {CORRECTION_STRIPES_WAVELET, damp_stripes}};
+
+static inline int64_t passes_bytes(struct sinograms of, int slices) {
+    int64_t most = 0;
     of.slices = slices;
-    if (of.plan.rings == STRIPES_WAVELET)
-        waves_lay_out(&of, &arena);
-    else if (of.plan.rings != STRIPES_NONE)
-        stripes_lay_out(&of, &arena);
-    return arena.used;
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        struct arena arena = {NULL, 0};
+        if (APPLIES(of.plan, passes[i].correction))
+            passes[i].run(&of, &arena, NULL);
+        most = max64(most, arena.used);
+    }
+    return most;
 }
 
 /* Looks at no pointer. */
 static inline int64_t least_scratch_bytes(const struct sinograms *of) {
-    return max64(batch_bytes(of, VIEW_LANES), rings_bytes(*of, 1));
+    return max64(batch_bytes(of, VIEW_LANES), passes_bytes(*of, 1));
 }
 
 static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t bytes, struct error *error) {
@@ -38,7 +61,7 @@ static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t
     for (; batch->first_view < of->view_count; batch->first_view += most) {
         batch->views = (int)min64(most, of->view_count - batch->first_view);
         measure(batch, of->raw.columns + 2 * batch->margin, batch->views + 2 * batch->margin, batch->rows);
-        if (!of->plan.phase)
+        if (!APPLIES(of->plan, CORRECTION_PHASE))
             store_binned(batch, (int)divide_up(of->plan.columns, LANES), batch->views, of->slices);
         else if (!retrieve_phase(&job, error))
             return false;
@@ -46,22 +69,17 @@ static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t
     return true;
 }
 
-static inline bool remove_rings(const struct sinograms *of, char *scratch, int64_t bytes,
-                                struct error *error) {
+static inline bool run_passes(const struct sinograms *of, char *scratch, int64_t bytes, struct error *error) {
     int most = 1;
-    while (most < of->slices && rings_bytes(*of, 2 * most) <= bytes)
+    while (most < of->slices && passes_bytes(*of, 2 * most) <= bytes)
         most *= 2;
     for (int first = 0; first < of->slices; first += most) {
-        struct arena arena = {scratch, 0};
         struct sinograms group = *of;
         group.slices = (int)min64(most, of->slices - first);
         group.values = sinogram_line(of, first, 0);
-        if (of->plan.rings == STRIPES_WAVELET) {
-            struct waves job = waves_lay_out(&group, &arena);
-            remove_stripes_by_wavelets(&job);
-        } else {
-            const struct stripes job = stripes_lay_out(&group, &arena);
-            if (!remove_stripes_by_sorting(&job, error))
+        for (size_t i = 0; i < COUNT_OF(passes); i++) {
+            struct arena arena = {scratch, 0};
+            if (APPLIES(of->plan, passes[i].correction) && !passes[i].run(&group, &arena, error))
                 return false;
         }
     }
@@ -71,8 +89,7 @@ static inline bool remove_rings(const struct sinograms *of, char *scratch, int64
 /* Fills the sinograms, using scratch memory of at least least_scratch_bytes. */
 static inline bool run_corrections(const struct sinograms *of, char *scratch, int64_t bytes,
                                    struct error *error) {
-    return make_lines(of, scratch, bytes, error) &&
-           (of->plan.rings == STRIPES_NONE || remove_rings(of, scratch, bytes, error));
+    return make_lines(of, scratch, bytes, error) && run_passes(of, scratch, bytes, error);
 }
 
 #endif

@@ -33,8 +33,9 @@ STEP(measure, struct batch) {
     const struct raw_line line = raw_line_at(&of->raw, row, frame);
     const int inside = neighbour_index(column, line.columns);
     unsigned repaired = 0;
-    measured_line(job, z, view)[column] = of->plan.phase ? line_transmission(&line, inside, &repaired)
-                                                         : line_attenuation(&line, inside, &repaired);
+    measured_line(job, z, view)[column] = APPLIES(of->plan, CORRECTION_PHASE)
+                                              ? line_transmission(&line, inside, &repaired)
+                                              : line_attenuation(&line, inside, &repaired);
     if (repaired == 0 || inside != column)
         return;
     const int slice = row / of->plan.bin - of->first_slice;
@@ -122,8 +123,9 @@ static inline struct batch batch_lay_out(const struct sinograms *of, int views, 
     batch.margin = of->plan.zinger_ratio > 0;
     batch.first_row = (int)rows.first;
     batch.rows = (int)range_count(rows);
-    batch.zinger_factor = of->plan.phase ? of->plan.zinger_ratio : 1;
-    batch.zinger_step = of->plan.phase || !batch.margin ? 0 : logf(of->plan.zinger_ratio);
+    batch.zinger_factor = APPLIES(of->plan, CORRECTION_PHASE) ? of->plan.zinger_ratio : 1;
+    batch.zinger_step =
+        APPLIES(of->plan, CORRECTION_PHASE) || !batch.margin ? 0 : logf(of->plan.zinger_ratio);
     batch.pitch = (int)round_up(max64(of->raw.columns, of->plan.pitch * of->plan.bin) + 2, LINE_ALIGNMENT);
     batch.measured = arena_floats(arena, range_count(rows) * (views + 2 * batch.margin) * batch.pitch);
     return batch;

@@ -104,7 +104,7 @@ static inline struct retrieval retrieval_lay_out(const struct sinograms *of, int
     struct retrieval job;
     memset(&job, 0, sizeof job);
     job.batch = batch_lay_out(of, views, arena);
-    if (!plan->phase)
+    if (!APPLIES(*plan, CORRECTION_PHASE))
         return job;
     job.length = power_of_two_from(plan->columns + 2 * plan->halo);
     job.rows = (int)divide_up(job.batch.rows, plan->bin);

@@ -76,7 +76,7 @@ STEP(score_level, struct stripes) {
 STEP(find_bounds, struct stripes) {
     const int count = job->of.plan.columns, first = count / 4, fitted = count - 1 - 2 * first;
     const float *ranked = job->ranked + (int64_t)z * count;
-    const double middle = first + (fitted - 1) / 2.0, snr = job->of.plan.rings_snr;
+    const double middle = first + (fitted - 1) / 2.0, snr = job->of.plan.stripes_snr;
     double sum = 0, moment = 0;
     for (int i = first; i < first + fitted; i++) {
         sum += ranked[i];
@@ -179,7 +179,7 @@ static inline bool bound_scores(const struct stripes *job, struct error *error) 
 static inline bool remove_dead_stripes(const struct stripes *job, struct error *error) {
     const struct corrections *plan = &job->of.plan;
     const int columns = plan->columns, slices = job->of.slices;
-    const struct median usual = {job->scores, job->usual, columns, job->list_pitch, plan->rings_large_size};
+    const struct median usual = {job->scores, job->usual, columns, job->list_pitch, plan->stripes_large_size};
     score_roughness(job, (int)divide_up(columns, LANES), 1, slices);
     median_across_columns(&usual, slices, 1);
     compare_roughness(job, columns, 1, slices);
@@ -194,7 +194,7 @@ static inline bool remove_dead_stripes(const struct stripes *job, struct error *
 static inline bool remove_large_stripes(const struct stripes *job, struct error *error) {
     const struct corrections *plan = &job->of.plan;
     const int columns = plan->columns, slices = job->of.slices, views = job->of.view_count;
-    const struct median wide = {job->sorted, job->smooth, columns, job->rank_pitch, plan->rings_large_size};
+    const struct median wide = {job->sorted, job->smooth, columns, job->rank_pitch, plan->stripes_large_size};
     median_across_columns(&wide, views, slices);
     score_level(job, columns, 1, slices);
     if (!bound_scores(job, error))
@@ -210,8 +210,8 @@ static inline bool remove_stripes_by_sorting(const struct stripes *job, struct e
     const struct sorting by_value = {
         job->of.values, plan->pitch, 1,        (int64_t)views * plan->pitch, views, columns, job->rank_pitch,
         job->sorted,    job->order,  job->keys};
-    const struct median narrow = {job->sorted, job->smooth, columns, job->rank_pitch, plan->rings_size};
-    const bool all = plan->rings == STRIPES_VO;
+    const struct median narrow = {job->sorted, job->smooth, columns, job->rank_pitch, plan->stripes_size};
+    const bool all = plan->stripes == STRIPES_VO;
     if ((all && !remove_dead_stripes(job, error)) || !sort_lines(&by_value, slices, error) ||
         (all && !remove_large_stripes(job, error)))
         return false;

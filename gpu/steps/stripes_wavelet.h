@@ -69,7 +69,7 @@ STEP(split_level, struct waves) {
                (line[clamp_index(x - distance, columns)] + line[clamp_index(x + distance, columns)]);
     }
     const float sigmas = (float)harmonic / job->band, before = job->level > 0 ? job->stripes[at + x] : 0;
-    const float share = job->level > 1 && job->level + 1 == job->of.plan.rings_levels ? COARSEST_SHARE : 1;
+    const float share = job->level > 1 && job->level + 1 == job->of.plan.stripes_levels ? COARSEST_SHARE : 1;
     job->coarser[at + x] = low;
     job->stripes[at + x] = before + share * expf(-sigmas * sigmas / 2) * (line[x] - low);
 }
@@ -96,8 +96,8 @@ static inline struct waves waves_lay_out(const struct sinograms *of, struct aren
     struct waves job;
     memset(&job, 0, sizeof job);
     job.of = *of;
-    job.period = level_period(of, of->plan.rings_levels - 1);
-    const double harmonics = BAND_SIGMAS * of->plan.rings_sigma * job.period / level_period(of, 0);
+    job.period = level_period(of, of->plan.stripes_levels - 1);
+    const double harmonics = BAND_SIGMAS * of->plan.stripes_sigma * job.period / level_period(of, 0);
     job.count = 1 + 2 * (int)fmin(harmonics, (job.period - 1) / 2);
     /* That product halves the weights of Lagrange's interpolation at a midpoint. */
     for (int i = 0; i < WAVELET_ORDER; i++) {
@@ -119,8 +119,8 @@ static inline void remove_stripes_by_wavelets(struct waves *job) {
     const int items = (int)divide_up(of->plan.columns, LANES);
     make_basis(job, of->view_count, job->count, 1);
     project_on_waves(job, items, job->count, of->slices);
-    for (job->level = 0; job->level < of->plan.rings_levels; job->level++) {
-        job->band = (float)(of->plan.rings_sigma * job->period / level_period(of, job->level));
+    for (job->level = 0; job->level < of->plan.stripes_levels; job->level++) {
+        job->band = (float)(of->plan.stripes_sigma * job->period / level_period(of, job->level));
         split_level(job, of->plan.columns, job->count, of->slices);
         float *spare = job->coarse;
         job->coarse = job->coarser;

@@ -12,12 +12,9 @@ struct kernel_time {
     double fixed, per_slice;
 };
 
-/* How a device would do a job. A slab of n slices, rounded up to `step`, takes fixed_s + n * slice_s. */
-struct offer {
-    int kernel;
-    int64_t step, most;
-    double fixed_s, slice_s;
-};
+static inline double full_slab_per_slice(const struct kernel_time *time) {
+    return time->fixed / (double)time->slices + time->per_slice;
+}
 
 struct heat {
     struct kernel_time times[MAX_KERNELS];
@@ -28,11 +25,5 @@ struct heat {
 bool heat_up(struct heat *heat, const struct device_info *info, struct error *error);
 /* Readies plans and buffers for scans of this shape, so that the first job is as quick as the tenth. */
 bool heat_shape(const struct heat *heat, int64_t columns, int64_t frames, struct error *error);
-
-/* Whether a kernel offers the settings' precision and interpolation on this device; if not, says why. */
-bool kernel_serves(const struct kernel_info *kernel, const struct settings *settings, struct error *error);
-/* Picks the kernel by the whole job, not by the slab, so that slices do not depend on how it is cut. */
-bool heat_offer(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
-                struct error *error);
 
 #endif

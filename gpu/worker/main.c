@@ -12,6 +12,7 @@
 
 #include "gpu/live/live.h"
 #include "gpu/live/store.h"
+#include "gpu/worker/offer.h"
 #include "gpu/worker/tasks.h"
 #include "proto/segment.h"
 
@@ -181,11 +182,9 @@ static void obey(const struct order *order, int fd) {
         break;
     case ORDER_OFFER:
         report.kind = REPORT_OFFER;
-        if (heat_offer(&worker.heat, &order->recipe, &report.offer, &report.error))
+        if (offer_for(&worker.heat, &order->recipe, &report.offer, &report.error))
             report.error.status = STATUS_OK;
-        /* Every slab pays for its neighbouring rows, so slabs are not to be cut thinner than they must be. */
-        if (order->recipe.corrections.halo > 0 || order->recipe.settings.beam == BEAM_CONE)
-            report.offer.step = report.offer.most;
+
         send_report(&report);
         break;
     case ORDER_PICTURE:

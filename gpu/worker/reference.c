@@ -5,6 +5,7 @@
 #include "gpu/filter.h"
 #include "gpu/shift.h"
 #include "proto/plan/feldkamp.h"
+#include "proto/plan/geometry.h"
 
 /* Ties round up, whatever the last bits of a sine. */
 #define TIE 1e-11
@@ -38,15 +39,13 @@ static void pad_line(const struct slab *slab, int64_t slice, int view, float *me
     unsigned repaired = 0;
     for (int k = 0; k < row.columns; k++)
         measured[k] = line_attenuation(&line, k, &repaired);
-    for (int p = 0; p < row.padded; p++)
-        padded[p] = padded_value(&row, measured, &shift, p);
-    if (slab->recipe.settings.beam == BEAM_PARALLEL)
-        return;
+
     const struct cone *cone = &slab->recipe.cone;
     const struct cone_weights weights =
         cone_weights_of(cone, &row, slab->recipe.settings.weighting == WEIGHTING_PARKER, (int)slice);
     for (int p = 0; p < row.padded; p++)
-        padded[p] *= cone_weight(&weights, cone_turned(cone, &slab->views.list[view]), p - row.pad_left);
+        padded[p] = (double)padded_value(&row, measured, &shift, p) *
+                    cone_weight(&weights, cone_turned(cone, &slab->views.list[view]), p - row.pad_left);
 }
 
 /* The filtered row at one position, worked out when it is first asked for. */
@@ -64,22 +63,6 @@ static double filtered_at(int position, int length, const double *padded, const 
 static int64_t sample_voxel(int64_t sample, int64_t samples, int64_t voxels) {
     return samples == voxels ? sample
                              : (int64_t)(fmod((double)sample * 0.6180339887498949, 1) * (double)voxels);
-}
-
-struct shadow {
-    double columns, weight; /* from the axis; of the sinogram at hand */
-};
-
-static struct shadow cone_shadow(const struct recipe *recipe, const struct view *view, double x, double y,
-                                 int64_t slice, int64_t sinogram) {
-    const struct cone *cone = &recipe->cone;
-    const double across = x * view->cos + y * view->sin, along = cone->source - x * view->sin + y * view->cos;
-    const double distance = cone->arc ? hypot(across, along) : along;
-    const double columns = cone->focal_columns * (cone->arc ? atan2(across, along) : across / along);
-    const double row =
-        cone->middle_row + cone->focal_rows * (cone->z0 + (double)slice) / distance - cone->roll * columns;
-    const double share = fmax(0, 1 - fabs(fmax(0, fmin(cone->rows - 1, row)) - (double)sinogram));
-    return (struct shadow){columns, share * pow(cone->source / distance, 2)};
 }
 
 struct sampling {
@@ -102,13 +85,9 @@ static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
         const int64_t voxel = sample_voxel(i, sampling->samples, (int64_t)grid->width * grid->height);
         const int64_t col = voxel % grid->width, row = voxel / grid->width;
         const double x = grid->x0 + (double)col, y = grid->y0 - (double)row;
-        const bool cone = recipe->settings.beam == BEAM_CONE;
-        if (x * x + y * y > (cone ? cone_slice_limit(&recipe->cone, grid, sampling->slice)
-                                  : grid->mask_radius * grid->mask_radius))
-            continue;
-        const struct shadow shadow = cone ? cone_shadow(recipe, view, x, y, sampling->slice, sinogram)
-                                          : (struct shadow){x * view->cos + y * view->sin, 1};
-        if (shadow.weight == 0)
+        struct shadow shadow = geometry_of(recipe)->shadow(recipe, view, x, y, sampling->slice);
+        shadow.weight *= fmax(0, 1 - fabs(shadow.sinogram - (double)sinogram));
+        if (!(shadow.weight > 0))
             continue;
         double at = recipe->row.first_bin + recipe->row.axis_bin + shadow.columns;
         if (recipe->settings.interpolation == INTERPOLATION_NEAREST)
@@ -122,26 +101,22 @@ static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
     }
 }
 
-double reference_error(const struct slab *slab, int64_t slice, const float *voxels, int64_t samples) {
-    const int64_t count = (int64_t)slab->recipe.grid.width * slab->recipe.grid.height;
-    for (int64_t i = 0; i < count; i++)
-        if (!isfinite(voxels[i]))
-            return NAN;
-    samples = min64(samples, count);
+/* The sampled voxels of a slice. */
+static bool reconstruct(const struct slab *slab, int64_t slice, int64_t samples, double *sums) {
     const int length = slab->recipe.row.padded;
-    double *taps = calloc(3 * (size_t)length + (size_t)samples, sizeof *taps);
+    double *taps = calloc(3 * (size_t)length, sizeof *taps);
     float *measured = calloc((size_t)length, sizeof *measured);
     if (!taps || !measured) {
         free(taps);
         free(measured);
-        return NAN;
+        return false;
     }
-    double *padded = taps + length, *known = padded + length, *sums = known + length;
+    double *padded = taps + length, *known = padded + length;
     make_taps(&slab->recipe, taps, padded, known);
     const struct sampling sampling = {slice, samples, sums, taps, padded, known};
     /* One more on either side than the slab was given, so that a row which it lacks would show. */
     struct range sinograms = recipe_sinograms_for(&slab->recipe, (struct range){slice, slice + 1});
-    if (slab->recipe.settings.beam == BEAM_CONE && !slab->gain)
+    if (!geometry_of(&slab->recipe)->slices_are_rows && !slab->gain)
         sinograms =
             (struct range){max64(0, sinograms.first - 1), min64(slab->recipe.cone.rows, sinograms.end + 1)};
     for (int64_t sinogram = sinograms.first; samples > 0 && sinogram < sinograms.end; sinogram++)
@@ -149,15 +124,11 @@ double reference_error(const struct slab *slab, int64_t slice, const float *voxe
             pad_line(slab, sinogram, view, measured, padded);
             add_line(slab, sinogram, view, &sampling);
         }
-    double difference = 0, norm = 0;
-    for (int64_t i = 0; i < samples; i++) {
-        const double wanted = sums[i] * slab_output_scale(slab);
-        difference += pow(voxels[sample_voxel(i, samples, count)] - wanted, 2);
-        norm += wanted * wanted;
-    }
+    for (int64_t i = 0; i < samples; i++)
+        sums[i] *= slab_output_scale(slab);
     free(taps);
     free(measured);
-    return difference == 0 ? 0 : sqrt(difference / norm);
+    return true;
 }
 
 static double voxel_or_zero(const struct slab *slab, int64_t slice, double row, double col) {
@@ -187,20 +158,23 @@ static double line_integral(const struct slab *slab, int64_t slice, const struct
     return sum / fmax(fabs(view->cos), fabs(view->sin));
 }
 
-double reference_projection_error(const struct slab *slab, int64_t slice, const float *sinogram,
-                                  int64_t samples) {
-    const int64_t columns = slab->recipe.grid.width, count = columns * slab->recipe.grid.height;
+double reference_error(const struct slab *slab, int64_t slice, const float *result, int64_t samples) {
+    const struct recipe *recipe = &slab->recipe;
+    const int64_t columns = recipe_output_width(recipe), count = recipe_output_pixels(recipe);
     for (int64_t i = 0; i < count; i++)
-        if (!isfinite(sinogram[i]))
+        if (!isfinite(result[i]))
             return NAN;
     samples = min64(samples, count);
-    double difference = 0, norm = 0;
-    for (int64_t i = 0; i < samples; i++) {
-        const int64_t pixel = sample_voxel(i, samples, count);
-        const double wanted = line_integral(slab, slice, &slab->views.list[pixel / columns],
-                                            (double)(pixel % columns) - slab->recipe.settings.center);
-        difference += pow(sinogram[pixel] - wanted, 2);
-        norm += wanted * wanted;
+    double *wanted = calloc((size_t)samples + 1, sizeof *wanted), difference = 0, norm = 0;
+    const bool ok = wanted && (recipe->projected_views || reconstruct(slab, slice, samples, wanted));
+    for (int64_t i = 0; ok && i < samples; i++) {
+        const int64_t at = sample_voxel(i, samples, count);
+        if (recipe->projected_views)
+            wanted[i] = line_integral(slab, slice, &slab->views.list[at / columns],
+                                      (double)(at % columns) - recipe->settings.center);
+        difference += pow(result[at] - wanted[i], 2);
+        norm += wanted[i] * wanted[i];
     }
-    return difference == 0 ? 0 : sqrt(difference / norm);
+    free(wanted);
+    return !ok ? NAN : difference == 0 ? 0 : sqrt(difference / norm);
 }

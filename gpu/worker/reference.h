@@ -6,13 +6,8 @@
 
 #include "gpu/slab.h"
 
-/* The relative L2 error of `voxels`, a float32 slice of a prepared slab, over about `samples` voxels, or over
- * all if there are fewer. NaN if any voxel of the
- * slice is not finite, or memory ran out. */
-double reference_error(const struct slab *slab, int64_t slice, const float *voxels, int64_t samples);
-
-/* Likewise for a sinogram of a slab that has been projected, whose volume is float32. */
-double reference_projection_error(const struct slab *slab, int64_t slice, const float *sinogram,
-                                  int64_t samples);
+/* The relative L2 error of one of a finished slab's float32 results, over at most `samples` of its values.
+ * NaN if any value is not finite, or memory ran out. A volume that was projected must be float32. */
+double reference_error(const struct slab *slab, int64_t slice, const float *result, int64_t samples);
 
 #endif

@@ -2,10 +2,14 @@
 
 #include <string.h>
 
-enum task_state { TASK_WAITING, TASK_ON_DEVICE, TASK_SOLVING, TASK_OVER };
+#include "gpu/center/center.h"
+#include "gpu/methods/method.h"
+
+enum task_state { TASK_WAITING, TASK_RUNNING, TASK_OVER };
 
 struct task {
     struct slab slab;
+    struct run run;
     struct report report;
     enum task_state state;
 };
@@ -13,7 +17,7 @@ struct task {
 static struct {
     struct task tasks[MAX_DEVICE_DEPTH];
     int oldest, count;
-    struct solver solver;
+
 } hand;
 
 bool tasks_init(struct error *error) {
@@ -67,27 +71,26 @@ void tasks_take(const struct order *order, const char *pool, char *out) {
             memset(slab->out[i], 0, (size_t)recipe_slice_bytes(&slab->recipe));
 }
 
-/* The solver has the device to itself, so it waits for earlier slabs, and later ones wait for it. */
+static bool is_iterating(const struct task *task) {
+    return task->state == TASK_RUNNING && task->run.iterates;
+}
+
+/* A method with arrays has the device to itself, so it waits for earlier slabs, and later ones wait for it.
+ */
 static void start_tasks(void) {
-    for (int place = 0; place < hand.count && task_at(place)->state != TASK_SOLVING; place++) {
+    for (int place = 0; place < hand.count; place++) {
         struct task *task = task_at(place);
-        if (task->state != TASK_WAITING)
-            continue;
-        if (recipe_is_filtered(&task->slab.recipe)) {
-            task->state = device_submit(&task->slab, &task->report.error) ? TASK_ON_DEVICE : TASK_OVER;
-            continue;
-        }
-        if (place == 0)
-            task->state =
-                solver_begin(&hand.solver, &task->slab, &task->report.error) ? TASK_SOLVING : TASK_OVER;
-        return;
+        if (task->state == TASK_WAITING && (place == 0 || method_floats(&task->slab.recipe) == 0))
+            task->state = run_begin(&task->run, &task->slab, &task->report.error) ? TASK_RUNNING : TASK_OVER;
+        if (task->state == TASK_WAITING || is_iterating(task))
+            return;
     }
 }
 
 void tasks_cancel(int64_t job) {
     for (int place = 0; place < hand.count; place++) {
         struct task *task = task_at(place);
-        if (task->report.id == job && (task->state == TASK_WAITING || task->state == TASK_SOLVING)) {
+        if (task->report.id == job && (task->state == TASK_WAITING || is_iterating(task))) {
             error_set(&task->report.error, STATUS_ABORTED, "its job was cancelled");
             task->state = TASK_OVER;
         }
@@ -97,18 +100,17 @@ void tasks_cancel(int64_t job) {
 /* Whether the task is over. Orders come before an iteration, which may be long. */
 static bool advance(struct task *task, bool may_have_orders) {
     struct error *error = &task->report.error;
-    bool done = task->state == TASK_OVER;
-    if (task->state == TASK_ON_DEVICE && !device_poll(&task->slab, &done, error))
-        return true;
-    if (task->state == TASK_ON_DEVICE && done && task->slab.mask.pixels)
-        slab_apply_mask(&task->slab);
-    if (task->state == TASK_SOLVING && !hand.solver.done && !may_have_orders) {
-        if (!solver_step(&hand.solver, error))
+    if (task->state != TASK_RUNNING)
+        return task->state == TASK_OVER;
+    if (task->run.iterates && !may_have_orders) {
+        if (!run_iterate(&task->run, error))
             return true;
-        send_report(&(struct report){REPORT_ITERATION, task->report.id, .iteration = hand.solver.last});
+        send_report(&(struct report){REPORT_ITERATION, task->report.id, .iteration = task->run.last});
     }
-    done |= task->state == TASK_SOLVING && hand.solver.done;
-    if (done && task->state != TASK_OVER)
+    bool done = false;
+    if (!task->run.iterates && !run_poll(&task->run, &done, error))
+        return true;
+    if (done)
         memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
     return done;
 }

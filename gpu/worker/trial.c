@@ -5,10 +5,11 @@
 #include <string.h>
 
 #include "gpu/methods/method.h"
+#include "proto/plan/geometry.h"
 
 #define WHITE_COUNTS 30000
 
-struct settings trial_settings(const struct trial_shape *shape) {
+struct settings trial_settings(const struct trial_shape *shape, int geometry) {
     struct settings settings;
     fields_set_defaults(settings_table, &settings);
     settings.center = (double)(shape->columns - 1) / 2 - 0.3217;
@@ -16,15 +17,7 @@ struct settings trial_settings(const struct trial_shape *shape) {
     settings.weighting = WEIGHTING_UNIFORM;
     settings.values = shape->pixel_type == PIXEL_FLOAT32 ? VALUES_ATTENUATION : VALUES_COUNTS;
     settings.white = WHITE_COUNTS;
-    return settings;
-}
-
-struct settings trial_cone_settings(const struct trial_shape *shape) {
-    struct settings settings = trial_settings(shape);
-    settings.beam = BEAM_CONE;
-    settings.pixel_size = 1e-3;
-    settings.source_detector = 1.4e-3 * (double)shape->columns;
-    settings.source_axis = settings.source_detector / 2;
+    geometries[geometry]->exemplify(&settings, shape->columns);
     return settings;
 }
 
@@ -42,9 +35,10 @@ static void fill_with_noise(void *pixels, int type, int64_t count) {
 
 static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan_shape *scan,
                         int64_t projections, struct error *error) {
-    return projections > 0 ? recipe_begin_projection(recipe, settings, scan, projections, -1, error)
-                           : recipe_begin(recipe, settings, scan, error) &&
-                                 recipe_finish(recipe, settings->center, FULL_TURN, error);
+    return projections > 0
+               ? recipe_begin_projection(recipe, settings, scan, projections, -1, error)
+               : recipe_begin(recipe, settings, scan, error) &&
+                     recipe_finish(recipe, settings->center, (struct arcs){FULL_TURN, FULL_TURN}, error);
 }
 
 static bool open_any(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
@@ -79,8 +73,10 @@ static bool open_any(struct trial *trial, const struct trial_shape *shape, const
 
     fill_with_noise(memory, shape->pixel_type, rows * shape->frames * shape->columns);
     memset(trial->stored, 0xff, (size_t)words * sizeof *trial->stored);
+    struct settings typical = *settings;
+    const double arc_rad = geometry_of(&slab->recipe)->exemplify(&typical, shape->columns);
     for (int64_t i = 0; i < angles; i++)
-        trial->angles_rad[i] = (settings->beam == BEAM_CONE ? 2 * M_PI : M_PI) * (double)i / (double)angles;
+        trial->angles_rad[i] = arc_rad * (double)i / (double)angles;
     slab->angles_rad = trial->angles_rad;
     slab->stacks[STACK_PROJECTIONS] =
         (struct stack_data){memory, trial->stored, shape->frames, rows, line_bytes};
@@ -112,11 +108,14 @@ void trial_poison(struct trial *trial) {
     memset(trial->memory + trial->output_offset, 0xff, (size_t)(trial->bytes - trial->output_offset));
 }
 
-static bool solve(struct slab *slab, struct error *error) {
-    struct solver solver;
-    bool ok = solver_begin(&solver, slab, error);
-    while (ok && !solver.done)
-        ok = solver_step(&solver, error);
+bool trial_run_slab(struct slab *slab, struct error *error) {
+    struct run run;
+    bool ok = run_begin(&run, slab, error);
+    while (ok && run.iterates)
+        ok = run_iterate(&run, error);
+    for (bool done = false; ok && !done; sched_yield())
+        ok = run_poll(&run, &done, error);
+    report_progress();
     return ok;
 }
 
@@ -124,17 +123,7 @@ bool trial_run_range(struct trial *trial, int kernel, struct range slices, struc
     struct slab *slab = &trial->slab;
     slab->kernel = kernel;
     slab->slices = slices;
-    if (!slab_prepare(slab, recipe_rows_for(&slab->recipe, slab->slices), error))
-        return false;
-    if (!recipe_is_filtered(&slab->recipe))
-        return solve(slab, error);
-    if (!device_submit(slab, error))
-        return false;
-    for (bool done = false; !done; sched_yield())
-        if (!device_poll(slab, &done, error))
-            return false;
-    report_progress();
-    return true;
+    return slab_prepare(slab, recipe_rows_for(&slab->recipe, slices), error) && trial_run_slab(slab, error);
 }
 
 bool trial_run(struct trial *trial, int kernel, int64_t slices, struct error *error) {

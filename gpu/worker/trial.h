@@ -16,14 +16,11 @@ struct trial {
     char *memory; /* pinned: pixels first, then the outputs */
     int64_t output_offset, bytes;
     uint64_t *stored;
-    double *angles_rad; /* even over a half turn, or a cone's full one; the caller may change them, and the
-                           pixels */
+    double *angles_rad; /* even over a typical arc; the caller may change them, and the pixels */
 };
 
-/* The default settings with an off-middle centre and no mask. */
-struct settings trial_settings(const struct trial_shape *shape);
-/* Likewise for a cone with a fan of 40 degrees. */
-struct settings trial_cone_settings(const struct trial_shape *shape);
+/* Those of a typical scan, with an off-middle centre and no mask. */
+struct settings trial_settings(const struct trial_shape *shape, int geometry);
 
 /* Call trial_close even after a failure. */
 bool trial_open(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
@@ -35,6 +32,8 @@ void trial_close(struct trial *trial);
 
 /* Fills the outputs with NaN, so that a voxel left unwritten shows. */
 void trial_poison(struct trial *trial);
+/* Makes the results of a prepared slab, and waits for them. */
+bool trial_run_slab(struct slab *slab, struct error *error);
 /* Makes the first `slices` slices with one kernel, and waits for them. */
 bool trial_run(struct trial *trial, int kernel, int64_t slices, struct error *error);
 bool trial_run_range(struct trial *trial, int kernel, struct range slices, struct error *error);

@@ -1,9 +1,10 @@
-#include "proto/plan/cone.h"
+/* A cone beam on a circle about an upright axis. docs/cone.md describes it. */
 
 #include <inttypes.h>
 #include <math.h>
 
 #include "proto/plan/feldkamp.h"
+#include "proto/plan/geometry.h"
 
 #define WIDEST_ARC_DEGREES 120.0
 /* Voxels keep this share of the way from the axis to the source, which bounds their magnification. */
@@ -12,28 +13,11 @@
 #define SHORT_SCAN_GAP_DEGREES 5.0
 /* An arc may fall this short of what it needs, since users round their angles. */
 #define ARC_SLACK_DEGREES 0.1
+/* No slice projects further from the axis than the widest one's corner does in a parallel beam. */
+#define FURTHEST_COLUMNS (M_SQRT1_2 * MAX_SLICE_WIDTH)
 
 static double degrees(double angle_rad) {
     return angle_rad * 180 / M_PI;
-}
-
-bool cone_check_absent(const struct recipe *recipe, struct error *error) {
-    const struct settings *settings = &recipe->settings;
-    const struct range slices = settings->slice_range;
-    const char *given = settings->detector != DETECTOR_FLAT       ? "detector arc"
-                        : !isnan(settings->source_axis)           ? "source_axis"
-                        : !isnan(settings->source_detector)       ? "source_detector"
-                        : !isnan(settings->pixel_height)          ? "pixel_height"
-                        : !isnan(settings->voxel_size)            ? "voxel_size"
-                        : settings->slices > 0                    ? "slices"
-                        : slices.first > 0 || slices.end >= 0     ? "slice_range"
-                        : settings->volume_offset_x != 0          ? "volume_offset_x"
-                        : settings->volume_offset_y != 0          ? "volume_offset_y"
-                        : settings->volume_offset_z != 0          ? "volume_offset_z"
-                        : settings->weighting == WEIGHTING_PARKER ? "weighting parker"
-                                                                  : NULL;
-    return !given ||
-           fail(error, STATUS_INVALID, "%s applies only to a cone: set beam cone, or leave it out", given);
 }
 
 static bool check_settings(const struct settings *settings, struct error *error) {
@@ -48,9 +32,6 @@ static bool check_settings(const struct settings *settings, struct error *error)
                     "the detector would be nearer the source than the axis is: source_detector is %g mm, and "
                     "source_axis %g mm. Both are measured from the source",
                     1e3 * settings->source_detector, 1e3 * settings->source_axis);
-    if (settings->method != METHOD_FBP)
-        return fail(error, STATUS_UNSUPPORTED, "method %s is for a parallel beam: a cone takes method fbp",
-                    setting_choice("method", settings->method));
     if (settings->interpolation != INTERPOLATION_LINEAR)
         return fail(error, STATUS_UNSUPPORTED,
                     "interpolation %s is for a parallel beam: a cone takes interpolation linear",
@@ -93,7 +74,7 @@ static bool pick_slices(struct recipe *recipe, struct error *error) {
                 settings->rows.first, settings->rows.end);
 }
 
-bool cone_begin(struct recipe *recipe, struct error *error) {
+static bool begin(struct recipe *recipe, struct error *error) {
     struct settings *settings = &recipe->settings;
     if (!check_settings(settings, error))
         return false;
@@ -123,7 +104,13 @@ bool cone_begin(struct recipe *recipe, struct error *error) {
     return pick_slices(recipe, error);
 }
 
-bool cone_set_reach(struct recipe *recipe, double reach, struct error *error) {
+static int64_t voxels_for(const struct recipe *recipe, int64_t columns) {
+    const struct cone *cone = &recipe->cone;
+    return (int64_t)fmax(
+        1, fmin(MAX_SLICE_WIDTH + 1, round((double)columns * cone->source / cone->focal_columns)));
+}
+
+static bool set_reach(struct recipe *recipe, double reach, struct error *error) {
     const double voxel_mm = 1e3 * recipe->voxel_size_m;
     recipe->cone.reach = reach;
     return reach <= FURTHEST_SHARE * recipe->cone.source ||
@@ -134,13 +121,29 @@ bool cone_set_reach(struct recipe *recipe, double reach, struct error *error) {
                 reach * voxel_mm, recipe->cone.source * voxel_mm);
 }
 
+static bool bound_grid(struct recipe *recipe, int64_t growth, struct error *error) {
+    if (!set_reach(recipe, grid_reach(&recipe->grid), error))
+        return false;
+    /* A grid that grows moves no voxel further than its corners, and its circle's edge less. */
+    recipe->cone.reach += (recipe->cone.reach == recipe->grid.mask_radius ? 0.5 : M_SQRT1_2) * (double)growth;
+    return true;
+}
+
 static double fan_angle_at(const struct cone *cone, double columns) {
     return cone->arc ? columns / cone->focal_columns : atan(columns / cone->focal_columns);
 }
 
-bool cone_settle_weighting(struct recipe *recipe, struct arc arc, double narrow, struct error *error) {
+static bool weigh(struct recipe *recipe, struct arcs arcs, double overlap, struct error *error) {
     struct cone *cone = &recipe->cone;
     int *weighting = &recipe->settings.weighting;
+    struct arc arc = arcs.measured; /* a scan that stopped early is a short scan */
+    if (!recipe_try_offset(recipe, arc, overlap, error))
+        return false;
+    if (overlap < 0)
+        return fail(error, STATUS_INVALID, "beam cone needs the center, %g, inside the columns in use",
+                    recipe->settings.center);
+    if (recipe->settings.rotation == ROTATION_CCW)
+        arc.start_rad = -arc.start_rad - arc.span_rad;
     const double gap = arc_widest_gap(arc);
     const bool closed = arc_is_full_turn(arc) &&
                         (degrees(gap) <= SHORT_SCAN_GAP_DEGREES || gap <= WEDGE_STEPS * arc.step_rad);
@@ -152,7 +155,7 @@ bool cone_settle_weighting(struct recipe *recipe, struct arc arc, double narrow,
     cone->scale = cone->focal_columns / cone->source / (twice ? 2 : 1);
     cone->start_rad = arc.start_rad;
     cone->spare_rad = (arc.span_rad - M_PI) / 2;
-    const double fan_deg = 2 * degrees(fan_angle_at(cone, narrow));
+    const double fan_deg = 2 * degrees(fan_angle_at(cone, overlap));
     return *weighting != WEIGHTING_PARKER || degrees(arc.span_rad) + ARC_SLACK_DEGREES >= 180 + fan_deg ||
            fail(error, STATUS_INVALID,
                 "the views cover too short an arc: %.1f degrees, where a fan of %.1f needs %.1f. Check the "
@@ -160,7 +163,7 @@ bool cone_settle_weighting(struct recipe *recipe, struct arc arc, double narrow,
                 degrees(arc.span_rad), fan_deg, 180 + fan_deg);
 }
 
-bool cone_masks_everything(const struct recipe *recipe) {
+static bool masks_everything(const struct recipe *recipe) {
     struct slice_grid grid = recipe->grid;
     double widest = -1;
     for (int64_t slice = recipe->slices.first; slice < recipe->slices.end; slice++)
@@ -169,24 +172,71 @@ bool cone_masks_everything(const struct recipe *recipe) {
     return widest < 0 || !grid_block_is_live(&grid, 0, 0, grid.width, grid.height);
 }
 
-double cone_radius_at(const struct cone *cone, double columns) {
-    return cone->source * sin(fan_angle_at(cone, columns));
-}
-
-double cone_columns_at(const struct cone *cone, double radius) {
+/* How far from the axis a ray falls that grazes this radius. */
+static double columns_at(const struct cone *cone, double radius) {
     const double angle = asin(radius / cone->source);
     return cone->focal_columns * (cone->arc ? angle : tan(angle));
 }
 
-struct range cone_sinograms_for(const struct cone *cone, struct range slices) {
+static bool fit_grid(struct recipe *recipe, double edge, double *reach, struct error *error) {
+    struct slice_grid *grid = &recipe->grid;
+    struct cone *cone = &recipe->cone;
+    if (!set_reach(recipe, *reach, error))
+        return false;
+    if (cone->masked)
+        grid->mask_radius = fmin(grid->mask_radius, cone->source * sin(fan_angle_at(cone, edge)));
+    cone->reach = grid_reach(grid);
+    recipe->outside_field = masks_everything(recipe);
+    *reach = columns_at(cone, cone->reach);
+    return *reach <= FURTHEST_COLUMNS ||
+           fail(error, STATUS_LIMIT,
+                "the volume would project %.3g columns from the axis: lower size or voxel_size", *reach);
+}
+
+static struct range sinograms_for(const struct recipe *recipe, struct range slices) {
+    const struct cone *cone = &recipe->cone;
     const double reach = fmin(cone->reach, FURTHEST_SHARE * cone->source);
     const double near = cone->focal_rows / (cone->source - reach),
                  far = cone->focal_rows / (cone->source + reach);
     const double top = cone->z0 + (double)slices.first, bottom = cone->z0 + (double)(slices.end - 1);
     /* The hundredth is for the kernels' rounding. */
-    const double margin = 0.01 + (cone->roll != 0 ? fabs(cone->roll) * cone_columns_at(cone, reach) : 0);
+    const double margin = 0.01 + (cone->roll != 0 ? fabs(cone->roll) * columns_at(cone, reach) : 0);
     const double first = floor(cone->middle_row + fmin(top * near, top * far) - margin);
     const double last = ceil(cone->middle_row + fmax(bottom * near, bottom * far) + margin);
     return (struct range){(int64_t)fmax(0, fmin(cone->rows - 1, first)),
                           (int64_t)fmax(0, fmin(cone->rows - 1, last)) + 1};
 }
+
+static struct shadow shadow(const struct recipe *recipe, const struct view *view, double x, double y,
+                            int64_t slice) {
+    const struct cone *cone = &recipe->cone;
+    const double across = x * view->cos + y * view->sin, along = cone->source - x * view->sin + y * view->cos;
+    const double distance = cone->arc ? hypot(across, along) : along;
+    const double columns = cone->focal_columns * (cone->arc ? atan2(across, along) : across / along);
+    const double row =
+        cone->middle_row + cone->focal_rows * (cone->z0 + (double)slice) / distance - cone->roll * columns;
+    const bool made = x * x + y * y <= cone_slice_limit(cone, &recipe->grid, slice);
+    return (struct shadow){columns, fmax(0, fmin(cone->rows - 1, row)),
+                           made * pow(cone->source / distance, 2)};
+}
+
+/* A fan of 40 degrees. */
+static double exemplify(struct settings *settings, int64_t columns) {
+    settings->beam = BEAM_CONE;
+    settings->pixel_size = 1e-3;
+    settings->source_detector = 1.4e-3 * (double)columns;
+    settings->source_axis = settings->source_detector / 2;
+    return 2 * M_PI;
+}
+
+const struct geometry cone_geometry = {.name = "a cone",
+                                       .takes = ONLY_CONE,
+                                       .overhead_slices = 8,
+                                       .begin = begin,
+                                       .voxels_for = voxels_for,
+                                       .bound_grid = bound_grid,
+                                       .weigh = weigh,
+                                       .fit_grid = fit_grid,
+                                       .sinograms_for = sinograms_for,
+                                       .shadow = shadow,
+                                       .exemplify = exemplify};

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/plan/flats.h"
+
 #define WAVELENGTH_M_KEV 1.23984198e-9
 /* Paganin's kernel falls by e over the root of its area, and is cut off after this many such lengths. */
 #define HALO_LENGTHS 6
@@ -12,14 +14,12 @@
 #define LARGEST_COEFFICIENT 1e6
 
 static bool plan_phase(struct corrections *plan, const struct settings *settings, struct error *error) {
-    plan->phase = !isnan(settings->delta_beta);
-    if (!plan->phase)
-        return true;
-    const bool cone = settings->beam == BEAM_CONE;
-    const double distance = cone && isnan(settings->distance)
-                                ? settings->source_detector - settings->source_axis
-                                : settings->distance;
-    if (cone && settings->pixel_height != settings->pixel_size)
+    /* By Fresnel's scaling, a source at a finite distance demagnifies both the pixel and the distance. */
+    const double magnification =
+        isnan(settings->source_axis) ? 1 : settings->source_detector / settings->source_axis;
+    const double distance =
+        isnan(settings->distance) ? settings->source_detector - settings->source_axis : settings->distance;
+    if (!isnan(settings->pixel_height) && settings->pixel_height != settings->pixel_size)
         return fail(error, STATUS_UNSUPPORTED,
                     "delta_beta needs square pixels, but pixel_height is not pixel_size");
     const char *missing = isnan(settings->energy)       ? "energy, such as 25keV"
@@ -29,8 +29,6 @@ static bool plan_phase(struct corrections *plan, const struct settings *settings
     if (missing)
         return fail(error, STATUS_INVALID, "delta_beta needs %s", missing);
     const double pixel = settings->pixel_size * plan->bin, wavelength = WAVELENGTH_M_KEV / settings->energy;
-    /* By Fresnel's scaling, a cone is a parallel beam with both the pixel and the distance demagnified. */
-    const double magnification = cone ? settings->source_detector / settings->source_axis : 1;
     plan->phase_area =
         magnification * settings->delta_beta * wavelength * distance / (4 * M_PI * pixel * pixel);
     const double halo = ceil(HALO_LENGTHS * sqrt(plan->phase_area));
@@ -43,9 +41,8 @@ static bool plan_phase(struct corrections *plan, const struct settings *settings
     return true;
 }
 
-static bool plan_hardening(struct corrections *plan, const char *text, struct error *error) {
-    if (strcmp(text, "none") == 0)
-        return true;
+static bool plan_hardening(struct corrections *plan, const struct settings *settings, struct error *error) {
+    const char *text = settings->beam_hardening;
     for (const char *at = text; plan->hardening_terms < MAX_HARDENING_TERMS;) {
         char *rest;
         const double value = strtod(at, &rest);
@@ -84,23 +81,39 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
         .pitch = (int)round_up(columns, LINE_ALIGNMENT),
         .center_slope = (float)settings->center_slope,
         .center_row = (float)settings->center_row,
-        .flats_drift = uses_flats && settings->flats_before > 0 && settings->flats_before < scan->flats,
-        .zinger_ratio = isnan(settings->zingers) ? 0 : (float)(1 + settings->zingers),
-        .rings = settings->rings,
-        .rings_size = (int)settings->rings_size,
-        .rings_large_size = (int)settings->rings_large_size,
-        .rings_levels = (int)settings->rings_levels,
-        .rings_snr = (float)settings->rings_snr,
-        .rings_sigma = (float)settings->rings_sigma,
+        .zinger_ratio = zinger_ratio_of(settings),
+        .stripes = settings->rings,
+        .stripes_size = (int)settings->rings_size,
+        .stripes_large_size = (int)settings->rings_large_size,
+        .stripes_levels = (int)settings->rings_levels,
+        .stripes_snr = (float)settings->rings_snr,
+        .stripes_sigma = (float)settings->rings_sigma,
     };
-    if (!check_odd("rings_size", settings->rings_size, error) ||
-        !check_odd("rings_large_size", settings->rings_large_size, error) ||
-        !plan_phase(plan, settings, error) || !plan_hardening(plan, settings->beam_hardening, error))
-        return false;
-    plan->any = columns != scan->columns || plan->center_slope != 0 || plan->flats_drift ||
-                plan->zinger_ratio > 0 || plan->phase || plan->hardening_terms > 0 ||
-                plan->rings != STRIPES_NONE;
-    return true;
+    const struct {
+        bool applies, compares_views;
+        bool (*plan)(struct corrections *plan, const struct settings *settings, struct error *error);
+    } table[CORRECTION_COUNT] = {
+        [CORRECTION_FLAT_DRIFT] = {.applies = uses_flats && flats_series(settings, scan->flats) == 2},
+        [CORRECTION_ZINGERS] = {.applies = plan->zinger_ratio > 0, .compares_views = true},
+        [CORRECTION_CROP_AND_BIN] = {.applies = columns != scan->columns},
+        [CORRECTION_PHASE] = {.applies = !isnan(settings->delta_beta), .plan = plan_phase},
+        [CORRECTION_HARDENING] = {.applies = strcmp(settings->beam_hardening, "none") != 0,
+                                  .plan = plan_hardening},
+        [CORRECTION_STRIPES_SORTING] = {.applies =
+                                            plan->stripes == STRIPES_VO || plan->stripes == STRIPES_SORTING,
+                                        .compares_views = true},
+        [CORRECTION_STRIPES_WAVELET] = {.applies = plan->stripes == STRIPES_WAVELET, .compares_views = true},
+        [CORRECTION_SHIFT] = {.applies = plan->center_slope != 0},
+    };
+    bool ok = check_odd("rings_size", settings->rings_size, error) &&
+              check_odd("rings_large_size", settings->rings_large_size, error);
+    for (int i = 0; ok && i < CORRECTION_COUNT; i++)
+        if (table[i].applies) {
+            plan->applied |= 1U << i;
+            plan->compares_views |= table[i].compares_views;
+            ok = !table[i].plan || table[i].plan(plan, settings, error);
+        }
+    return ok;
 }
 
 struct range corrections_rows(const struct corrections *plan, struct range sinograms) {

@@ -10,25 +10,38 @@
 /* Lines are padded to a multiple of this many floats. */
 #define LINE_ALIGNMENT 16
 
+/* In the order in which they are made. Each has a row in corrections.c. */
+enum correction {
+    CORRECTION_FLAT_DRIFT,
+    CORRECTION_ZINGERS,
+    CORRECTION_CROP_AND_BIN,
+    CORRECTION_PHASE,
+    CORRECTION_HARDENING,
+    CORRECTION_STRIPES_SORTING, /* a sinogram's stripes are a slice's ring artefacts */
+    CORRECTION_STRIPES_WAVELET,
+    CORRECTION_SHIFT,
+    CORRECTION_COUNT
+};
+#define APPLIES(plan, correction) ((bool)((plan).applied >> (correction)&1))
+
 /* Lengths are in binned pixels. */
 struct corrections {
-    bool any; /* false if flats, darks and the logarithm are all there is to do */
+    unsigned applied;    /* a bit for each; 0 if flats, darks and the logarithm are all there is to do */
+    bool compares_views; /* so that they must be in order */
+    int halo;            /* the sinograms on either side that one is made from */
     int bin, scan_rows;
     int columns, pitch; /* of a corrected line */
     float center_slope, center_row;
-    float axis_shift; /* recipe_finish may move every line by a fraction of a column */
-    bool flats_drift;
+    float axis_shift;   /* recipe_finish may move every line by a fraction of a column */
     float zinger_ratio; /* 0 for none */
 
-    bool phase;
     double phase_area; /* the filter is 1 / (1 - phase_area * Laplacian) */
-    int halo;          /* how far it reaches */
 
     int hardening_terms;
     float hardening[MAX_HARDENING_TERMS];
 
-    int rings, rings_size, rings_large_size, rings_levels;
-    float rings_snr, rings_sigma;
+    int stripes, stripes_size, stripes_large_size, stripes_levels;
+    float stripes_snr, stripes_sigma;
 };
 
 /* The settings must have no open ranges. */

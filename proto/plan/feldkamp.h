@@ -5,6 +5,11 @@
 
 #include "proto/plan/pixel.h"
 
+/* Whether there is anything to do here. A parallel beam's weights are one, and its voxels keep their rows. */
+EVERYWHERE bool cone_diverges(const struct cone *cone) {
+    return cone->source < INFINITY;
+}
+
 /* How far a view lies into a short scan. */
 EVERYWHERE float cone_turned(const struct cone *cone, const struct view *view) {
     const double turned = view->angle_rad - cone->start_rad;
@@ -96,13 +101,6 @@ static inline struct cone_lens cone_lens_of(const struct recipe *recipe, struct 
     lens.band_first = (float)(band.first - sinograms.first);
     lens.band_end = band.end < sinograms.end ? (float)(band.end - 1 - sinograms.first) : INFINITY;
     return lens;
-}
-
-/* The band of at most `most` sinograms, two or more, that follows `last`. The first follows an empty one. */
-static inline struct range cone_next_band(struct range sinograms, struct range last, int64_t most) {
-    const int64_t first = range_count(last) > 0 ? last.end - 1 : sinograms.first;
-    const struct range band = {first, min64(sinograms.end, first + most)};
-    return band;
 }
 
 /* A voxel falls on first_bin + bin, and on `row`. Each one after it along z falls rows_per_voxel further. */

@@ -5,28 +5,15 @@
 #include "proto/plan/recipe.h"
 
 static bool check_settings(const struct settings *settings, struct error *error) {
-    static const char *const taken[] = {"center", "rows",        "rotation",     "precision", "pixel_size",
-                                        "unit",   "output_type", "output_range", NULL};
-    struct settings defaults;
-    fields_set_defaults(settings_table, &defaults);
-    json_t *given = fields_to_json(settings_table, settings),
-           *usual = fields_to_json(settings_table, &defaults);
-    for (const char *const *name = taken; *name; name++)
-        json_object_del(given, *name);
-    const struct field *field = settings_table;
-    for (const json_t *value; field->name; field++)
-        if ((value = json_object_get(given, field->name)) &&
-            !json_equal(value, json_object_get(usual, field->name)))
-            break;
-    json_decref(given);
-    json_decref(usual);
-    if (settings->beam == BEAM_CONE)
-        return fail(error, STATUS_UNSUPPORTED,
-                    "forward projection is for a parallel beam, not for beam cone");
-    char list[256];
-    choices_describe(taken, list, sizeof list);
-    return !field->name || fail(error, STATUS_INVALID,
-                                "a projection does not take the setting %s, but only %s", field->name, list);
+    const struct field *given = settings_find_given(settings, 0, FOR_PROJECTION);
+    char taken[256] = "";
+    int used = 0;
+    for (const struct field *field = settings_table; field->name; field++)
+        if (field->flags & FOR_PROJECTION)
+            used += snprintf(taken + used, sizeof taken - (size_t)used, used ? ", %s" : "%s", field->name);
+    return method_check(METHOD_PROJECT, settings, error) &&
+           (!given || fail(error, STATUS_INVALID, "a projection does not take the setting %s, but only %s",
+                           given->name, taken));
 }
 
 bool recipe_begin_projection(struct recipe *recipe, const struct settings *given,
@@ -43,9 +30,12 @@ bool recipe_begin_projection(struct recipe *recipe, const struct settings *given
     if (!check_settings(given, error) || !recipe_begin(recipe, &settings, volume, error))
         return false;
     columns = columns > 0 ? columns : volume->columns;
-    recipe->projects = true;
+    recipe->method = METHOD_PROJECT;
+    recipe->projected_views = (int)frames;
     recipe->settings.center = isnan(given->center) ? (double)(columns - 1) / 2 : given->center;
-    recipe->grid = (struct slice_grid){(int)columns, (int)frames, 0, 0, INFINITY};
-    recipe->row = (struct row_layout){.columns = (int)volume->columns};
+    recipe->grid =
+        (struct slice_grid){(int)volume->columns, (int)volume->frames, -(double)(volume->columns - 1) / 2,
+                            (double)(volume->frames - 1) / 2, INFINITY};
+    recipe->row = (struct row_layout){.columns = (int)columns};
     return true;
 }

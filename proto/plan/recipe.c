@@ -5,15 +5,25 @@
 #include <string.h>
 
 #include "proto/pixels.h"
+#include "proto/plan/geometry.h"
 
 /* A full turn is taken for an offset-axis scan when the axis is this share of the width off the middle. */
 #define OFFSET_AXIS_SHARE 0.1
-/* That ring grows with the width, and shrinks with the cube of the overlap. */
+/* A narrow overlap's ring artefact grows with the width, and shrinks with the cube of the overlap. */
 #define NARROW_OVERLAP 100
-/* No slice projects further from the axis than the widest one's corner does in a parallel beam. */
-#define FURTHEST_COLUMNS (M_SQRT1_2 * MAX_SLICE_WIDTH)
-#define SIRT_ITERATIONS 100
-#define CGLS_ITERATIONS 20
+
+const struct method_rules method_rules[] = {
+    [METHOD_FBP] = {.name = "method fbp", .geometries = ~0U},
+    [METHOD_SIRT] = {.name = "method sirt",
+                     .geometries = FOR_PARALLEL,
+                     .takes = ONLY_ITERATIVE | ONLY_BOUNDED,
+                     .iterations = 100},
+    [METHOD_CGLS] = {.name = "method cgls",
+                     .geometries = FOR_PARALLEL,
+                     .takes = ONLY_ITERATIVE,
+                     .iterations = 20},
+    [METHOD_PROJECT] = {.name = "forward projection", .geometries = FOR_PARALLEL, .kernel = "joseph"},
+};
 
 static bool close_range(struct range *range, int64_t count, const char *name, const char *things,
                         struct error *error) {
@@ -50,20 +60,24 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
     return true;
 }
 
-static bool settle_method(struct settings *settings, struct error *error) {
-    if (settings->nonnegative && settings->method != METHOD_SIRT)
-        return fail(error, STATUS_INVALID, "nonnegative applies only to method sirt, not to %s",
+bool method_check(int method, const struct settings *settings, struct error *error) {
+    const struct method_rules *rules = &method_rules[method];
+    const struct field *field = settings_find_given(settings, ONLY_SOME_METHODS, rules->takes);
+    char takers[128] = "";
+    for (int other = 0, used = 0; field && other < METHOD_PROJECT; other++)
+        if (method_rules[other].takes & field->flags)
+            used += snprintf(takers + used, sizeof takers - (size_t)used, used ? " and %s" : "%s",
+                             setting_choice("method", other));
+    if (field)
+        return fail(error, STATUS_INVALID, "%s applies only to method %s, not to %s", field->name, takers,
                     setting_choice("method", settings->method));
-    if (settings->method == METHOD_FBP)
-        return settings->iterations < 0 ||
-               fail(error, STATUS_INVALID, "iterations applies only to method sirt and cgls");
-    if (strcmp(settings->roi, "all") != 0)
+    if (rules->iterations > 0 && strcmp(settings->roi, "all") != 0)
         return fail(error, STATUS_UNSUPPORTED,
-                    "method %s takes no roi: it must solve for all that the rays pass through",
-                    setting_choice("method", settings->method));
-    if (settings->iterations < 0)
-        settings->iterations = settings->method == METHOD_SIRT ? SIRT_ITERATIONS : CGLS_ITERATIONS;
-    return true;
+                    "%s takes no roi: it must solve for all that the rays pass through", rules->name);
+    const int geometry = geometry_for(settings);
+    return rules->geometries >> geometry & 1 ||
+           fail(error, STATUS_UNSUPPORTED, "%s is for %s, not for %s", rules->name,
+                geometries[__builtin_ctz(rules->geometries)]->name, geometries[geometry]->name);
 }
 
 /* Leaves an end that was not given open. */
@@ -89,10 +103,9 @@ static bool make_grid(struct recipe *recipe, int64_t size, int64_t widest, struc
         return fail(error, STATUS_INVALID, "roi is %s, but the slice is %" PRId64 " voxels wide",
                     recipe->settings.roi, size);
     const struct settings *settings = &recipe->settings;
-    const bool cone = settings->beam == BEAM_CONE;
     const double middle = (double)(size - 1) / 2;
-    const double x = cone ? settings->volume_offset_x / settings->voxel_size : 0;
-    const double y = cone ? settings->volume_offset_y / settings->voxel_size : 0;
+    const double x = settings->volume_offset_x != 0 ? settings->volume_offset_x / settings->voxel_size : 0;
+    const double y = settings->volume_offset_y != 0 ? settings->volume_offset_y / settings->voxel_size : 0;
     /* A volume that lies off the axis has no inscribed circle about it, and is left to the cone's field. */
     const bool circle = settings->mask == MASK_CIRCLE && x == 0 && y == 0;
     recipe->grid =
@@ -101,8 +114,7 @@ static bool make_grid(struct recipe *recipe, int64_t size, int64_t widest, struc
     return true;
 }
 
-/* How far from the axis the furthest voxel lies. */
-static double grid_reach(const struct slice_grid *grid) {
+double grid_reach(const struct slice_grid *grid) {
     const double x = fmax(fabs(grid->x0), fabs(grid->x0 + grid->width - 1));
     const double y = fmax(fabs(grid->y0), fabs(grid->y0 - grid->height + 1));
     return fmin(hypot(x, y), grid->mask_radius);
@@ -110,15 +122,6 @@ static double grid_reach(const struct slice_grid *grid) {
 
 static double binned_center(const struct settings *settings, double center) {
     return (center - (double)settings->columns.first + 0.5) / (double)settings->bin - 0.5;
-}
-
-/* The width in voxels of what this many columns see. */
-static int64_t voxels_for(const struct recipe *recipe, int64_t columns) {
-    const struct cone *cone = &recipe->cone;
-    return recipe->settings.beam == BEAM_PARALLEL
-               ? columns
-               : (int64_t)fmax(1, fmin(MAX_SLICE_WIDTH + 1,
-                                       round((double)columns * cone->source / cone->focal_columns)));
 }
 
 /* Whether the settings would make it an offset-axis scan, if it were a full turn. */
@@ -129,60 +132,47 @@ static bool may_be_offset(const struct recipe *recipe, double off_middle) {
             fabs(off_middle) > OFFSET_AXIS_SHARE * columns);
 }
 
-/* The size that an automatic one may grow to, once the centre and the angles are known. */
-static int64_t widest_size(const struct recipe *recipe) {
+/* The columns of the field, as wide as it may turn out once the centre and the angles are known. */
+static int64_t widest_field(const struct recipe *recipe) {
     const struct settings *settings = &recipe->settings;
     const int64_t columns = recipe->corrections.columns;
     if (isnan(settings->center))
-        return voxels_for(recipe,
-                          settings->weighting == WEIGHTING_AUTO || settings->weighting == WEIGHTING_OFFSET
-                              ? 2 * columns
-                              : columns);
+        return settings->weighting == WEIGHTING_AUTO || settings->weighting == WEIGHTING_OFFSET ? 2 * columns
+                                                                                                : columns;
     const double off_middle = binned_center(settings, settings->center) - (double)(columns - 1) / 2;
-    return voxels_for(
-        recipe, columns + (may_be_offset(recipe, off_middle) ? (int64_t)ceil(2 * fabs(off_middle)) : 0));
+    return columns + (may_be_offset(recipe, off_middle) ? (int64_t)ceil(2 * fabs(off_middle)) : 0);
 }
 
 static bool begin_grid(struct recipe *recipe, struct error *error) {
+    const struct geometry *geometry = geometry_of(recipe);
     const int64_t stated = recipe->settings.size;
-    const int64_t size = stated > 0 ? stated : voxels_for(recipe, recipe->corrections.columns);
-    const int64_t widest = stated > 0 ? stated : widest_size(recipe);
+    const int64_t size = stated > 0 ? stated : geometry->voxels_for(recipe, recipe->corrections.columns);
+    recipe->widest_size = stated > 0 ? stated : geometry->voxels_for(recipe, widest_field(recipe));
     if (size > MAX_SLICE_WIDTH)
         return fail(error, STATUS_LIMIT,
                     "a slice would be over %d voxels wide: set size, or raise voxel_size", MAX_SLICE_WIDTH);
-    if (!make_grid(recipe, size, widest, error))
-        return false;
-    if (recipe->settings.beam == BEAM_PARALLEL)
-        return true;
-    if (!cone_set_reach(recipe, grid_reach(&recipe->grid), error))
-        return false;
-    /* A grid that grows moves no voxel further than its corners, and its circle's edge less. */
-    recipe->cone.reach +=
-        (recipe->cone.reach == recipe->grid.mask_radius ? 0.5 : M_SQRT1_2) * (double)(widest - size);
-    return true;
+    return make_grid(recipe, size, recipe->widest_size, error) &&
+           (!geometry->bound_grid || geometry->bound_grid(recipe, recipe->widest_size - size, error));
 }
 
 bool recipe_begin(struct recipe *recipe, const struct settings *given, const struct scan_shape *scan,
                   struct error *error) {
-    *recipe = (struct recipe){.scan = *scan, .settings = *given};
+    *recipe = (struct recipe){
+        .scan = *scan, .settings = *given, .geometry = geometry_for(given), .method = given->method};
     struct settings *settings = &recipe->settings;
-    const bool states_center_rows = settings->center_rows.first > 0 || settings->center_rows.end >= 0;
     if (isnan(settings->center_row))
         settings->center_row = (double)(scan->rows - 1) / 2;
     if (!close_range(&settings->rows, scan->rows, "rows", "rows", error) ||
         !close_range(&settings->columns, scan->columns, "columns", "columns", error) ||
         !close_range(&settings->frames, scan->frames, "frames", "frames", error) ||
-        (states_center_rows &&
+        (range_is_stated(settings->center_rows) &&
          !close_range(&settings->center_rows, scan->rows, "center_rows", "rows", error)) ||
-        !check_settings(settings, scan, error) || !settle_method(settings, error) ||
-        !(settings->beam == BEAM_CONE ? cone_begin(recipe, error) : cone_check_absent(recipe, error)) ||
+        !check_settings(settings, scan, error) || !method_check(recipe->method, settings, error) ||
+        !geometry_check(recipe->geometry, settings, error) || !geometry_of(recipe)->begin(recipe, error) ||
         !corrections_plan(&recipe->corrections, settings, scan, error))
         return false;
-    if (settings->beam == BEAM_PARALLEL) {
-        recipe->slices = (struct range){settings->rows.first / settings->bin,
-                                        divide_up(settings->rows.end, settings->bin)};
-        recipe->voxel_size_m = settings->pixel_size * (double)settings->bin;
-    }
+    if (settings->iterations < 0 && method_rules[recipe->method].iterations > 0)
+        settings->iterations = method_rules[recipe->method].iterations;
     recipe->unit_scale = settings->unit == UNIT_PER_MM   ? 1e-3 / recipe->voxel_size_m
                          : settings->unit == UNIT_PER_CM ? 1e-2 / recipe->voxel_size_m
                                                          : 1;
@@ -203,52 +193,32 @@ static struct row_layout make_row(int columns, struct range field, double center
     return row;
 }
 
-/* `center` is binned, and `overlap` is the columns from it to the nearer edge's. */
-static bool settle_weighting(struct recipe *recipe, double center, double overlap, struct arc arc,
-                             struct error *error) {
+bool recipe_try_offset(struct recipe *recipe, struct arc arc, double overlap, struct error *error) {
     struct settings *settings = &recipe->settings;
-    const bool full_turn = arc_is_full_turn(arc);
-    if (full_turn && may_be_offset(recipe, center - (recipe->corrections.columns - 1) / 2.0))
+    const double off_middle =
+        binned_center(settings, settings->center) - (recipe->corrections.columns - 1) / 2.0;
+    if (arc_is_full_turn(arc) && may_be_offset(recipe, off_middle))
         settings->weighting = WEIGHTING_OFFSET;
-    const bool offset = settings->weighting == WEIGHTING_OFFSET;
-    if (offset && !full_turn)
-        return fail(error, STATUS_INVALID, "weighting offset needs angles over a full turn");
-    if ((offset || settings->beam == BEAM_CONE) && overlap < (offset ? 1 : 0))
-        return fail(error, STATUS_INVALID, "%s needs the center, %g, inside the columns in use",
-                    offset ? "weighting offset" : "beam cone", settings->center);
-    if (settings->rotation == ROTATION_CCW)
-        arc.start_rad = -arc.start_rad - arc.span_rad;
-    if (settings->beam == BEAM_CONE)
-        return cone_settle_weighting(recipe, arc, overlap, error);
-    settings->weighting = offset ? WEIGHTING_OFFSET : WEIGHTING_UNIFORM;
-    recipe->weighs_full_turn = offset;
-    return true;
-}
-
-/* Narrows the mask to the field, which ends `edge` columns from the axis, and says how far voxels project. */
-static bool fit_cone(struct recipe *recipe, double edge, double *reach, struct error *error) {
-    struct slice_grid *grid = &recipe->grid;
-    if (!cone_set_reach(recipe, grid_reach(grid), error))
-        return false;
-    if (recipe->cone.masked)
-        grid->mask_radius = fmin(grid->mask_radius, cone_radius_at(&recipe->cone, edge));
-    recipe->cone.reach = grid_reach(grid);
-    *reach = cone_columns_at(&recipe->cone, recipe->cone.reach);
-    return *reach <= FURTHEST_COLUMNS ||
-           fail(error, STATUS_LIMIT,
-                "the volume would project %.3g columns from the axis: lower size or voxel_size", *reach);
-}
-
-bool recipe_finish(struct recipe *recipe, double detector_center, struct arc arc, struct error *error) {
-    if (recipe->projects)
+    if (settings->weighting != WEIGHTING_OFFSET)
         return true;
+    if (!arc_is_full_turn(arc))
+        return fail(error, STATUS_INVALID, "weighting offset needs angles over a full turn");
+    return overlap >= 1 ||
+           fail(error, STATUS_INVALID, "weighting offset needs the center, %g, inside the columns in use",
+                settings->center);
+}
+
+bool recipe_finish(struct recipe *recipe, double detector_center, struct arcs arcs, struct error *error) {
+    if (recipe->projected_views)
+        return true;
+    const struct geometry *geometry = geometry_of(recipe);
     struct settings *settings = &recipe->settings;
     const int columns = recipe->corrections.columns;
     const double center = binned_center(settings, detector_center);
     const double off_middle = center - (columns - 1) / 2.0;
     const double overlap = (columns - 1) / 2.0 - fabs(off_middle);
     settings->center = detector_center;
-    if (!settle_weighting(recipe, center, overlap, arc, error))
+    if (!geometry->weigh(recipe, arcs, overlap, error))
         return false;
     const bool offset = settings->weighting == WEIGHTING_OFFSET;
     struct range field = {0, columns};
@@ -258,18 +228,18 @@ bool recipe_finish(struct recipe *recipe, double detector_center, struct arc arc
         field.first -= (int64_t)ceil(-2 * off_middle);
 
     if (settings->size < 0)
-        settings->size = min64(MAX_SLICE_WIDTH, voxels_for(recipe, range_count(field)));
+        settings->size = min64(MAX_SLICE_WIDTH, geometry->voxels_for(recipe, range_count(field)));
     if (!make_grid(recipe, settings->size, settings->size, error))
         return false;
     double reach = grid_reach(&recipe->grid);
     const double edge = 0.5 + (offset ? columns - 1 - overlap : overlap);
-    if (settings->beam == BEAM_CONE && !fit_cone(recipe, edge, &reach, error))
+    if (geometry->fit_grid && !geometry->fit_grid(recipe, edge, &reach, error))
         return false;
     /* Steep weights leave a large odd part in the filtered rows. It cancels between opposed views only if
-     * their columns fall on each other, or else it makes a ring. */
+     * their columns fall on each other, or else it makes a ring artefact. */
     const double axis = offset && pow(overlap, 3) < NARROW_OVERLAP * columns ? round(2 * center) / 2 : center;
     recipe->corrections.axis_shift = (float)(center - axis);
-    recipe->corrections.any |= axis != center;
+    recipe->corrections.applied |= (axis != center) << CORRECTION_SHIFT;
     recipe->row = make_row(columns, field, axis, reach);
     recipe->row.arc_step_rad = recipe->cone.arc ? 1 / recipe->cone.focal_columns : 0;
     /* Unfiltered, padding would itself be back-projected. */
@@ -280,31 +250,11 @@ bool recipe_finish(struct recipe *recipe, double detector_center, struct arc arc
 }
 
 struct range recipe_sinograms_for(const struct recipe *recipe, struct range slices) {
-    return recipe->settings.beam == BEAM_CONE ? cone_sinograms_for(&recipe->cone, slices) : slices;
+    return geometry_of(recipe)->sinograms_for(recipe, slices);
 }
 
 struct range recipe_rows_for(const struct recipe *recipe, struct range slices) {
     return corrections_rows(&recipe->corrections, recipe_sinograms_for(recipe, slices));
-}
-
-struct range recipe_widest_slab(const struct recipe *recipe, int64_t slices) {
-    if (recipe->settings.beam == BEAM_PARALLEL)
-        return corrections_widest_run(&recipe->corrections, slices);
-    struct range widest = {recipe->slices.first, min64(recipe->slices.first + slices, recipe->slices.end)};
-    int64_t most = 0;
-    for (struct range slab = widest; slab.end <= recipe->slices.end; slab.first++, slab.end++) {
-        const int64_t rows = range_count(recipe_rows_for(recipe, slab));
-        widest = rows > most ? slab : widest;
-        most = max64(most, rows);
-    }
-    return widest;
-}
-
-int64_t recipe_rows_per_slice(const struct recipe *recipe) {
-    const struct corrections *plan = &recipe->corrections;
-    return recipe->settings.beam == BEAM_CONE
-               ? range_count(recipe_rows_for(recipe, recipe_widest_slab(recipe, 1)))
-               : min64(plan->scan_rows, (2 * (int64_t)plan->halo + 1) * plan->bin);
 }
 
 bool recipe_uses_stack(const struct recipe *recipe, int stack) {
@@ -318,14 +268,18 @@ bool recipe_converts(const struct recipe *recipe) {
     return recipe->settings.output_type != PIXEL_FLOAT32;
 }
 
+int64_t recipe_output_pixels(const struct recipe *recipe) {
+    return (int64_t)recipe_output_width(recipe) * recipe_output_height(recipe);
+}
+
 int64_t recipe_slice_bytes(const struct recipe *recipe) {
-    return (int64_t)recipe->grid.width * recipe->grid.height * pixel_bytes(recipe->settings.output_type);
+    return recipe_output_pixels(recipe) * pixel_bytes(recipe->settings.output_type);
 }
 
 double recipe_output_scale(const struct recipe *recipe) {
-    return recipe->unit_scale * (recipe->settings.beam == BEAM_CONE ? recipe->cone.scale : 1);
+    return recipe->unit_scale * recipe->cone.scale;
 }
 
 double recipe_updates(const struct recipe *recipe) {
-    return (double)recipe->grid.width * recipe->grid.height * (double)range_count(recipe->settings.frames);
+    return (double)recipe_output_pixels(recipe) * (double)range_count(recipe->settings.frames);
 }

@@ -4,8 +4,12 @@
 #ifndef PROTO_PLAN_RECIPE_H
 #define PROTO_PLAN_RECIPE_H
 
-#include "proto/plan/cone.h"
 #include "proto/plan/corrections.h"
+#include "proto/plan/views.h"
+
+enum { GEOMETRY_PARALLEL, GEOMETRY_CONE, GEOMETRY_COUNT };
+#define FOR_PARALLEL (1U << GEOMETRY_PARALLEL)
+#define FOR_CONE (1U << GEOMETRY_CONE)
 
 /* Voxel (row, col) lies at x = x0 + col, y = y0 - row, in voxels from the axis. */
 struct slice_grid {
@@ -26,16 +30,35 @@ struct row_layout {
     double arc_step_rad; /* from column to column of an arc; else 0 */
 };
 
+/* The beam. A parallel one has infinite distances. Lengths are in voxels. Columns and rows are binned, and
+ * each such row has one sinogram. */
+struct cone {
+    bool arc, masked;
+    int rows;
+    double source;                    /* its distance from the axis */
+    double focal_columns, focal_rows; /* and from the detector */
+    double middle_row;                /* where the central ray falls */
+    double roll;                      /* rows by which a level line rises from one column to the next */
+    double z0;                        /* of slice 0 */
+    double reach;                     /* no voxel that is made lies further from the axis */
+    double scale;                     /* of the sums, to attenuation per voxel */
+    /* For Parker's weights: where the views begin, and half of what they cover beyond a half turn. */
+    double start_rad, spare_rad;
+};
+
 struct recipe {
     struct scan_shape scan;
     struct settings settings; /* with no open ranges; after recipe_finish, with nothing left on auto */
+    int geometry, method;
     struct corrections corrections;
     struct range slices; /* in a parallel beam, slice z is made from sinogram z: the rows from z * bin on */
     struct slice_grid grid;
+    int64_t widest_size; /* that an automatic size may grow to in recipe_finish */
     struct row_layout row;
     struct cone cone;
     bool weighs_full_turn; /* whether views share out a full turn, or opposed ones count as the same */
-    bool projects;         /* from a volume: then the grid is a sinogram's, with a row for each angle */
+    bool outside_field;    /* whether the mask leaves none of its voxels */
+    int projected_views;   /* of a forward projection, whose scan is a volume; else 0 */
     double voxel_size_m;   /* NaN if the pixel size is not known */
     double unit_scale;     /* from attenuation per voxel to the unit asked for */
 };
@@ -47,13 +70,37 @@ bool recipe_begin(struct recipe *recipe, const struct settings *settings, const 
 bool recipe_begin_projection(struct recipe *recipe, const struct settings *settings,
                              const struct scan_shape *volume, int64_t frames, int64_t columns,
                              struct error *error);
-/* Settles the geometry once the centre and the angles are known. The arc is in the scan's own sense. The
- * slices need no more rows afterwards than before. */
-bool recipe_finish(struct recipe *recipe, double center, struct arc arc, struct error *error);
+/* Settles the geometry once the centre and the angles are known. The slices need no more rows afterwards than
+ * before. */
+bool recipe_finish(struct recipe *recipe, double center, struct arcs arcs, struct error *error);
 
-/* Whether it is filtered back-projection, or else the solver's work. */
-static inline bool recipe_is_filtered(const struct recipe *recipe) {
-    return !recipe->projects && recipe->settings.method == METHOD_FBP;
+/* What the plan knows of a method. Its work is in gpu/methods. */
+struct method_rules {
+    const char *name;    /* as in "... is for a parallel beam" */
+    unsigned geometries; /* a bit for each that it takes */
+    unsigned takes;      /* settings with these ONLY_ flags */
+    int64_t iterations;  /* by default; 0 if it does not iterate */
+    const char *kernel;  /* that reports name, if not the back-projector */
+};
+extern const struct method_rules method_rules[METHOD_COUNT];
+bool method_check(int method, const struct settings *settings, struct error *error);
+
+/* For the geometries. Takes offset weights if the settings or the centre call for them, and checks them. */
+bool recipe_try_offset(struct recipe *recipe, struct arc arc, double overlap, struct error *error);
+/* How far from the axis the furthest voxel lies. */
+double grid_reach(const struct slice_grid *grid);
+
+/* Of each of the job's results: a slice, or a projection's sinogram. */
+static inline int recipe_output_width(const struct recipe *recipe) {
+    return recipe->projected_views ? recipe->row.columns : recipe->grid.width;
+}
+
+static inline int recipe_output_height(const struct recipe *recipe) {
+    return recipe->projected_views ? recipe->projected_views : recipe->grid.height;
+}
+
+static inline int64_t recipe_slice_voxels(const struct recipe *recipe) {
+    return (int64_t)recipe->grid.width * recipe->grid.height;
 }
 
 /* The angle after which views repeat each other. */
@@ -65,13 +112,10 @@ static inline double recipe_period_rad(const struct recipe *recipe) {
  * with the slices. */
 struct range recipe_sinograms_for(const struct recipe *recipe, struct range slices);
 struct range recipe_rows_for(const struct recipe *recipe, struct range slices);
-/* A run of this many slices that is made from as many rows as any. */
-struct range recipe_widest_slab(const struct recipe *recipe, int64_t slices);
-/* The most rows that one slice is made from. */
-int64_t recipe_rows_per_slice(const struct recipe *recipe);
 bool recipe_uses_stack(const struct recipe *recipe, int stack);
 /* Whether its voxels are stored as something other than the float32 that they are made in. */
 bool recipe_converts(const struct recipe *recipe);
+int64_t recipe_output_pixels(const struct recipe *recipe);
 int64_t recipe_slice_bytes(const struct recipe *recipe);
 /* What turns sums over views, weighted by their angles, into voxels. */
 double recipe_output_scale(const struct recipe *recipe);

@@ -53,6 +53,10 @@ struct arc {
     double start_rad, span_rad, step_rad;
 };
 #define FULL_TURN ((struct arc){0, 2 * M_PI, 0})
+/* Of all the frames whose angles are known, and of those that arrived. Both are in the scan's own sense. */
+struct arcs {
+    struct arc planned, measured;
+};
 
 struct arc views_arc(struct views *views);
 double arc_widest_gap(struct arc arc);

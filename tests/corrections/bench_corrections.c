@@ -2,7 +2,7 @@
  * from the middle of a tall scan, so it has its whole halo. Prints one JSON object. */
 #include <stdlib.h>
 
-#include "gpu/worker/heat.h"
+#include "gpu/worker/offer.h"
 #include "gpu/worker/trial.h"
 #include "tests/kernels/bench_main.h"
 
@@ -46,10 +46,11 @@ static bool time_settings(struct bench *bench, struct settings settings, struct 
     struct slab *slab = &bench->trial.slab;
     struct scan_shape scan = slab->recipe.scan;
     struct offer offer;
+    const struct arc half_turn = {0, M_PI, 0};
     scan.rows = SCAN_ROWS;
     if (!recipe_begin(&slab->recipe, &settings, &scan, error) ||
-        !recipe_finish(&slab->recipe, settings.center, (struct arc){0, M_PI, 0}, error) ||
-        !heat_offer(&bench->heat, &slab->recipe, &offer, error))
+        !recipe_finish(&slab->recipe, settings.center, (struct arcs){half_turn, half_turn}, error) ||
+        !offer_for(&bench->heat, &slab->recipe, &offer, error))
         return false;
     *timing = (struct timing){.slices = min64(bench->options.slices, offer.most),
                               .halo = slab->recipe.corrections.halo};
@@ -96,7 +97,7 @@ static bool measure(void *given, json_t *changes, struct error *error) {
     if (!device_open(&(struct device_config){0, (int)options->threads, -1}, &info, error))
         return false;
     const struct trial_shape shape = {options->columns, options->frames, MAX_SLAB_SLICES, PIXEL_UINT16, true};
-    const struct settings plain = trial_settings(&shape);
+    const struct settings plain = trial_settings(&shape, GEOMETRY_PARALLEL);
     const bool ok = heat_up(&bench->heat, &info, error) && trial_open(&bench->trial, &shape, &plain, error) &&
                     compare(bench, plain, changes, error);
     trial_close(&bench->trial);

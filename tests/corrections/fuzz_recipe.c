@@ -25,7 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const struct range promised = recipe_rows_for(&recipe, recipe.slices);
     const double center =
         isnan(settings.center) ? (double)recipe.settings.columns.first + 9 : settings.center;
-    if (!recipe_finish(&recipe, center, (struct arc){0, (double)(size % 3 + 2) * M_PI_2, 0}, &error))
+    const struct arc arc = {0, (double)(size % 3 + 2) * M_PI_2, 0};
+    if (!recipe_finish(&recipe, center, (struct arcs){arc, arc}, &error))
         return 0;
     const struct range rows = recipe_rows_for(&recipe, recipe.slices);
     assert(rows.first >= 0 && rows.first < rows.end && rows.end <= scan.rows);

@@ -20,16 +20,12 @@ void report_progress(void) {}
 static void run(struct slab *slab, struct range slices) {
     struct error error;
     slab->slices = slices;
-    bool ok =
-        slab_prepare(slab, recipe_rows_for(&slab->recipe, slices), &error) && device_submit(slab, &error);
-    for (bool done = false; ok && !done;)
-        ok = device_poll(slab, &done, &error);
-    if (!ok)
+    if (!slab_prepare(slab, recipe_rows_for(&slab->recipe, slices), &error) || !trial_run_slab(slab, &error))
         fail_msg("%s", error.text);
 }
 
 static void check(struct trial_shape shape, const char *changes) {
-    struct settings settings = trial_settings(&shape);
+    struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     struct trial trial;
     struct error error;
     json_t *object = json_loads(changes, 0, NULL);

@@ -203,7 +203,7 @@ def test_volumes_and_projections_are_not_taken_for_each_other(client):
         ("open_job", {"scan": held}, "holds a volume, so the job needs angles"),
         ("open_job", {"scan": scan, "angles_deg": [0]}, "only one with content volume can be projected"),
         ("open_job", {"scan": held, "angles_deg": []}, "takes 1 to 65000 angles"),
-        ("open_job", {"scan": held, "angles_deg": [0], "settings": {"beam": "cone"}}, "not for beam cone"),
+        ("open_job", {"scan": held, "angles_deg": [0], "settings": {"beam": "cone"}}, "not for a cone"),
         (
             "open_job",
             {"scan": held, "angles_deg": [0], "settings": {"bin": 2}},

@@ -3,7 +3,7 @@ foreach(kind host cuda)
   if(kind IN_LIST device_kinds)
     add_executable(sabotaged-${kind} saboteur.c)
     target_link_libraries(sabotaged-${kind} PRIVATE worker heat device_${kind})
-    target_link_options(sabotaged-${kind} PRIVATE LINKER:--wrap=device_submit,--wrap=device_poll,--wrap=store_draw)
+    target_link_options(sabotaged-${kind} PRIVATE LINKER:--wrap=run_begin,--wrap=run_poll,--wrap=store_draw)
     set_target_properties(sabotaged-${kind} PROPERTIES OUTPUT_NAME tomod-worker-${kind}
                           RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sabotaged)
   endif()

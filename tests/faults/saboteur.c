@@ -1,10 +1,11 @@
 /* Makes a real worker fail on the jobs that ask for it by their white level, and on pictures by their width.
- * The linker puts this between the worker and its device; the product has no such switch. */
+ * The linker puts this between the worker and its methods; the product has no such switch. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "gpu/live/store.h"
+#include "gpu/methods/method.h"
 
 enum { ALWAYS_CRASH = 1001, CRASH_ONCE, HANG_ONCE, ILLEGAL_ADDRESS_ONCE };
 enum { HANGING_WIDTH = 23, SLOW_WIDTH };
@@ -22,12 +23,12 @@ static bool is_first(void) {
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
-bool __real_device_submit(struct slab *slab, struct error *error);
-bool __real_device_poll(struct slab *slab, bool *done, struct error *error);
+bool __real_run_begin(struct run *run, struct slab *slab, struct error *error);
+bool __real_run_poll(struct run *run, bool *done, struct error *error);
 bool __real_store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
                        struct error *error);
 
-bool __wrap_device_submit(struct slab *slab, struct error *error) {
+bool __wrap_run_begin(struct run *run, struct slab *slab, struct error *error) {
     const double order = slab->recipe.settings.white;
     if (slab->slices.first <= FATAL_SLICE && FATAL_SLICE < slab->slices.end) {
         if (order == ALWAYS_CRASH || (order == CRASH_ONCE && is_first()))
@@ -36,13 +37,13 @@ bool __wrap_device_submit(struct slab *slab, struct error *error) {
         if (order == ILLEGAL_ADDRESS_ONCE && write_to_an_illegal_address && is_first())
             write_to_an_illegal_address();
     }
-    return __real_device_submit(slab, error);
+    return __real_run_begin(run, slab, error);
 }
 
 /* As a GPU hangs: the slab never ends, while the worker goes on with its other orders. */
-bool __wrap_device_poll(struct slab *slab, bool *done, struct error *error) {
+bool __wrap_run_poll(struct run *run, bool *done, struct error *error) {
     *done = false;
-    return hangs || __real_device_poll(slab, done, error);
+    return hangs || __real_run_poll(run, done, error);
 }
 
 bool __wrap_store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,

@@ -64,7 +64,7 @@ def test_small_pool(daemon, small_daemon, folder, source, flags):
     assert not small_daemon.status()["scans"]
 
 
-def test_private_pool_grows_for_a_wide_phase_filter(tmp_path):
+def test_the_first_private_pool_fits_a_wide_phase_filter(tmp_path):
     angles = scans.half_turn(8)
     data = np.repeat(scans.disc_scan(angles, 1, 512, 255.5) / 20, 2400, axis=1)
     scans.write_exchange(tmp_path / "tall.h5", np.exp(-data), angles)
@@ -75,4 +75,4 @@ def test_private_pool_grows_for_a_wide_phase_filter(tmp_path):
     flags += ["--values", "transmission", "--center", 255.5, "--rows", "1200:1201", "--devices", "host"]
     environment = os.environ | {"TOMOD_DAEMON": str(counter)}
     run("tomoctl", "recon", "tall.h5", "-o", "out.h5", *flags, cwd=tmp_path, env=environment)
-    assert scans.read_volume(tmp_path / "out.h5").max() > 0 and len((tmp_path / "starts").read_text()) > 1
+    assert scans.read_volume(tmp_path / "out.h5").max() > 0 and len((tmp_path / "starts").read_text()) == 1

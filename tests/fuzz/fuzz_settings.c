@@ -23,9 +23,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const bool taken = object && fields_parse(settings_table, &settings, object, "setting", &error);
     if (taken)
         check_round_trip(&settings);
+    const struct arc arc = {0, (double)(size % 3 + 2) * M_PI_2, 0};
     if (taken && recipe_begin(&recipe, &settings, &shape, &error) &&
-        recipe_finish(&recipe, isnan(settings.center) ? 31.5 : settings.center,
-                      (struct arc){0, (double)(size % 3 + 2) * M_PI_2, 0}, &error)) {
+        recipe_finish(&recipe, isnan(settings.center) ? 31.5 : settings.center, (struct arcs){arc, arc},
+                      &error)) {
         const struct range rows = recipe_rows_for(&recipe, recipe.slices);
         assert(recipe_slice_bytes(&recipe) > 0 && rows.first >= 0 && rows.end <= shape.rows);
     } else {

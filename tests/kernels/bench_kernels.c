@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/worker/heat.h"
+#include "gpu/methods/method.h"
+#include "gpu/worker/offer.h"
 #include "gpu/worker/reference.h"
 #include "gpu/worker/trial.h"
 #include "tests/kernels/bench_main.h"
@@ -80,10 +81,7 @@ static bool check(struct trial *trial, int kernel, int64_t samples, struct timin
         return false;
     const int64_t slice = slab->slices.end - 1;
     const float *made = slab->out[slice - slab->slices.first];
-    if (recipe->projects)
-        timing->error = reference_projection_error(slab, slice, made, samples);
-    else
-        timing->error = reference_error(slab, slice, made, recipe_is_filtered(recipe) ? samples : 0);
+    timing->error = reference_error(slab, slice, made, method_of(recipe)->iterate ? 0 : samples);
     return isfinite(timing->error) || fail(error, STATUS_DEVICE, "some voxels were left unwritten");
 }
 
@@ -92,14 +90,14 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
                         struct error *error) {
     struct recipe *recipe = &trial->slab.recipe;
     struct offer offer;
-    if (!heat_offer(heat, recipe, &offer, error))
+    if (!offer_for(heat, recipe, &offer, error))
         return false;
-    const bool plain = recipe_is_filtered(recipe) && recipe->settings.beam == BEAM_PARALLEL;
+    const bool plain = recipe->method == METHOD_FBP && recipe->settings.beam == BEAM_PARALLEL;
     const int64_t wanted = options->slices > 0 ? options->slices : plain ? kernel->most : offer.most;
-    struct timing timing = {.slices = min64(wanted, device_slab_limit(recipe, index))};
+    struct timing timing = {.slices = min64(wanted, device_slab_limit(recipe, index, method_floats(recipe)))};
     if (plain) {
         recipe->slices.end = timing.slices;
-        heat_offer(heat, recipe, &offer, error);
+        offer_for(heat, recipe, &offer, error);
     } else if (offer.kernel != index) {
         return true;
     }
@@ -108,7 +106,7 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
         return false;
     const double giga = 1e-9 * recipe_updates(recipe);
     printf("{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, \"chosen\": %s",
-           recipe->projects ? "joseph" : kernel->name, timing.slices, 1e3 * timing.chain_s,
+           recipe->projected_views ? "joseph" : kernel->name, timing.slices, 1e3 * timing.chain_s,
            giga / timing.chain_s, offer.kernel == index ? "true" : "false");
     if (recipe->settings.method == METHOD_FBP)
         printf(", \"kernel_ms\": %.4g, \"kernel_gups\": %.5g, \"error\": %.2g", 1e3 * timing.kernel_s,
@@ -120,7 +118,7 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
 static bool open_trial(struct trial *trial, const struct options *options, json_t *changes,
                        struct error *error) {
     struct trial_shape shape = {options->columns, options->frames, MAX_SLAB_SLICES, PIXEL_UINT16, true};
-    struct settings settings = trial_settings(&shape);
+    struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     if (options->project)
         fields_set_defaults(settings_table, &settings);
     memset(trial, 0, sizeof *trial);
@@ -155,7 +153,7 @@ static bool time_kernels(void *given, json_t *changes, struct error *error) {
     const struct kernel_info *kernels;
     struct error unsuited;
     for (int i = 0; ok && i < device_kernels(&kernels); i++)
-        if (kernel_serves(&kernels[i], &settings, &unsuited) &&
+        if (kernel_serves(&kernels[i], &trial.slab.recipe, &unsuited) &&
             (strcmp(settings.kernel, "auto") == 0 || strcmp(settings.kernel, kernels[i].name) == 0))
             ok = time_kernel(&trial, &heat, i, &kernels[i], options, error);
     trial_close(&trial);

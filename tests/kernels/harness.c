@@ -37,7 +37,7 @@ int next_kernel(const struct trial *trial, int previous) {
     const struct kernel_info *kernels;
     struct error error;
     for (int k = previous + 1; k < device_kernels(&kernels); k++)
-        if (kernel_serves(&kernels[k], &trial->slab.recipe.settings, &error))
+        if (kernel_serves(&kernels[k], &trial->slab.recipe, &error))
             return k;
     return -1;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/worker/heat.h"
+#include "gpu/worker/offer.h"
 #include "gpu/worker/reference.h"
 #include "gpu/worker/trial.h"
 

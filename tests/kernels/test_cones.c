@@ -3,7 +3,7 @@
 #include "tests/kernels/harness.h"
 
 static struct settings cone_settings(const struct trial_shape *shape, const char *changes) {
-    struct settings settings = trial_cone_settings(shape);
+    struct settings settings = trial_settings(shape, GEOMETRY_CONE);
     struct error error;
     json_t *object = json_loads(changes, 0, NULL);
     if (!object || !fields_update(settings_table, &settings, object, "setting", &error))

@@ -4,14 +4,11 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "gpu/algebra.h"
-#include "gpu/worker/heat.h"
+#include "gpu/worker/offer.h"
 #include "gpu/worker/trial.h"
 
 #undef fail
 #include <cmocka.h>
-
-#define LINEAR (1U << INTERPOLATION_LINEAR)
 
 enum { WIDE, NARROW, EXACT, ROUGH, KERNELS };
 
@@ -20,17 +17,13 @@ static int64_t limits[KERNELS];
 
 void report_progress(void) {}
 
-const struct algebra *device_algebra(void) {
-    return NULL;
-}
-
 int device_kernels(const struct kernel_info **list) {
     *list = kernels;
     return KERNELS;
 }
 
-int64_t device_slab_limit(const struct recipe *recipe, int kernel) {
-    (void)recipe;
+int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats) {
+    (void)recipe, (void)floats;
     return limits[kernel];
 }
 
@@ -43,25 +36,50 @@ void device_unpin(void *base) {
     (void)base;
 }
 
-/* Its slices are all zero, which is off by exactly one. */
-bool device_submit(struct slab *slab, struct error *error) {
-    (void)error;
+static bool begin(struct slab *slab, int64_t floats, float **arrays, struct error *error) {
+    (void)slab, (void)floats, (void)arrays, (void)error;
+    return true;
+}
+
+static struct cut cut(const struct slab *slab, int64_t slices) {
+    (void)slab;
+    return (struct cut){slices, MAX_ROWS};
+}
+
+static bool filter(struct slab *slab, const struct piece *piece, struct error *error) {
+    (void)slab, (void)piece, (void)error;
+    return true;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): as in struct stages
+static bool backproject(struct slab *slab, const struct piece *piece, double scale, float *volumes,
+                        struct error *error) {
+    (void)piece, (void)scale, (void)volumes, (void)error;
     const int64_t slices = round_up(range_count(slab->slices), kernels[slab->kernel].step);
     const double ms[] = {[WIDE] = 20 + 0.23 * (double)slices,
                          [NARROW] = 5 * (double)divide_up(slices, 32) + 0.4 * (double)slices,
                          [EXACT] = 2.5 * (double)slices,
                          [ROUGH] = 2.2 * (double)slices};
     slab->chain_s = 1e-3 * ms[slab->kernel] * recipe_updates(&slab->recipe) / pow(2048, 3);
-    for (int64_t i = 0; i < range_count(slab->slices); i++)
+    return true;
+}
+
+/* Its slices are all zero, which is off by exactly one. */
+static bool output(struct slab *slab, struct range slices, const float *results, struct error *error) {
+    (void)results, (void)error;
+    for (int64_t i = 0; i < range_count(slices); i++)
         memset(slab->out[i], 0, (size_t)recipe_slice_bytes(&slab->recipe));
     return true;
 }
 
-bool device_poll(struct slab *slab, bool *done, struct error *error) {
+static bool poll(struct slab *slab, bool *done, struct error *error) {
     (void)slab, (void)error;
     *done = true;
     return true;
 }
+
+const struct stages device_stages = {
+    .begin = begin, .cut = cut, .filter = filter, .backproject = backproject, .output = output, .poll = poll};
 
 static const struct device_info info = {.trial_columns = 16};
 static struct heat heat;
@@ -69,14 +87,16 @@ static struct error error;
 
 /* The kernels pass their checks only while their tolerances are one. */
 static void heat_device(const char *wide_is_missing) {
-    kernels[WIDE] =
-        (struct kernel_info){"wide", wide_is_missing, false, LINEAR, 1, 32, 128, false, FOR_PARALLEL, 0};
-    kernels[NARROW] = (struct kernel_info){"narrow", NULL, false, LINEAR, 1, 8, 128, false, FOR_PARALLEL, 0};
-    kernels[EXACT] =
-        (struct kernel_info){"exact", NULL, true, ALL_INTERPOLATIONS, 1, 1, 32, false, FOR_PARALLEL, 0};
-    kernels[ROUGH] = (struct kernel_info){"rough", NULL, false, LINEAR, 1, 4, 16, false, FOR_PARALLEL, 0};
-    for (int i = 0; i < KERNELS; i++)
+    kernels[WIDE] = (struct kernel_info){.name = "wide", .missing = wide_is_missing, .step = 32, .most = 128};
+    kernels[NARROW] = (struct kernel_info){.name = "narrow", .step = 8, .most = 128};
+    kernels[EXACT] = (struct kernel_info){.name = "exact", .single = true, .step = 1, .most = 32};
+    kernels[ROUGH] = (struct kernel_info){.name = "rough", .step = 4, .most = 16};
+    for (int i = 0; i < KERNELS; i++) {
+        kernels[i].interpolations = i == EXACT ? ALL_INTERPOLATIONS : ONLY_LINEAR;
+        kernels[i].tolerance = 1;
+        kernels[i].geometries = FOR_PARALLEL;
         limits[i] = MAX_SLAB_SLICES;
+    }
     assert_true(heat_up(&heat, &info, &error));
     for (int i = 0; i < KERNELS; i++)
         kernels[i].tolerance = i == ROUGH ? 5e-3 : 1e-3;
@@ -90,7 +110,7 @@ static const char *choice(int64_t columns, int64_t rows, const char *setting, co
     if (setting)
         assert_true(field_set_text(fields_find(settings_table, setting), &recipe.settings, value, &error));
     struct offer offer;
-    return heat_offer(&heat, &recipe, &offer, &error) ? kernels[offer.kernel].name : error.text;
+    return offer_for(&heat, &recipe, &offer, &error) ? kernels[offer.kernel].name : error.text;
 }
 
 static void the_quickest_for_the_rows_is_chosen(void **state) {
@@ -142,7 +162,7 @@ static void a_wrong_cone_fails_the_device(void **state) {
     heat_device(NULL);
     for (int i = 0; i < ROUGH; i++)
         kernels[i].tolerance = 1;
-    kernels[ROUGH].beams = FOR_CONE;
+    kernels[ROUGH].geometries = FOR_CONE;
     assert_false(heat_up(&heat, &info, &error));
     assert_non_null(strstr(error.text, "rough is off a known answer"));
 }

@@ -26,7 +26,7 @@ static void small_odd_shapes(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         for (int mask = MASK_CIRCLE; mask <= MASK_NONE; mask++) {
-            struct settings settings = trial_settings(&shapes[i]);
+            struct settings settings = trial_settings(&shapes[i], GEOMETRY_PARALLEL);
             settings.mask = mask;
             settings.size =
                 max64(shapes[i].columns, 9); /* an error over a handful of voxels is mere chance */
@@ -44,7 +44,7 @@ static void small_with_each_setting(void **state) {
     };
     const struct trial_shape shape = {71, 29, 2, PIXEL_FLOAT32, false};
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
-        struct settings settings = trial_settings(&shape);
+        struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
         struct error error;
         settings.center = 21.3217;
         assert_true(
@@ -57,7 +57,7 @@ static void small_with_scattered_angles_and_lost_frames(void **state) {
     (void)state;
     const struct trial_shape shape = {90, 77, 9, PIXEL_UINT16, false};
     struct trial trial;
-    open_trial(&trial, shape, trial_settings(&shape));
+    open_trial(&trial, shape, trial_settings(&shape, GEOMETRY_PARALLEL));
     for (int i = 0; i < shape.frames; i++)
         trial.angles_rad[i] = i < 8 ? i * M_PI_4 : 2.399963 * i - 50;
     trial.stored[0] &= ~UINT64_C(0xf0300);
@@ -71,14 +71,14 @@ static void small_slices_of_any_magnitude_stay_apart(void **state) {
     const float scales[] = {1e-8F, 1e8F, 1, 1e-12F};
     const int64_t each = shape.columns * shape.frames;
     struct trial trial;
-    open_trial(&trial, shape, trial_settings(&shape));
+    open_trial(&trial, shape, trial_settings(&shape, GEOMETRY_PARALLEL));
     float *pixels = (float *)trial.memory;
     for (int64_t i = 0; i < shape.slices * each; i++)
         pixels[i] *= scales[i / each];
     memcpy(pixels + 2 * each + 100, (float[]){NAN, INFINITY, -INFINITY, 3e38F, 1e20F}, 5 * sizeof(float));
     const struct kernel_info *kernels;
     for (int k = device_kernels(&kernels) - 1; k >= 0; k--)
-        if (!kernels[k].missing && kernels[k].beams & FOR_PARALLEL) {
+        if (!kernels[k].missing && kernels[k].geometries & FOR_PARALLEL) {
             run(&trial, k, shape.slices);
             assert_memory_equal(trial.slab.repaired, ((int64_t[]){0, 0, 4, 0}), 4 * sizeof(int64_t));
         }
@@ -92,7 +92,7 @@ static void small_regions_of_interest(void **state) {
         int width, height;
         double x0, y0;
     } regions[] = {{70, 9, -58.25, 41.6}, {3, 101, 17, 49.5}, {37, 45, 23, -15}, {8, 8, -60, 60}};
-    struct settings settings = trial_settings(&shape);
+    struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     for (size_t i = 0; i < COUNT_OF(regions); i++)
         for (settings.mask = MASK_CIRCLE; settings.mask <= MASK_NONE; settings.mask++)
             for (settings.interpolation = 0; ALL_INTERPOLATIONS >> settings.interpolation;
@@ -112,7 +112,7 @@ static void small_regions_of_interest(void **state) {
 static void small_ties_round_up(void **state) {
     (void)state;
     const struct trial_shape shape = {64, 2, 1, PIXEL_FLOAT32, false};
-    struct settings settings = trial_settings(&shape);
+    struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     settings.center = 32;
     check_each_interpolation(shape, settings, INT64_MAX);
     settings.center = 31.125;
@@ -123,7 +123,7 @@ static void small_slices_do_not_depend_on_the_slab(void **state) {
     (void)state;
     const struct trial_shape shape = {37, 43, 70, PIXEL_UINT16, false};
     const int64_t cuts[] = {1, 2, 11, 23, 39};
-    struct settings settings = trial_settings(&shape);
+    struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     for (; ALL_INTERPOLATIONS >> settings.interpolation; settings.interpolation++) {
         struct trial trial;
         open_trial(&trial, shape, settings);
@@ -144,14 +144,14 @@ static void small_slices_do_not_depend_on_the_slab(void **state) {
 static void large_noise_at_2048_columns(void **state) {
     (void)state;
     const struct trial_shape shape = {2048, 13, 1, PIXEL_FLOAT32, false};
-    check_each_interpolation(shape, trial_settings(&shape), SAMPLES);
+    check_each_interpolation(shape, trial_settings(&shape, GEOMETRY_PARALLEL), SAMPLES);
 }
 
 static void large_5000_columns(void **state) {
     (void)state;
     const struct trial_shape shape = {5000, 7, 1, PIXEL_UINT16, false};
     struct trial trial;
-    open_trial(&trial, shape, trial_settings(&shape));
+    open_trial(&trial, shape, trial_settings(&shape, GEOMETRY_PARALLEL));
     trial.slab.recipe.grid.height = 200; /* the top rows, which reach furthest */
     check_kernels(&trial, SAMPLES);
 }
@@ -159,7 +159,7 @@ static void large_5000_columns(void **state) {
 static void large_20000_angles(void **state) {
     (void)state;
     const struct trial_shape shape = {31, 20000, 1, PIXEL_UINT16, false};
-    check_shape(shape, trial_settings(&shape), SAMPLES);
+    check_shape(shape, trial_settings(&shape, GEOMETRY_PARALLEL), SAMPLES);
 }
 
 int main(int argc, char **argv) {

@@ -17,8 +17,7 @@ static void check_projection(struct trial_shape shape, int64_t angles, double ce
         for (int k = -1; (k = next_kernel(&trial, k)) >= 0;) {
             run(&trial, k, shape.slices);
             for (int64_t slice = 0; slice < shape.slices; slice++) {
-                const double wrong =
-                    reference_projection_error(&trial.slab, slice, trial.slab.out[slice], samples);
+                const double wrong = reference_error(&trial.slab, slice, trial.slab.out[slice], samples);
                 if (!(wrong <= (settings.precision == PRECISION_SINGLE ? 2e-4 : 1e-3)))
                     fail_msg("kernel %d, precision %d, %ld x %ld, slice %ld: error %.2g", k,
                              settings.precision, shape.frames, shape.columns, slice, wrong);
@@ -45,7 +44,7 @@ static void large_projection_of_noise_at_2048_columns(void **state) {
 static void small_iterations_agree_between_kernels_and_slabs(void **state) {
     (void)state;
     const struct trial_shape shape = {37, 21, 10, PIXEL_UINT16, false};
-    struct settings settings = trial_settings(&shape);
+    struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     settings.mask = MASK_CIRCLE;
     settings.iterations = 3;
     for (settings.method = METHOD_SIRT; settings.method <= METHOD_CGLS; settings.method++) {

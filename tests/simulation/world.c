@@ -42,7 +42,7 @@ void world_destroy(struct world *world) {
     struct server *server = &world->server;
     for (struct scan *scan = server->scans; scan; scan = scan->next)
         scan_delete(scan);
-    for (const double limit = server->now + 100; server->scans || server->jobs || server->views;
+    for (const double limit = server->now + 100; server->scans || server->jobs || server->live_views;
          world_tick(world))
         require_that(server->now < limit, "a scan or a job is never freed");
     require_that(server->pool.scans.free_bytes == server->pool.scans.size &&

@@ -62,15 +62,10 @@ CLASSES: dict[str, type[Error]] = {
     "limit": InvalidError,
     "unsupported": InvalidError,
 }
-# The daemon's advice names the command line's flags.
-NO_FLATS = (
-    "the scan has no flats: give flats=, or the open beam's counts as white=, or "
-    'values="transmission" or values="attenuation" if it is already corrected'
-)
 
 
 def make_error(code: str, text: str) -> Error:
-    error = CLASSES.get(code, Error)(NO_FLATS if text.startswith("the scan has no flats") else text)
+    error = CLASSES.get(code, Error)(text)
     error.code = code
     return error
 

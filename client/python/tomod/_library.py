@@ -131,6 +131,13 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "view_read": (c_int, P, P, c_int, P),
     "view_release": (None, P, P),
 }
+# For this package alone, from client/lib/plan.c.
+UNPUBLISHED: dict[str, tuple[Any, ...]] = {
+    "plan": (c_int, P, P, P, P),
+    "flats_new": (P, c_int64),
+    "flats_add": (None, P, P, c_int, c_int64, c_double),
+    "flats_mean": (None, P, c_int64, c_double, P),
+}
 
 
 @functools.cache
@@ -145,9 +152,10 @@ def library() -> ctypes.CDLL:
         raise Error(
             f"libtomod cannot be loaded ({error}): install this package with pip, or set TOMOD_LIBRARY"
         ) from None
-    for name, (result, *arguments) in PROTOTYPES.items():
-        function = getattr(loaded, f"tomod_{name}")
-        function.restype, function.argtypes = result, arguments
+    for prefix, prototypes in (("tomod", PROTOTYPES), ("tomodx", UNPUBLISHED)):
+        for name, (result, *arguments) in prototypes.items():
+            function = getattr(loaded, f"{prefix}_{name}")
+            function.restype, function.argtypes = result, arguments
     return loaded
 
 
@@ -159,10 +167,10 @@ def call(function: Any, *arguments: Any) -> None:
         raise make_error(code, error.text.decode(errors="replace"))
 
 
-def call_for_json(function: Any, pointer: int) -> dict[str, Any]:
+def call_for_json(function: Any, *pointers: int) -> dict[str, Any]:
     text = c_char_p()
     try:
-        call(function, pointer, ctypes.byref(text))
+        call(function, *pointers, ctypes.byref(text))
         return dict(json.loads(text.value or b""))
     finally:
         library().tomod_free(text)

@@ -10,20 +10,14 @@ from numpy.typing import NDArray
 
 from tomod._arrays import Data, Stack, angles
 from tomod._client import Client
-from tomod._errors import InvalidError, warn
-from tomod._job import Progress
-from tomod._source import Source, scan_source, span
+from tomod._errors import InvalidError, NoMemoryError, warn
+from tomod._job import Job, Progress
+from tomod._source import Source, scan_source
 from tomod._transfer import Transfer
 from tomod._upload import Upload
 
 Report = dict[str, Any]
 Callback = Callable[[Progress], object]
-
-# How many rows are sent for the daemon to find the centre in, unless center_rows is stated.
-AXIS_ROWS = 32
-# These only shape the slices of that job, which nobody looks at.
-SHAPING = ("center", "bin", "roi", "delta_beta", "rings", "method", "iterations", "nonnegative", "kernel")
-CONE_GRID = ("rows", "slice_range", "voxel_size", "volume_offset_x", "volume_offset_y", "volume_offset_z")
 
 
 def stated(settings: dict[str, Any]) -> dict[str, Any]:
@@ -45,52 +39,50 @@ def check_apart(out: Any, source: Source) -> None:
         raise InvalidError("out shares memory with the input, which is still being read while out is written")
 
 
-def axis_settings(settings: dict[str, Any], scan_rows: int) -> dict[str, Any]:
-    values = {name: value for name, value in settings.items() if name not in SHAPING} | {"size": 8}
-    is_cone = settings.get("beam") == "cone"
-    if not is_cone or settings.get("weighting") != "uniform":  # or too short an arc would be refused
-        values.pop("weighting", None)
-    if (span(settings, "center_rows", scan_rows) or range(0)).stop > scan_rows:
-        raise InvalidError(f"center_rows reaches beyond the scan's {scan_rows} rows")
-    if is_cone:  # the slice in the central ray's plane, whatever is asked for
-        return {name: value for name, value in values.items() if name not in CONE_GRID} | {"slices": 1}
-    if "center_rows" in settings:
-        return values | {"rows": settings["center_rows"]}
-    rows = span(settings, "rows", scan_rows) if settings.get("rows", "all") != "all" else range(scan_rows)
-    if not rows or rows.stop > scan_rows:  # the daemon says what is wrong
-        return values
-    return values | {"rows": rows[max(0, len(rows) - AXIS_ROWS) // 2 :][:AXIS_ROWS]}
+def warnings_with(code: str, report: Report) -> list[str]:
+    """A daemon of release 1.0 gives no codes, and then none is left out."""
+    codes = report.get("warning_codes") or [code] * len(report["warnings"])
+    return [text for own, text in zip(codes, report["warnings"], strict=True) if own == code]
 
 
 def find_axis(upload: Upload, settings: dict[str, Any]) -> Report:
     """Has the daemon find the centre by a tiny job on a few rows, and returns that job's report."""
     source = upload.source
     upload.source = dataclasses.replace(source, mask=None)
-    values = axis_settings(settings, source.shape[1])
-    job = upload.open(values, wide=True)
-    Transfer(upload, job, values, None).run(None)
-    upload.source = source
+    try:
+        job = upload.open(upload.plan(settings, for_center=True))
+        Transfer(upload, job, settings, None).run(None)
+    finally:
+        upload.source = source
     return job.report()
+
+
+def open_job(upload: Upload, settings: dict[str, Any]) -> tuple[Job, Report | None]:
+    """With the report of the job that found the centre, if that took one of its own."""
+    needs, axis = upload.plan(settings), None
+    if needs.center_first:
+        axis = find_axis(upload, settings)
+        needs = upload.plan(settings | {name: axis["settings"][name] for name in ("center", "center_rows")})
+    try:
+        return upload.open(needs), axis
+    except NoMemoryError:  # another client may have taken the room meanwhile, or it may be in pieces
+        if upload.is_frugal or not needs.window_rows:
+            raise
+    upload.is_frugal = True
+    return open_job(upload, settings)
 
 
 def reconstruct(
     upload: Upload, settings: dict[str, Any], out: Any, progress: Callback | None
 ) -> tuple[Any, Report]:
-    # Each band of rows costs a pass over frames that were stored whole, so they get the widest window.
-    wide = upload.source.stack.chunks[1] > AXIS_ROWS
-    # The daemon would find the centre in the first window, whose rows may be above the sample.
-    apart = "center" not in settings and ("center_rows" in settings or settings.get("beam") == "cone")
-    job = None if apart else upload.open(settings, wide)
-    axis = None
-    if not job or ("center" not in settings and job.input.rows > upload.scan.window_rows):
-        axis = find_axis(upload, settings)
-        settings = settings | {name: axis["settings"][name] for name in ("center", "center_rows")}
-        job = upload.open(settings, wide)
+    job, axis = open_job(upload, settings)
     volume = Transfer(upload, job, settings, out).run(progress)
     report = job.report()
     if axis:
         report["center_confidence"] = axis.get("center_confidence")
-        report["warnings"] += [text for text in axis["warnings"] if "centre" in text]  # the others came again
+        for text in warnings_with("center_doubtful", axis):  # the others came again
+            report["warnings"].append(text)
+            report.get("warning_codes", []).append("center_doubtful")
     return volume, report
 
 
@@ -156,7 +148,7 @@ def recon(
     if mask_from is not None:
         source.mask = Stack("mask_from", mask_from, "[y, x] or [z, y, x]", (0,))
     check_apart(out, source)
-    with contextlib.closing(Upload(source, settings, server, client)) as upload:
+    with contextlib.closing(Upload(source, server, client)) as upload:
         volume, report = reconstruct(upload, settings, out, progress)
     return conclude(volume, report, return_report)
 
@@ -197,8 +189,8 @@ def find_center(
     if "center" in settings:
         raise InvalidError("find_center finds the centre, so it does not take center")
     source = scan_source(projections, theta, flats, darks, settings)
-    largest = {"rows": (0, AXIS_ROWS)} | axis_settings(settings, source.shape[1])
-    with contextlib.closing(Upload(source, largest, server, client)) as upload:
+
+    with contextlib.closing(Upload(source, server, client)) as upload:
         report = find_axis(upload, settings)
     return conclude(float(report["settings"]["center"]), report, return_report)
 
@@ -224,8 +216,8 @@ def project(
     settings = stated({"center": center, "detector_columns": columns, **settings})
     source = Source(Stack("volume", volume, "[z, y, x], or one slice", (0,)), angles(theta), is_volume=True)
     check_apart(out, source)
-    with contextlib.closing(Upload(source, settings, server, client)) as upload:
-        job = upload.open(settings)
+    with contextlib.closing(Upload(source, server, client)) as upload:
+        job = upload.open(upload.plan(settings))
         projections: NDArray[Any] = Transfer(upload, job, settings, out).run(progress)
         report = job.report()
     conclude(projections, report, False)

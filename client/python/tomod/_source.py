@@ -1,7 +1,7 @@
 """The arrays of one reconstruction or projection, and how they are sent to a scan."""
 
+import contextlib
 import functools
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tomod._arrays import Data, Stack, angles
 from tomod._errors import InvalidError, warn
 from tomod._job import JobInput
+from tomod._library import DTYPES, library
 from tomod._options import spell
 from tomod._scan import Scan, as_slice, steps
 
@@ -21,42 +22,31 @@ BAND_ROWS = 32
 
 
 def number(settings: dict[str, Any], name: str, default: float) -> float:
-    """A setting's value where it is plainly a number or a length in metres. The daemon refuses wrong ones."""
-    units = {"": 1, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1}
-    found = re.fullmatch(
-        r"(-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?) *([numc]?m|)", spell(name, settings.get(name, ""))
-    )
-    return float(found[1]) * units[found[2]] if found else default
+    """A setting's value where it is plainly a number. The plan refuses wrong ones."""
+    with contextlib.suppress(ValueError):
+        value = float(spell(name, settings.get(name, "")))
+        return value if np.isfinite(value) else default
+    return default
 
 
-def span(settings: dict[str, Any], name: str, count: int) -> range | None:
-    """Likewise for a range, which ends at `count` if it is open."""
-    found = re.fullmatch(r"(\d*):(\d*)", spell(name, settings.get(name, "")))
-    return range(int(found[1] or 0), int(found[2] or count)) if found else None
-
-
-def mean_frame(
-    stack: Stack, frames: range, rows: range, settings: dict[str, Any], zingers: float
-) -> NDArray[Any]:
-    """As the daemon would take it: without pixels that have no value, or a flat's zinger."""
-    shape, no_data = (1, len(rows), stack.shape[2]), number(settings, "no_data", np.nan)
-    is_plain = stack.dtype.kind == "u" and np.isnan(no_data) and np.isnan(zingers)
-    sums, counts, tops = np.zeros(shape), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-    with np.errstate(all="ignore"):
-        for some in steps(frames, max(1, PIECE_PIXELS // sums.size)):
-            values = stack.read(as_slice(some), as_slice(rows))
-            if is_plain:
-                sums += values.sum(0, np.float64)
-                counts += len(some)
-                continue
-            values = values.astype(np.float32)
-            good = np.isfinite(values) & (values != np.float32(no_data))
-            values[~good] = 0
-            sums += values.sum(0, np.float64)
-            counts += good.sum(0, np.float32)
-            np.maximum(tops, values.max(0), out=tops)
-        others = np.where(counts > 1, (sums - tops) / (counts - 1), np.nan)
-        return np.where(tops > (1 + zingers) * others, others, sums / counts).astype(np.float32)
+def mean_frame(stack: Stack, frames: range, rows: range, no_data: float, zingers: float) -> NDArray[Any]:
+    """By the daemon's own rule."""
+    mean = np.empty((1, len(rows), stack.shape[2]), np.float32)
+    sums = library().tomodx_flats_new(mean.size)
+    if not sums:
+        raise MemoryError
+    try:
+        for some in steps(frames, max(1, PIECE_PIXELS // mean.size)):
+            with np.errstate(all="ignore"):
+                values = np.ascontiguousarray(stack.read(as_slice(some), as_slice(rows)), stack.dtype)
+            for frame in values.reshape(len(some), mean.size):
+                library().tomodx_flats_add(
+                    sums, frame.ctypes.data, DTYPES.index(stack.dtype), mean.size, no_data
+                )
+        library().tomodx_flats_mean(sums, mean.size, zingers, mean.ctypes.data)
+    finally:
+        library().tomod_free(sums)
+    return mean
 
 
 @dataclass
@@ -84,7 +74,7 @@ class Source:
         def send_mean(name: str, index: int, rows: range) -> None:
             stack, series = self.means[name]
             zingers = number(settings, "zingers", np.nan) if name == "flats" else np.nan
-            mean = mean_frame(stack, series[index], rows, settings, zingers)
+            mean = mean_frame(stack, series[index], rows, number(settings, "no_data", np.nan), zingers)
             scan._send(mean, mean.dtype, name, False, index, rows.start)
 
         def send_block(frames: range, rows: range) -> None:
@@ -147,4 +137,12 @@ def scan_source(
                 given,
                 [every[:before], every[before:]] if 0 < before < len(every) else [every],
             )
+    has_light = flats is not None or any(
+        str(settings.get(name, "none")) != "none" for name in ("white", "flats_from")
+    )
+    if settings.get("values", "counts") == "counts" and not has_light:
+        raise InvalidError(
+            "the scan has no flats: give flats=, or the open beam's counts as white=, or "
+            'values="transmission" or values="attenuation" if it is already corrected'
+        )
     return source

@@ -1,75 +1,70 @@
-"""Opens a streamed scan and its job for a Source, with as much of a daemon's pool as that calls for."""
+"""Opens a streamed scan and its job for a Source, with as much of a daemon's pool as the plan calls for."""
 
 import contextlib
 import math
+from dataclasses import dataclass
 from typing import Any
 
-from tomod._client import MIB, Client, machine_bytes
-from tomod._errors import Error, InvalidError, NoMemoryError
+from tomod._client import Client, machine_bytes
+from tomod._errors import Error, InvalidError
 from tomod._handle import HURRY_S, Errand, interrupted
 from tomod._job import Job
+from tomod._library import call_for_json, library
+from tomod._options import c_options
 from tomod._scan import Scan
-from tomod._source import Source, number, span
-
-# What a private daemon gets for rows.
-WINDOW_BYTES = 1536 * MIB
-WINDOW_ROWS = 512
-LEAST_ROWS = 32
-# Only the daemon knows how many neighbours a row needs for phase retrieval. This is usually enough.
-PHASE_ROWS = 512
-MOST_GROWTH = 4
-WIDEST_FIELD = 0.9
+from tomod._source import BAND_ROWS, Source
 
 
-def cone_spread_rows(source: Source, settings: dict[str, Any]) -> float:
-    """About how many rows the outermost slice needs beyond its own."""
-    _, rows, columns = source.shape
-    distance = number(settings, "source_detector", 0)
-    if settings.get("beam") != "cone" or distance <= 0:
-        return 0
-    share = min(WIDEST_FIELD, abs(number(settings, "pixel_size", 0)) * columns / 2 / distance)
-    middle = number(settings, "center_row", rows / 2)
-    return min(rows, max(middle, rows - middle) * (1 / (1 - share) - 1 / (1 + share)))
+@dataclass
+class Needs:
+    """As in proto/plan/needs.h."""
+
+    options: dict[str, Any]
+    rows: range
+    slices: range
+    rows_per_slice: int
+    window_rows: int
+    center_first: bool
+    pool_bytes: int
+    slice_bytes: int
 
 
-def private_sizes(source: Source, settings: dict[str, Any], growth: int) -> dict[str, int]:
-    """Limits are the daemon's to state, so a wrong setting must not make a pool that cannot be had."""
-    frames, rows, columns = source.shape
-    row_bytes = frames * (columns * source.stack.dtype.itemsize + 9)
-    binning = min(32, max(1, number(settings, "bin", 1)))
-    asked = len(span(settings, "rows", rows) or span(settings, "slice_range", rows) or range(rows)) * binning
-    spread = cone_spread_rows(source, settings)
-    # Each of a cone's slabs filters its spread anew, so they had best be as thick.
-    most = max(
-        min(WINDOW_ROWS, WINDOW_BYTES / row_bytes), min(spread, machine_bytes() / 4 / row_bytes - spread)
-    )
-    neighbours = spread + 4 * binning + (PHASE_ROWS if number(settings, "delta_beta", 0) else 0)
-    window = max(max(min(asked, most), LEAST_ROWS) + neighbours, number(settings, "window_rows", 0))
-    # Slices go to the client's ring. This is for one that turns out too wide for it.
-    if source.is_volume:
-        slice_pixels = len(source.angles_rad) * min(
-            32768, max(1, number(settings, "detector_columns", columns))
+def plan(source: Source, settings: dict[str, Any], **question: Any) -> Needs:
+    """Asks no daemon. The question may be about another job: `for_center=True`, or only some `slices`."""
+    flats = source.count("flats")
+    question |= dict(zip(("frames", "rows", "columns"), source.shape, strict=True))
+    question |= dict(
+        zip(
+            ("mask_slices", "mask_height", "mask_width"),
+            source.mask.shape if source.mask else (),
+            strict=False,
         )
-    else:
-        slice_pixels = min(4 * columns, max(1, number(settings, "size", 2 * columns))) ** 2
-    slice_bytes = int(4 * slice_pixels + MIB) << growth
-    mean_bytes = 3 * rows * (4 * columns + 64)
-    mask = source.mask.shape if source.mask else (0, 0, 0)
-    mask_bytes = mask[0] * (mask[1] * (mask[2] + 25) + 64)
-    window_bytes = 1.4 * row_bytes * min(rows, window * 2**growth)
-    total = math.ceil(mean_bytes + mask_bytes + window_bytes + slice_bytes) + 64 * frames + MIB
-    return {"private_memory": total, "private_slice_memory": slice_bytes}
+    )
+    question |= {
+        "pixel_type": source.stack.dtype.name,
+        "flats": flats or int("flats_from" in settings),
+        "darks": source.count("darks"),
+        "projected_views": len(source.angles_rad) if source.is_volume else 0,
+        "detector_columns": settings.get("detector_columns"),
+        "by_passes": not source.is_volume and source.stack.chunks[1] > BAND_ROWS,
+        "window_rows": settings.get("window_rows"),
+        "machine_bytes": machine_bytes(),
+    }
+    sent = settings if source.is_volume else settings | {"flats_before": 1 if flats == 2 else None}
+    with c_options(question) as asked, c_options(sent) as options:
+        answer = call_for_json(library().tomodx_plan, asked, options)
+    return Needs(**answer | {name: range(*answer[name]) for name in ("rows", "slices")})
 
 
 class Upload:
-    """Has one scan and one job at a time. `settings` are the largest job's, to size a private daemon by."""
+    """Has one scan and one job at a time. The first that it plans sizes a private daemon."""
 
-    def __init__(self, source: Source, settings: dict[str, Any], server: str | None, client: Client | None):
+    def __init__(self, source: Source, server: str | None, client: Client | None):
         if server and client:
             raise InvalidError("give server or client, not both")
-        self.source, self.settings, self.server = source, settings, server
+        self.source, self.server = source, server
         self.client, self.owns_client = client, not client
-        self.growth = 0
+        self.is_frugal = False  # whether to ask for no more of the pool than the job must have
         self.scans: list[Scan] = []
         self.job: Job | None = None
 
@@ -96,49 +91,29 @@ class Upload:
             self.client.close()
             self.client = None
 
-    def open(self, settings: dict[str, Any], wide: bool = False) -> Job:
-        """If `wide`, the window holds as many of the job's rows as the pool allows."""
-        while True:
-            try:
-                job = self.open_with_enough(settings)
-                break
-            except NoMemoryError:
-                if self.server or not self.owns_client or self.growth == MOST_GROWTH:
-                    raise
-            self.close()
-            self.growth += 1
-        rows, enough = job.input.rows, self.scan.window_rows
-        if not wide or rows <= enough or "window_rows" in settings:
-            return job
-        while rows > enough:
-            with contextlib.suppress(NoMemoryError):
-                return self.open_with_window(settings, rows)
-            rows = rows * 3 // 4
-        return self.open_with_window(settings, enough)
-
-    def open_with_enough(self, settings: dict[str, Any]) -> Job:
-        """Takes the daemon's own window, and widens it for as long as the job is refused for it."""
-        rows = None
-        while True:
-            try:
-                return self.open_with_window(settings, rows)
-            except InvalidError as error:
-                too_narrow = "but window_rows is" in str(error) and "window_rows" not in settings
-                if not too_narrow or self.scan.window_rows == self.scan.rows:
-                    raise
-                rows = math.ceil(1.25 * self.scan.window_rows)
-
-    def open_with_window(self, settings: dict[str, Any], window_rows: int | None) -> Job:
+    def plan(self, settings: dict[str, Any], **question: Any) -> Needs:
+        """For the room that the daemon has, once this upload's scans are closed."""
         self.close_scans()
-        source = self.source
-        client = self.client = self.client or Client(
-            self.server, **private_sizes(source, self.settings, self.growth)
-        )
-        options: dict[str, Any] = {"name": "python", "window_rows": window_rows, "kind": "streamed"}
+        if not self.client:
+            needs = plan(self.source, settings, **question)
+            self.client = Client(
+                self.server, private_memory=needs.pool_bytes, private_slice_memory=needs.slice_bytes
+            )
+        room_bytes = 0 if self.is_frugal else self.client.status()["memory"]["scan_available_bytes"]
+        return plan(self.source, settings, room_bytes=room_bytes, **question)
+
+    def open(self, needs: Needs) -> Job:
+        source, client = self.source, self.client
+        assert client
+        options: dict[str, Any] = {
+            "name": "python",
+            "window_rows": needs.window_rows or None,
+            "kind": "streamed",
+        }
         if source.is_volume:
             options["content"] = "volume"
             self.scans.append(client._open_scan(source.shape, source.stack.dtype, None, 0, 0, options))
-            self.job = self.scan._open_job(source.angles_rad, settings)
+            self.job = self.scan._open_job(source.angles_rad, needs.options)
             return self.job
         # Before the scan, whose window may take all the room that is left. Once ended, it would give way.
         if source.mask:
@@ -147,7 +122,7 @@ class Upload:
             self.scans.append(client._open_scan((height, slices, width), "uint8", None, 0, 0, volume))
         # The settings are the scan's defaults, from which the daemon sizes its window.
         flats, darks = source.count("flats"), source.count("darks")
-        options |= {**settings, "flats_before": 1 if flats == 2 else None}
+        options |= needs.options
         self.scans.append(
             client._open_scan(source.shape, source.stack.dtype, source.angles_rad, flats, darks, options)
         )

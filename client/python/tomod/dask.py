@@ -23,12 +23,11 @@ from tomod._arrays import Data, Stack
 from tomod._client import Client
 from tomod._dask_worker import with_daemon
 from tomod._errors import Error, InvalidError, warn
-from tomod._job import Job
 from tomod._options import whole
-from tomod._recon import Report, axis_settings, find_axis, reconstruct, stated
+from tomod._recon import Report, find_axis, reconstruct, stated, warnings_with
 from tomod._scan import steps
-from tomod._source import number, scan_source
-from tomod._upload import Upload
+from tomod._source import Source, scan_source
+from tomod._upload import Upload, plan
 
 __all__ = ["find_center", "recon"]
 
@@ -74,10 +73,6 @@ class Layout:
     warnings: list[str]
 
 
-def rows_of(job: Job) -> range:
-    return range(job.input.first_row, job.input.first_row + job.input.rows)
-
-
 @dataclass
 class Order:
     """All of a reconstruction but its pixels. Its methods are the tasks."""
@@ -89,45 +84,40 @@ class Order:
     def bands(self, pieces: Pieces) -> dict[str, Any]:
         return {name: Band(*self.stacks[name], pieces[name]) for name in self.stacks}
 
-    def upload(self, client: Client, stacks: dict[str, Any] | None = None) -> contextlib.closing[Upload]:
+    def source(self, stacks: dict[str, Any] | None = None) -> Source:
         """Without stacks, of a scan of nothing but open beam."""
         stacks = stacks or {
             name: np.broadcast_to(np.array(name != "darks", dtype), shape)
             for name, (shape, dtype) in self.stacks.items()
         }
-        source = scan_source(
+        return scan_source(
             stacks["projections"], self.theta, stacks.get("flats"), stacks.get("darks"), self.settings
         )
-        return contextlib.closing(Upload(source, self.settings, None, client))
 
     def settings_for(self, slices: range) -> dict[str, Any]:
-        if self.settings.get("beam") == "cone":
-            return self.settings | {"slice_range": slices}
-        binning, rows = int(number(self.settings, "bin", 1)), self.stacks["projections"][0][1]
-        return self.settings | {"rows": (slices.start * binning, min(rows, slices.stop * binning))}
+        """Only those that choose slices differ. The rest stay as the user gave them."""
+        options = plan(self.source(), self.settings, slices=slices).options
+        return self.settings | {name: options[name] for name in ("rows", "slice_range") if name in options}
 
-    def center_rows(self, client: Client) -> range:
-        with self.upload(client) as upload:
-            return rows_of(upload.open(axis_settings(self.settings, upload.source.shape[1]), wide=True))
+    def center_rows(self, _: Client) -> range:
+        return plan(self.source(), self.settings, for_center=True).rows
 
     def center(self, pieces: Pieces, client: Client) -> Report:
-        with self.upload(client, self.bands(pieces)) as upload:
+        with contextlib.closing(Upload(self.source(self.bands(pieces)), None, client)) as upload:
             return find_axis(upload, self.settings)
 
     def layout(self, chunk_slices: int | None, chunk_bytes: int, client: Client) -> Layout:
-        with self.upload(client) as upload:
-            job = upload.open(self.settings)
-            every = range(job.first_slice, job.first_slice + job.slices)
-            # Only a job that has started knows the slices' shape, which depends on the centre and the angles.
-            sample, report = reconstruct(upload, self.settings_for(every[:1]), None, None)
-            neighbours = job.input.rows_per_slice // report["settings"]["bin"]
-            wanted = max(chunk_bytes // sample.nbytes, LEAST_SLICES, neighbours)
-            slices = list(
-                steps(every, chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // sample.nbytes)))
-            )
-            rows = [rows_of(upload.open(self.settings_for(some))) for some in slices]
-        about_angles = [text for text in report["warnings"] if "angles" in text]
-        return Layout(slices, rows, sample.shape[1:], sample.dtype, about_angles)
+        source = self.source()
+        needs = plan(source, self.settings)
+        # Only a job that has started knows the slices' shape, which depends on the centre and the angles.
+        with contextlib.closing(Upload(source, None, client)) as upload:
+            sample, report = reconstruct(upload, self.settings_for(needs.slices[:1]), None, None)
+        neighbours = needs.rows_per_slice // report["settings"]["bin"]
+        wanted = max(chunk_bytes // sample.nbytes, LEAST_SLICES, neighbours)
+        thickness = chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // sample.nbytes))
+        slices = list(steps(needs.slices, thickness))
+        rows = [plan(source, self.settings, slices=some).rows for some in slices]
+        return Layout(slices, rows, sample.shape[1:], sample.dtype, warnings_with("missing_wedge", report))
 
     def chunk(self, slices: range, pieces: Pieces, mask: Any, client: Client) -> Any:
         arguments = self.bands(pieces) | self.settings_for(slices)
@@ -185,9 +175,8 @@ def cut(arrays: dict[str, Any], needs: list[range]) -> list[Pieces]:
 def settle_center(order: Order, arrays: dict[str, Any]) -> float:
     (pieces,) = cut(arrays, [task(order.center_rows).compute()])
     report = task(Order.center, as_input(order), pieces).compute()
-    for text in report["warnings"]:
-        if "centre" in text:
-            warn(text)
+    for text in warnings_with("center_doubtful", report):
+        warn(text)
     return float(report["settings"]["center"])
 
 

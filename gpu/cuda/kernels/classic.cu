@@ -31,14 +31,15 @@ __global__ __launch_bounds__(THREADS) void by_staging(const gpu_slab slab, int f
 
 /* A launch for each group, with a texture of its own. */
 template <int LANES, int SPLIT, bool HYBRID>
-bool launch_textured(const gpu_slab &slab, cudaStream_t stream, texture_list *textures, struct error *error) {
+bool launch_textured(const gpu_slab &slab, const backprojection &given, struct error *error) {
     for (int slice = 0; slice < slab.slices; slice += LANES) {
         cudaTextureObject_t texture;
         if (!texture_make(slab.filtered + slice / LANES * slab.group_bytes, FORMAT<LANES>, slab.row.bins,
-                          slab.view_count, slab.pitch_bins, textures, &texture, error))
+                          slab.view_count, slab.pitch_bins, given.textures, &texture, error))
             return false;
         by_sampling<LANES, SPLIT, HYBRID>
-            <<<blocks_over(slab.grid, SAMPLED_SIDE<SPLIT>, 1), THREADS, 0, stream>>>(slab, texture, slice);
+            <<<blocks_over(slab.grid, SAMPLED_SIDE<SPLIT>, 1), THREADS, 0, given.stream>>>(slab, texture,
+                                                                                           slice);
     }
     TRY(cudaGetLastError());
     return true;
@@ -53,22 +54,26 @@ template <class Cells> void launch_staged_with(const gpu_slab &slab, cudaStream_
         by_staging<Cells, 1><<<blocks_over(slab.grid, BLOCK, ones), THREADS, 0, stream>>>(slab, 4 * fours);
 }
 
-bool launch_staged(const gpu_slab &slab, cudaStream_t stream, texture_list *, struct error *error) {
+bool launch_staged(const gpu_slab &slab, const backprojection &given, struct error *error) {
     if (slab.interpolation == INTERPOLATION_LINEAR)
-        launch_staged_with<linear_cells>(slab, stream);
+        launch_staged_with<linear_cells>(slab, given.stream);
     else if (slab.interpolation == INTERPOLATION_NEAREST)
-        launch_staged_with<rounded_cells<INTERPOLATION_NEAREST>>(slab, stream);
+        launch_staged_with<rounded_cells<INTERPOLATION_NEAREST>>(slab, given.stream);
     else
-        launch_staged_with<rounded_cells<INTERPOLATION_OVERSAMPLED>>(slab, stream);
+        launch_staged_with<rounded_cells<INTERPOLATION_OVERSAMPLED>>(slab, given.stream);
     TRY(cudaGetLastError());
     return true;
 }
 
 template <int LANES, int SPLIT = 1, bool HYBRID = false> constexpr cuda_kernel textured(const char *name) {
-    return {{name, nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, LANES, 16, false, FOR_PARALLEL, 0},
-            FORMAT<LANES>,
-            nullptr,
-            launch_textured<LANES, SPLIT, HYBRID>};
+    return {.info = {.name = name,
+                     .interpolations = ONLY_LINEAR,
+                     .tolerance = 5e-3,
+                     .step = LANES,
+                     .most = 16,
+                     .geometries = FOR_PARALLEL},
+            .format = FORMAT<LANES>,
+            .launch = launch_textured<LANES, SPLIT, HYBRID>};
 }
 
 } // namespace
@@ -78,8 +83,12 @@ extern const cuda_kernel texture2_kernel = textured<2>("texture2");
 extern const cuda_kernel texture4_kernel = textured<4>("texture4");
 extern const cuda_kernel texture_split_kernel = textured<1, 4>("texture-split");
 extern const cuda_kernel hybrid_kernel = textured<4, 1, true>("hybrid");
-extern const cuda_kernel shared_kernel = {
-    {"shared", nullptr, true, ALL_INTERPOLATIONS, 2e-4, 1, 32, false, FOR_PARALLEL, 0},
-    {1, false},
-    nullptr,
-    launch_staged};
+extern const cuda_kernel shared_kernel = {.info = {.name = "shared",
+                                                   .single = true,
+                                                   .interpolations = ALL_INTERPOLATIONS,
+                                                   .tolerance = 2e-4,
+                                                   .step = 1,
+                                                   .most = 32,
+                                                   .geometries = FOR_PARALLEL},
+                                          .format = {.lanes = 1},
+                                          .launch = launch_staged};

@@ -8,11 +8,14 @@
  *           Finer bins would too, but spread a warp's fetches, which costs a third of the speed.
  * Layout    [layer][line][bin][fold], for as many layers as a texture holds; each launch adds that many.
  * Twin      reference_error(). */
-#include "gpu/cuda/kernels/cone.cuh"
-
 #include <type_traits>
 
 #include "gpu/cuda/kernels/block.cuh"
+#include "gpu/cuda/kernels/table.cuh"
+extern "C" {
+#include "gpu/quartets.h"
+#include "proto/plan/feldkamp.h"
+}
 
 namespace {
 
@@ -183,51 +186,54 @@ bool is_square_about_the_axis(const slice_grid &grid) {
 constexpr int VIEWS_PER_QUARTET = 2;
 
 template <class T, int FOLD>
-bool launch_as(cone_job job, const gpu_slab &band, const cone_layers &layers, cudaStream_t stream,
-               texture_list *textures, struct error *error) {
+bool launch_as(cone_job job, const gpu_slab &band, int layers, const backprojection &given,
+               struct error *error) {
     constexpr bool SINGLE = sizeof(T) == 4;
-    const int lines = LINES_PER_ROW<SINGLE> * job.rows, most = min(layers.count, TEXTURE_LINES / lines);
+    const int lines = LINES_PER_ROW<SINGLE> * job.rows, most = min(layers, TEXTURE_LINES / lines);
 
     const int side = (job.grid.width + 1) / 2;
     const dim3 blocks(divide_up(FOLD == 4 ? side : job.grid.width, SIDE),
                       divide_up(FOLD == 4 ? side : job.grid.height, SIDE),
                       divide_up(job.slices, DEPTH<FOLD>));
-    job.values = (const float *)layers.d_texels;
-    if (!SINGLE && !texture_make(layers.d_texels, {FOLD, true}, band.row.bins, most * lines, job.pitch_bins,
-                                 textures, &job.texture, error))
+    job.values = (const float *)given.d_scratch;
+    if (!SINGLE && !texture_make(given.d_scratch, {FOLD, true}, band.row.bins, most * lines, job.pitch_bins,
+                                 given.textures, &job.texture, error))
         return false;
-    for (int first = 0; first < layers.count; first += most, job.adds = true) {
-        job.layers = min(most, layers.count - first);
-        job.quartets = layers.d_quartets + first;
-        pack_layers<T, FOLD><<<dim3(job.rows, job.layers), THREADS, 0, stream>>>(
-            band, job.quartets, (texel<T, FOLD> *)layers.d_texels);
-        backproject<FOLD, SINGLE><<<blocks, THREADS, 0, stream>>>(job);
+    for (int first = 0; first < layers; first += most, job.adds = true) {
+        job.layers = min(most, layers - first);
+        job.quartets = (const quartet *)given.d_table + first;
+        pack_layers<T, FOLD><<<dim3(job.rows, job.layers), THREADS, 0, given.stream>>>(
+            band, job.quartets, (texel<T, FOLD> *)given.d_scratch);
+        backproject<FOLD, SINGLE><<<blocks, THREADS, 0, given.stream>>>(job);
     }
     TRY(cudaGetLastError());
     return true;
 }
 
-} // namespace
-
-cone_layers cone_arrange(slab &slab, bool single, quartet *quartets) {
-    const recipe &recipe = slab.recipe;
-    if (!single && is_square_about_the_axis(recipe.grid)) {
-        const int count = quartets_find(&slab.views, 2 * QUARTET_BINS / recipe.row.bins, quartets);
-        if (count * VIEWS_PER_QUARTET <= slab.views.count)
-            return {single, 4, count, nullptr, nullptr};
-    }
-    return {single, 1, quartets_keep_apart(&slab.views, quartets), nullptr, nullptr};
-}
-
-int64_t cone_layers_bytes(const recipe &recipe, int64_t sinograms, int pitch_bins) {
+int64_t layers_bytes(const recipe &recipe, int64_t sinograms, int pitch_bins) {
     const int64_t views = range_count(recipe.settings.frames);
     return sizeof(texel<__half, 4>) * pitch_bins *
            min64(TEXTURE_LINES, divide_up(views, VIEWS_PER_QUARTET) * sinograms * LINES_PER_ROW<false>);
 }
 
-bool cone_launch(const slab &slab, range band, const gpu_slab &filtered, const cone_layers &layers,
-                 cudaStream_t stream, texture_list *textures, struct error *error) {
-    const range all = recipe_sinograms_for(&slab.recipe, slab.slices);
+/* The band's views are repacked in layers, one for each quartet: in float32 for the ALUs to interpolate, or
+ * in float16 for the texture unit. The tallies have room for one more than the band's sinograms. */
+template <bool SINGLE>
+bool launch(const gpu_slab &filtered, const backprojection &given, struct error *error) {
+    static_assert(MAX_JOB_FRAMES * sizeof(quartet) <= KERNEL_TABLE_BYTES);
+    slab &slab = *given.slab;
+    const range all = given.piece.sinograms, band = given.piece.band;
+    quartet *quartets = (quartet *)given.table;
+    int layers = !SINGLE && is_square_about_the_axis(slab.recipe.grid)
+                     ? quartets_find(&slab.views, 2 * QUARTET_BINS / slab.recipe.row.bins, quartets)
+                     : slab.views.count;
+    const bool folds = layers * VIEWS_PER_QUARTET <= slab.views.count;
+    layers = folds ? layers : quartets_keep_apart(&slab.views, quartets);
+    TRY(cudaMemcpyAsync(given.d_table, quartets, layers * sizeof(quartet), cudaMemcpyHostToDevice,
+                        given.upload));
+    TRY(cudaEventRecord(given.uploaded, given.upload));
+    TRY(cudaStreamWaitEvent(given.stream, given.uploaded));
+
     cone_job job = {};
     job.grid = slab.recipe.grid;
     job.cone = slab.recipe.cone;
@@ -241,21 +247,32 @@ bool cone_launch(const slab &slab, range band, const gpu_slab &filtered, const c
     job.adds = band.first > all.first;
     job.voxels = filtered.voxels;
     job.views = filtered.views;
-    find_common<<<1, 32, 0, stream>>>(filtered.tallies, filtered.slices);
-    const auto launch = layers.single      ? launch_as<float, 1>
-                        : layers.fold == 4 ? launch_as<__half, 4>
-                                           : launch_as<__half, 1>;
-    return launch(job, filtered, layers, stream, textures, error);
+    find_common<<<1, 32, 0, given.stream>>>(filtered.tallies, filtered.slices);
+    return (SINGLE  ? launch_as<float, 1>
+            : folds ? launch_as<__half, 4>
+                    : launch_as<__half, 1>)(job, filtered, layers, given, error);
 }
 
-/* device.cu calls cone_launch for these. */
-extern const cuda_kernel cone_kernel = {
-    {"cone", nullptr, false, 1U << INTERPOLATION_LINEAR, 5e-3, DEPTH<4>, 128, false, FOR_CONE, 8},
-    CONE_FORMAT,
-    nullptr,
-    nullptr};
-extern const cuda_kernel cone_single_kernel = {
-    {"cone-single", nullptr, true, 1U << INTERPOLATION_LINEAR, 2e-4, DEPTH<1>, 128, false, FOR_CONE, 40},
-    CONE_FORMAT,
-    nullptr,
-    nullptr};
+} // namespace
+
+extern const cuda_kernel cone_kernel = {.info = {.name = "cone",
+                                                 .interpolations = ONLY_LINEAR,
+                                                 .tolerance = 5e-3,
+                                                 .step = DEPTH<4>,
+                                                 .most = 128,
+                                                 .geometries = FOR_CONE,
+                                                 .cost = 8},
+                                        .format = {.lanes = 1},
+                                        .scratch_bytes = layers_bytes,
+                                        .launch = launch<false>};
+extern const cuda_kernel cone_single_kernel = {.info = {.name = "cone-single",
+                                                        .single = true,
+                                                        .interpolations = ONLY_LINEAR,
+                                                        .tolerance = 2e-4,
+                                                        .step = DEPTH<1>,
+                                                        .most = 128,
+                                                        .geometries = FOR_CONE,
+                                                        .cost = 40},
+                                               .format = {.lanes = 1},
+                                               .scratch_bytes = layers_bytes,
+                                               .launch = launch<true>};

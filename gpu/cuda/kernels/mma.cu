@@ -184,17 +184,20 @@ bool launch_layers(const gpu_slab &slab, int groups_before, int layers, cudaStre
 }
 
 /* Groups share the work of making weights, so three are quicker as four than as two and one. */
-bool launch(const gpu_slab &slab, cudaStream_t stream, texture_list *, struct error *error) {
+bool launch(const gpu_slab &slab, const backprojection &given, struct error *error) {
     const int groups = divide_up(slab.slices, LANES), fours = (groups + 1) / 4, rest = groups - 4 * fours;
-    return launch_layers<4>(slab, 0, fours, stream, error) &&
-           launch_layers<2>(slab, 4 * fours, rest == 2, stream, error) &&
-           launch_layers<1>(slab, 4 * fours, rest == 1, stream, error);
+    return launch_layers<4>(slab, 0, fours, given.stream, error) &&
+           launch_layers<2>(slab, 4 * fours, rest == 2, given.stream, error) &&
+           launch_layers<1>(slab, 4 * fours, rest == 1, given.stream, error);
 }
 
 } // namespace
 
-extern const cuda_kernel mma_kernel = {
-    {"mma", nullptr, false, 1U << INTERPOLATION_LINEAR, 1e-3, LANES, 128, false, FOR_PARALLEL, 0},
-    {LANES, true},
-    nullptr,
-    launch};
+extern const cuda_kernel mma_kernel = {.info = {.name = "mma",
+                                                .interpolations = ONLY_LINEAR,
+                                                .tolerance = 1e-3,
+                                                .step = LANES,
+                                                .most = 128,
+                                                .geometries = FOR_PARALLEL},
+                                       .format = {.lanes = LANES, .half = true},
+                                       .launch = launch};

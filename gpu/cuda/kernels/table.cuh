@@ -18,12 +18,30 @@ bool texture_make(void *d_texels, filtered_format format, int width, int height,
                   texture_list *textures, cudaTextureObject_t *texture, struct error *error);
 void textures_destroy(texture_list *textures);
 
+constexpr int64_t KERNEL_TABLE_BYTES = 32 * MAX_JOB_FRAMES;
+
+/* What a launch has besides the filtered band. */
+struct backprojection {
+    struct slab *slab;
+    struct piece piece;
+    cudaStream_t stream;
+    texture_list *textures;
+    char *d_scratch;
+    /* Room for a table of the kernel's own. It goes with the uploads, or it would wait behind the next
+     * slab's. */
+    void *table, *d_table;
+    cudaStream_t upload;
+    cudaEvent_t uploaded;
+};
+
 struct cuda_kernel {
     kernel_info info;
     filtered_format format;
     /* Why the device cannot run it, or NULL. NULL itself if every device can. */
     const char *(*missing)(const cudaDeviceProp &device);
-    bool (*launch)(const gpu_slab &slab, cudaStream_t stream, texture_list *textures, struct error *error);
+    /* The scratch memory that it needs for a band. NULL if none. */
+    int64_t (*scratch_bytes)(const recipe &recipe, int64_t sinograms, int pitch_bins);
+    bool (*launch)(const gpu_slab &band, const backprojection &given, struct error *error);
 };
 
 extern const cuda_kernel *const cuda_kernels[];

@@ -218,10 +218,10 @@ template <class Shape> bool launch_as(const gpu_slab &slab, cudaStream_t stream,
     return true;
 }
 
-bool launch(const gpu_slab &slab, cudaStream_t stream, texture_list *, struct error *error) {
-    return slab.slices <= 32   ? launch_as<block_shape<32, 4, 2>>(slab, stream, error)
-           : slab.slices <= 64 ? launch_as<block_shape<64, 4, 2>>(slab, stream, error)
-                               : launch_as<block_shape<128, 3, 1>>(slab, stream, error);
+bool launch(const gpu_slab &slab, const backprojection &given, struct error *error) {
+    return slab.slices <= 32   ? launch_as<block_shape<32, 4, 2>>(slab, given.stream, error)
+           : slab.slices <= 64 ? launch_as<block_shape<64, 4, 2>>(slab, given.stream, error)
+                               : launch_as<block_shape<128, 3, 1>>(slab, given.stream, error);
 }
 
 const char *missing(const cudaDeviceProp &device) {
@@ -230,8 +230,12 @@ const char *missing(const cudaDeviceProp &device) {
 
 } // namespace
 
-extern const cuda_kernel wgmma_kernel = {
-    {"wgmma", nullptr, false, 1U << INTERPOLATION_LINEAR, 1e-3, 32, 128, false, FOR_PARALLEL, 0},
-    {LANES, true},
-    missing,
-    launch};
+extern const cuda_kernel wgmma_kernel = {.info = {.name = "wgmma",
+                                                  .interpolations = ONLY_LINEAR,
+                                                  .tolerance = 1e-3,
+                                                  .step = 32,
+                                                  .most = 128,
+                                                  .geometries = FOR_PARALLEL},
+                                         .format = {.lanes = LANES, .half = true},
+                                         .missing = missing,
+                                         .launch = launch};

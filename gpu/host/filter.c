@@ -1,7 +1,6 @@
-#include "gpu/host/stages.h"
+#include "gpu/host/filter.h"
 
 #include <omp.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "gpu/device.h"
@@ -17,21 +16,6 @@ static _Thread_local struct {
     struct convolution convolution;
     struct scratch rows;
 } filter;
-
-bool scratch_reserve(struct scratch *scratch, int64_t bytes, struct error *error) {
-    if (bytes <= scratch->bytes)
-        return true;
-    free(scratch->memory);
-    scratch->memory = calloc(1, (size_t)bytes);
-    scratch->bytes = scratch->memory ? bytes : 0;
-    return scratch->memory ||
-           fail(error, STATUS_NO_MEMORY, "the worker cannot get %s", bytes_text(bytes).text);
-}
-
-void scratch_free(struct scratch *scratch) {
-    free(scratch->memory);
-    *scratch = (struct scratch){0};
-}
 
 void host_filter_free(void) {
     convolution_free(&filter.convolution);
@@ -109,6 +93,7 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
     for (int first = 0; first < slab->views.count; first += CONVOLVE_ROWS) {
         float(*padded)[CONVOLVE_ROWS] = (void *)(all_rows + omp_get_thread_num() * thread_bytes);
         const int count = (int)min64(CONVOLVE_ROWS, slab->views.count - first);
+
         if (count < CONVOLVE_ROWS)
             memset(padded, 0, (size_t)thread_bytes);
         for (int lane = 0; lane < count; lane++)
@@ -119,7 +104,7 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
                 repaired += load_view(slab, slice, first + lane, padded, lane);
         if (!sinogram)
             pad_ends(&row, padded);
-        for (int lane = 0; slab->recipe.settings.beam == BEAM_CONE && lane < count; lane++)
+        for (int lane = 0; cone_diverges(&slab->recipe.cone) && lane < count; lane++)
             weigh_for_cone(slab, slice, first + lane, padded, lane);
         convolve(convolution, padded);
         for (int lane = 0; lane < count; lane++)
@@ -130,27 +115,4 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
     if (!sinogram)
         slab->repaired[slice - slab->slices.first] = repaired;
     return true;
-}
-
-static uint16_t float_to_half(float value) {
-    const float size = fabsf(clamp_to_half(value));
-    int exponent;
-    frexpf(fmaxf(size, 0x1p-14F), &exponent);
-    /* The leading one of the rounded significand carries into the exponent's field. */
-    const int bits = (exponent + 13) * 1024 + (int)nearbyintf(ldexpf(size, 11 - exponent));
-    return (uint16_t)(signbit(value) ? bits | 0x8000 : bits);
-}
-
-void host_convert(const struct recipe *recipe, const float *voxels, void *out) {
-    const int64_t count = (int64_t)recipe->grid.width * recipe->grid.height;
-    const int type = recipe->settings.output_type;
-    const struct quantiser quantiser = quantiser_for(&recipe->settings);
-#pragma omp parallel for
-    for (int64_t i = 0; i < count; i++)
-        if (type == PIXEL_UINT8)
-            ((uint8_t *)out)[i] = (uint8_t)quantise(quantiser, voxels[i]);
-        else if (type == PIXEL_UINT16)
-            ((uint16_t *)out)[i] = (uint16_t)quantise(quantiser, voxels[i]);
-        else
-            ((uint16_t *)out)[i] = float_to_half(voxels[i]);
 }

@@ -1,12 +1,5 @@
-#include "gpu/host/algebra.h"
-
-#include <string.h>
-
-#include "gpu/algebra.h"
-#include "gpu/device.h"
+/* The stages on arrays. */
 #include "gpu/host/correct.h"
-#include "gpu/host/kernels.h"
-#include "gpu/host/parallel.h"
 #include "gpu/host/stages.h"
 #include "gpu/shift.h"
 
@@ -15,16 +8,20 @@
 
 static struct scratch arrays, padded;
 
-void host_algebra_free(void) {
+void host_arrays_free(void) {
     scratch_free(&arrays);
     scratch_free(&padded);
 }
 
-static bool begin(struct slab *slab, int64_t floats, float **out, struct error *error) {
+bool host_begin(struct slab *slab, int64_t floats, float **out, struct error *error) {
+    (void)slab;
+    const bool ok = scratch_reserve(&arrays, 4 * floats, error);
+    *out = arrays.memory;
+    return ok;
+}
+
+bool host_correct_lines(struct slab *slab, float *lines, struct error *error) {
     const struct corrections *plan = &slab->recipe.corrections;
-    if (!scratch_reserve(&arrays, 4 * floats, error))
-        return false;
-    float *lines = *out = arrays.memory;
     for (int64_t slice = slab->slices.first; slice < slab->slices.end; slice++) {
         const float *corrected;
         if (!host_correct(slab, slice, &corrected, error))
@@ -41,9 +38,13 @@ static bool begin(struct slab *slab, int64_t floats, float **out, struct error *
     return true;
 }
 
-static bool put(float *to, const float *from, int64_t count, struct error *error) {
+bool host_mask(const struct slab *slab, float *volumes, struct error *error) {
     (void)error;
-    memcpy(to, from, (size_t)count * sizeof *to);
+    for (int64_t slice = slab->slices.first; slice < slab->slices.end; slice++) {
+        const uint8_t *mask = slab_mask(slab, slice);
+        for (int64_t i = 0; i < recipe_slice_voxels(&slab->recipe); i++)
+            *volumes++ = mask[i] ? 1 : 0;
+    }
     return true;
 }
 
@@ -57,8 +58,8 @@ static void pad_lines(const float *voxels, int count, int64_t line_step, int len
             out[line * pitch + i] = i >= 0 && i < length ? voxels[line * line_step + i * step] : 0;
 }
 
-static bool project(const struct slab *slab, const struct rays *rays, const float *volumes, float *sinograms,
-                    struct error *error) {
+bool host_project(const struct slab *slab, const float *volumes, float *sinograms, struct error *error) {
+    const struct rays own = rays_of(slab), *rays = &own;
     const int width = rays->grid.width, height = rays->grid.height;
     const int64_t pitches[] = {width + 2 * HOST_MARGIN, height + 2 * HOST_MARGIN};
     if (!scratch_reserve(&padded, 4 * (pitches[0] * height + pitches[1] * width), error))
@@ -73,13 +74,13 @@ static bool project(const struct slab *slab, const struct rays *rays, const floa
         for (int view = 0; view < rays->views->count; view += PROJECT_VIEWS)
             for (int column = 0; column < rays->columns; column += PROJECT_COLUMNS) {
                 host_kernels_of(slab->kernel)->project(&slice, view, column);
-                report_progress();
+                host_kernel_done();
             }
     }
     return true;
 }
 
-static bool mix(const struct mix *shared, struct error *error) {
+bool host_mix(const struct mix *shared, struct error *error) {
     (void)error;
 #pragma omp parallel
     {
@@ -92,8 +93,7 @@ static bool mix(const struct mix *shared, struct error *error) {
     return true;
 }
 
-static bool dot(const float *a, const float *b, int64_t count, int slices, double *sums,
-                struct error *error) {
+bool host_dot(const float *a, const float *b, int64_t count, int slices, double *sums, struct error *error) {
     (void)error;
     for (int slice = 0; slice < slices; slice++, a += count, b += count) {
         double parts[DOT_PARTS];
@@ -109,20 +109,4 @@ static bool dot(const float *a, const float *b, int64_t count, int slices, doubl
             sums[slice] += parts[part];
     }
     return true;
-}
-
-static bool finish(const struct slab *slab, const float *values, struct error *error) {
-    const int64_t count = (int64_t)slab->recipe.grid.width * slab->recipe.grid.height;
-    for (int64_t i = 0; i < range_count(slab->slices); i++)
-        if (!recipe_converts(&slab->recipe))
-            put(slab->out[i], values + i * count, count, error);
-        else
-            host_convert(&slab->recipe, values + i * count, slab->out[i]);
-    return true;
-}
-
-const struct algebra *device_algebra(void) {
-    static const struct algebra algebra = {4,   HOST_GROUP, begin, put, project, host_backproject,
-                                           mix, dot,        finish};
-    return &algebra;
 }

@@ -1,0 +1,89 @@
+/* The plan, for the Python package that ships with this library. These symbols are no part of the C API, and
+ * may change in any release. */
+#include "client/lib/client.h"
+#include "proto/plan/flats.h"
+#include "proto/plan/needs.h"
+
+struct question {
+    struct cargo cargo;
+    bool for_center;
+    struct range slices;
+};
+
+#define AT(member) offsetof(struct question, member)
+static const struct field question_fields[] = {
+    {"frames", FIELD_INTEGER, AT(cargo.scan.frames), NULL, .min = 1, .max = MAX_FRAMES},
+    {"rows", FIELD_INTEGER, AT(cargo.scan.rows), NULL, .min = 1, .max = MAX_ROWS},
+    {"columns", FIELD_INTEGER, AT(cargo.scan.columns), NULL, .min = 1, .max = MAX_COLUMNS},
+    {"pixel_type", FIELD_CHOICE, AT(cargo.scan.pixel_type), NULL, .choices = pixel_type_names},
+    {"flats", FIELD_INTEGER, AT(cargo.scan.flats), "0", .max = MAX_FLATS},
+    {"darks", FIELD_INTEGER, AT(cargo.scan.darks), "0", .max = MAX_FLATS},
+    {"mask_slices", FIELD_INTEGER, AT(cargo.mask.rows), "0", .max = MAX_ROWS},
+    {"mask_height", FIELD_INTEGER, AT(cargo.mask.frames), "0", .max = MAX_SLICE_WIDTH},
+    {"mask_width", FIELD_INTEGER, AT(cargo.mask.columns), "0", .max = MAX_SLICE_WIDTH},
+    {"projected_views", FIELD_INTEGER, AT(cargo.projected_views), "0", .max = MAX_ID},
+    {"detector_columns", FIELD_INTEGER, AT(cargo.detector_columns), "auto", .min = 1, .max = MAX_COLUMNS},
+    {"by_passes", FIELD_BOOL, AT(cargo.by_passes), .fallback = "false"},
+    {"window_rows", FIELD_INTEGER, AT(cargo.window_rows), "auto", .min = 1, .max = MAX_ROWS},
+    {"room_bytes", FIELD_INTEGER, AT(cargo.room_bytes), "0", .max = MAX_ID},
+    {"machine_bytes", FIELD_INTEGER, AT(cargo.machine_bytes), NULL, .max = MAX_ID},
+    {"for_center", FIELD_BOOL, AT(for_center), .fallback = "false"},
+    {"slices", FIELD_RANGE, AT(slices), "all", .max = MAX_ROWS},
+    {0},
+};
+
+static bool answer(json_t *asked, json_t *values, struct needs *needs, struct error *error) {
+    struct question question;
+    if (!fields_parse(question_fields, &question, asked, "field", error) ||
+        (question.for_center && !plan_center_job(values, &question.cargo.scan, error)) ||
+        !plan_needs(needs, values, &question.cargo, error))
+        return false;
+    if (!range_is_stated(question.slices))
+        return true;
+    plan_some_slices(values, &needs->recipe, question.slices);
+    return plan_needs(needs, values, &question.cargo, error);
+}
+
+/* The answer is JSON, for tomod_free. Its "options" are those given, changed for the job that was asked
+ * about. */
+TOMOD_API tomod_status tomodx_plan(const tomod_options *question, const tomod_options *options, char **out,
+                                   tomod_error *said) {
+    json_t *values = json_copy(options->values), *others = json_object(), *value;
+    const char *name;
+    json_object_foreach(options->values, name, value) {
+        if (!fields_find(settings_table, name) &&
+            (fields_find(open_scan_fields, name) || fields_find(open_job_fields, name))) {
+            json_object_set(others, name, value);
+            json_object_del(values, name);
+        }
+    }
+    struct needs needs;
+    struct error error;
+    bool ok = answer(question->values, values, &needs, &error);
+    json_object_update_new(values, others);
+    ok = ok &&
+         give_json(json_pack("{sO s[II] s[II] sI sI sb sI sI}", "options", values, "rows",
+                             (json_int_t)needs.rows.first, (json_int_t)needs.rows.end, "slices",
+                             (json_int_t)needs.recipe.slices.first, (json_int_t)needs.recipe.slices.end,
+                             "rows_per_slice", (json_int_t)needs_rows_per_slice(&needs.recipe), "window_rows",
+                             (json_int_t)needs.window_rows, "center_first", needs.center_first, "pool_bytes",
+                             (json_int_t)needs.pool_bytes, "slice_bytes", (json_int_t)needs.slice_bytes),
+                   out, &error);
+    json_decref(values);
+    return conclude(ok, &error, said);
+}
+
+/* For tomod_free. */
+TOMOD_API struct flat_sums *tomodx_flats_new(int64_t count) {
+    return flats_new(count);
+}
+
+TOMOD_API void tomodx_flats_add(struct flat_sums *sums, const void *pixels, int type, int64_t count,
+                                double no_data) {
+    flats_add(sums, pixels, type, count, (float)no_data);
+}
+
+/* `zingers` is the setting, or NaN. */
+TOMOD_API void tomodx_flats_mean(const struct flat_sums *sums, int64_t count, double zingers, float *mean) {
+    flats_mean(sums, count, zinger_ratio_of(&(struct settings){.zingers = zingers}), mean);
+}

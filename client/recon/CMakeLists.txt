@@ -1,0 +1,3 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(recon STATIC ${sources})
+target_link_libraries(recon PUBLIC formats libtomod)

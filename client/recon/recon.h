@@ -1,0 +1,17 @@
+/* From a scan to a volume in files. Sinks are the caller's to open and close. */
+#ifndef CLIENT_RECON_RECON_H
+#define CLIENT_RECON_RECON_H
+
+#include "client/recon/download.h"
+#include "client/recon/upload.h"
+
+/* Reconstructs the upload's input, with its mask. */
+bool recon_input(struct upload *upload, struct sink *sink, struct error *error);
+/* Reconstructs a scan that a daemon has. */
+bool recon_scan(tomod_scan *scan, const tomod_options *settings, struct sink *sink,
+                const struct listener *listener, struct error *error);
+/* Has the daemon find the centre, by a tiny job on a few rows. Returns that job's report as a new object, or
+ * NULL. */
+json_t *recon_find_center(struct upload *upload, struct error *error);
+
+#endif

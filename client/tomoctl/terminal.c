@@ -1,0 +1,103 @@
+#include "client/tomoctl/terminal.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define BAR "##############################"
+#define ERASE_REST_OF_LINE "\033[K"
+
+static void warn(const struct listener *listener, const char *code, const char *text) {
+    (void)listener, (void)code;
+    say("warning: %s", text);
+}
+
+static void draw_bar(const struct progress *progress) {
+    /* Short, since a line that wraps cannot be drawn over. */
+    char text[80], left[32] = "";
+    const tomod_job_progress *job = &progress->job;
+    /* An iterative job works for long before its first slice. */
+    const double share = job->iteration > 0 ? job->done : (double)progress->done / (double)progress->total;
+    if (job->iteration > 0)
+        snprintf(text, sizeof text, "%" PRId64 "/%" PRId64 ", residual %.2e", job->iteration, job->iterations,
+                 job->residual);
+    else
+        snprintf(text, sizeof text, "%" PRId64 "/%" PRId64 " %s", progress->done, progress->total,
+                 progress->things);
+    if (share > 0)
+        snprintf(left, sizeof left, ", %.0f s left", progress->elapsed_s * (1 - share) / share);
+    const int width = (int)sizeof BAR - 1;
+    fprintf(stderr, "\r[%-*.*s] %s%s" ERASE_REST_OF_LINE, width, (int)(width * share), BAR, text, left);
+}
+
+static void show(const struct listener *listener, const struct progress *progress) {
+    (void)listener;
+    if (isatty(STDERR_FILENO) && progress)
+        draw_bar(progress);
+    else if (isatty(STDERR_FILENO))
+        fputs("\r" ERASE_REST_OF_LINE, stderr);
+}
+
+static bool goes_on(const struct listener *listener, struct error *error) {
+    (void)listener;
+    return command_goes_on(error);
+}
+
+const struct listener terminal = {.warn = warn, .progress = show, .goes_on = goes_on};
+
+void say_warnings(const json_t *report) {
+    const json_t *warnings = json_object_get(report, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        say("warning: %s", json_string_value(json_array_get(warnings, i)));
+}
+
+static void join_texts(const json_t *texts, char *out, size_t size) {
+    size_t used = 0;
+    out[0] = 0;
+    for (size_t i = 0; i < json_array_size(texts) && used < size; i++)
+        used += (size_t)snprintf(out + used, size - used, i ? ", %s" : "%s",
+                                 json_string_value(json_array_get(texts, i)));
+}
+
+/* What the daemon chose or reached, beyond the centre. */
+static void describe_method(const json_t *report, char *out, size_t size) {
+    const json_t *settings = json_object_get(report, "settings"),
+                 *residuals = json_object_get(report, "residuals");
+    const char *weighting = message_text(settings, "weighting");
+    const size_t iterations = json_array_size(residuals);
+    out[0] = 0;
+    if (iterations > 0)
+        snprintf(out, size, ", %zu %s iteration%s to a residual of %.3g", iterations,
+                 message_text(settings, "method"), iterations > 1 ? "s" : "",
+                 json_number_value(json_array_get(residuals, iterations - 1)));
+    else if (strcmp(message_text(settings, "beam"), "cone") == 0 || strcmp(weighting, "offset") == 0)
+        snprintf(out, size, ", %s weighting", weighting);
+}
+
+void summarise_report(const json_t *report, const char *what, double seconds, bool quiet) {
+    say_warnings(report);
+    char method[128], devices[256], kernels[256];
+    describe_method(report, method, sizeof method);
+    join_texts(json_object_get(report, "devices"), devices, sizeof devices);
+    join_texts(json_object_get(report, "kernels"), kernels, sizeof kernels);
+    if (!quiet)
+        say("wrote %s, centre %.2f%s, on %s (%s) in %.1f s", what,
+            json_number_value(json_object_get(json_object_get(report, "settings"), "center")), method,
+            devices, kernels, seconds);
+}
+
+void summarise_volume(const struct sink *sink, double seconds, bool quiet) {
+    const struct volume *volume = &sink->volume;
+    char what[PATH_MAX + 128];
+    snprintf(what, sizeof what, "%s: %" PRId64 " x %" PRId64 " x %" PRId64, sink->draft.final_path,
+             volume->slices, volume->height, volume->width);
+    summarise_report(sink->report, what, seconds, quiet);
+}
+
+int upload_parse(const struct upload *upload, const struct command *command, struct command_line *line,
+                 int argc, char **argv) {
+    const int status = command_parse(command, line, 1, argc, argv);
+    return status == KEEP_GOING && upload->server.server[0] && upload->private.devices[0]
+               ? command_misused(command,
+                                 "--devices starts a private daemon, so it does not go with --server")
+               : status;
+}

@@ -1,0 +1,64 @@
+/* What the GPU's stages share. The work space holds a slab's arrays or its unconverted voxels, then its
+ * filtered views, and then what one stage needs while it lasts. */
+#ifndef GPU_CUDA_STAGES_CUH
+#define GPU_CUDA_STAGES_CUH
+
+#include "gpu/cuda/kernels/table.cuh"
+#include "gpu/cuda/room.cuh"
+
+constexpr int DEPTH = 3;
+
+/* Everything small that a slab needs. Only the used part of each member is uploaded. */
+struct parameters {
+    slice_tally tallies[MOST_SINOGRAMS + 1];
+    view views[MAX_JOB_FRAMES];
+    alignas(16) char kernel_table[KERNEL_TABLE_BYTES];
+    float filter_gains[8 * MAX_COLUMNS];
+    float view_shifts[MAX_JOB_FRAMES];
+    float calibration[MOST_CALIBRATION_FLOATS];
+};
+
+enum { UPLOADED, STARTED, FILTERED, PROJECTED, COMPUTED, DOWNLOADED, EVENT_COUNT };
+
+struct task {
+    parameters *pinned, *d_parameters;
+    cudaEvent_t events[EVENT_COUNT];
+    texture_list textures;
+    piece filtered; /* the band whose tallies and times are still to be collected, if any */
+};
+
+extern struct gpu_state {
+    cudaStream_t upload, compute, download;
+    /* One allocation, cut into two inputs, the work space and two outputs. */
+    char *d_inputs[2], *d_work, *d_outputs[2];
+    gpu_room room;
+    task tasks[DEPTH];
+    int64_t submitted, finished;
+    struct spectrum spectrum;
+
+    /* Of the slab at hand. */
+    struct task *task;
+    char *d_input, *d_output, *d_filtered;
+    gpu_slab band;
+} gpu;
+
+inline int64_t work_bytes_from(const char *d_start) {
+    return gpu.d_work + gpu.room.work_bytes - d_start;
+}
+
+/* Describes a slab, or a copy whose slices are a band, in gpu.band. The compute stream then waits for it. */
+bool upload_band(const slab &slab, struct error *error);
+/* Masks and converts a slab's results. `d_out` may be `d_values`, which are ones if they are null. */
+bool convert_launch(const slab &slab, const float *d_values, int type, void *d_out, struct error *error);
+
+bool cuda_correct(slab *slab, float *d_sinograms, struct error *error);
+bool cuda_load(slab *slab, const piece *piece, const float *d_sinograms, struct error *error);
+bool cuda_project(const slab *slab, const float *d_volumes, float *d_sinograms, struct error *error);
+bool cuda_mask(const slab *slab, float *d_volumes, struct error *error);
+bool cuda_mix(const struct mix *mix, struct error *error);
+bool cuda_dot(const float *d_a, const float *d_b, int64_t count, int slices, double *sums,
+              struct error *error);
+/* What those need of the work space for a while. */
+int64_t arrays_scratch_bytes(const recipe &recipe);
+
+#endif

@@ -1,0 +1,29 @@
+/* Memory that only grows, so that the steady state allocates nothing. It starts zeroed. */
+#ifndef GPU_HOST_SCRATCH_H
+#define GPU_HOST_SCRATCH_H
+
+#include <stdlib.h>
+
+#include "proto/fields.h"
+
+struct scratch {
+    void *memory;
+    int64_t bytes;
+};
+
+static inline bool scratch_reserve(struct scratch *scratch, int64_t bytes, struct error *error) {
+    if (bytes <= scratch->bytes)
+        return true;
+    free(scratch->memory);
+    scratch->memory = calloc(1, (size_t)bytes);
+    scratch->bytes = scratch->memory ? bytes : 0;
+    return scratch->memory ||
+           fail(error, STATUS_NO_MEMORY, "the worker cannot get %s", bytes_text(bytes).text);
+}
+
+static inline void scratch_free(struct scratch *scratch) {
+    free(scratch->memory);
+    *scratch = (struct scratch){0};
+}
+
+#endif
