@@ -52,7 +52,7 @@ static void check(struct trial_shape shape, const char *changes) {
     trial_close(&trial);
 }
 
-static void a_slice_is_the_same_alone_and_in_a_slab(void **state) {
+static void small_slices_are_the_same_alone_and_in_a_slab(void **state) {
     (void)state;
     const struct trial_shape odd = {67, 35, 19, PIXEL_UINT16, false};
     check(odd,
@@ -77,8 +77,8 @@ static void a_slice_is_the_same_however_the_work_is_cut(void **state) {
               "{\"zingers\": 0.2, \"rings\": \"vo\", \"size\": 16, " PHASE "}");
 }
 
-int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_slice_is_the_same_alone_and_in_a_slab),
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(small_slices_are_the_same_alone_and_in_a_slab),
                                        cmocka_unit_test(a_slice_is_the_same_however_the_work_is_cut)};
     struct error error;
     if (!device_list(stdout, &error)) {
@@ -89,6 +89,8 @@ int main(void) {
         puts(error.text);
         return EXIT_FAILURE;
     }
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     device_close();
     return failures;

@@ -1,4 +1,4 @@
-"""The example programs, and the client in docs/protocol.md."""
+"""The example programs, and those in the manual."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from support.programs import ROOT, command, run
+from support.programs import BIN, ROOT, command, run
 
 
 def middles(output):
@@ -43,4 +43,17 @@ def test_the_protocol_pages_client(daemon):
         [sys.executable, "-c", program, daemon.tcp], capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stderr
+    assert middles(done.stdout) == pytest.approx(dict.fromkeys(range(4), 0.01), rel=0.005)
+
+
+def test_the_c_api_pages_program(daemon, tmp_path):
+    (program,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs" / "c-api.md").read_text(), re.DOTALL)
+    (tmp_path / "rod.c").write_text(program)
+    library = BIN.parent / "lib"
+    if b"san_" in subprocess.run(["nm", "-Du", library / "libtomod.so"], capture_output=True).stdout:
+        pytest.skip("the library was built with a sanitizer")
+    flags = [f"-I{ROOT}/client/lib", f"-L{library}", f"-Wl,-rpath,{library}", "-ltomod", "-lm"]
+    subprocess.run(["cc", "-Wall", "-Werror", "rod.c", *flags], cwd=tmp_path, check=True)
+    environment = {**os.environ, "TOMOD_SERVER": daemon.endpoint}
+    done = subprocess.run([tmp_path / "a.out"], env=environment, capture_output=True, text=True, check=True)
     assert middles(done.stdout) == pytest.approx(dict.fromkeys(range(4), 0.01), rel=0.005)

@@ -14,7 +14,7 @@ import pytest
 import zmq
 
 from support.programs import command, measured, run, wait_until
-from support.scans import disc_scan, fbp, half_turn, relative_error, write_exchange
+from support.scans import disc_scan, fbp, half_turn, read_volume, relative_error, write_exchange
 
 COUNT, CENTER = 60, 20.5
 ANGLES = half_turn(COUNT)
@@ -303,3 +303,26 @@ def test_a_sender_that_has_finished_is_no_cut_but_a_stranger_is(rig):
             link.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"OTHER".ljust(52, b"\0"))
             wait_until(lambda: "cuts from a sender" in rig.log(), "the cut")
     assert f"cuts from a sender: 1: ipc://{rig.folder}/b" in rig.log()
+
+
+@pytest.mark.parametrize("where", ["feed", "job"])
+def test_a_zinger_in_a_flat_is_left_out_or_warned_of(rig, where):
+    flats = np.full((5, 3, 42), 50500, np.uint16)
+    flats[2, :, 15:25] = 65000
+    rig.start(f"{HALF_TURN} --count 1" + " --zingers 0.2" * (where == "feed"))
+    rig.send(0, DARKS)
+    rig.send(1, flats)
+    rig.send(2, PROJECTIONS)
+    rig.finish()
+    with rig.daemon.client() as client:
+        volume, report = client.read(client.open_job(client.call("find_scan")["scan"], zingers=0.2))[:2]
+    rig.daemon.tomoctl(
+        "recon",
+        write_exchange(rig.folder / "spoiled.h5", PROJECTIONS, ANGLES, flats, DARKS),
+        *f"-o {rig.folder}/volume.h5 --force --zingers 0.2 --center {CENTER}".split(),
+    )
+    is_as_from_files = np.array_equal(volume[0], read_volume(rig.folder / "volume.h5")[0])
+    assert (is_as_from_files, "flat_zingers_kept" in report["warning_codes"]) == (
+        where == "feed",
+        where == "job",
+    )

@@ -76,3 +76,14 @@ def test_the_first_private_pool_fits_a_wide_phase_filter(tmp_path):
     environment = os.environ | {"TOMOD_DAEMON": str(counter)}
     run("tomoctl", "recon", "tall.h5", "-o", "out.h5", *flags, cwd=tmp_path, env=environment)
     assert scans.read_volume(tmp_path / "out.h5").max() > 0 and len((tmp_path / "starts").read_text()) == 1
+
+
+@pytest.mark.parametrize(
+    ("memory", "center", "count"), [("64MiB", CENTER, 1), ("64MiB", "auto", 1), ("2MiB", "auto", 2)]
+)
+def test_an_automatic_centre_takes_a_scan_of_its_own_only_if_it_must(
+    start_daemon, folder, tmp_path, memory, center, count
+):
+    daemon = start_daemon(memory=memory)
+    daemon.tomoctl("recon", folder / "plain.h5", "-o", tmp_path / "out.h5", "--center", center, "--size", 8)
+    assert daemon.client().open_scan(np.ones((1, 1, 8), np.float32), np.zeros(1)) == count + 1
