@@ -1,6 +1,5 @@
 /* The daemon's configuration. Each key of the file is also a flag, and the flag wins. */
-#ifndef DAEMON_CONFIG_H
-#define DAEMON_CONFIG_H
+#pragma once
 
 #include "gpu/channel.h"
 #include "proto/keys.h"
@@ -38,5 +37,3 @@ void config_free(struct config *config);
 void config_adopt(struct config *config, const struct config *fresh);
 /* Whether one of the arrays has the text. */
 bool config_lists(const json_t *list, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* The daemon's log, on standard error, and its answer to running out of small amounts of memory. */
-#ifndef DAEMON_LOG_H
-#define DAEMON_LOG_H
+#pragma once
 
 #include <stddef.h>
 #include <syslog.h>
@@ -17,5 +16,3 @@ void log_line(int priority, const char *format, ...) __attribute__((format(print
 
 /* Zeroed memory for bookkeeping. Ends the daemon if there is none: everything large is in the pool. */
 void *allocate(size_t bytes) __attribute__((returns_nonnull, malloc));
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Requests and reports only change the state. Each turn of the loop then calls every part's *_advance,
  * which does whatever the state now allows, and frees what nothing uses any more. */
-#ifndef DAEMON_SERVER_H
-#define DAEMON_SERVER_H
+#pragma once
 
 #include <poll.h>
 
@@ -62,5 +61,3 @@ void server_turn(struct server *server, struct pollfd *watched, int watched_coun
             last = &(*last)->next;                                                                           \
         *last = (item);                                                                                      \
     } while (0)
-
-#endif

@@ -1,7 +1,6 @@
 /* What the daemon and a worker say to each other: fixed-size packets on the worker's standard input,
  * a SOCK_SEQPACKET socket. Both ends come from one build. */
-#ifndef GPU_CHANNEL_H
-#define GPU_CHANNEL_H
+#pragma once
 
 #include "gpu/device.h"
 #include "gpu/live/picture.h"
@@ -119,5 +118,3 @@ struct report {
         struct picture_result picture;
     };
 };
-
-#endif

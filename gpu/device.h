@@ -3,8 +3,7 @@
  *
  * An error with STATUS_DEVICE means that the device is lost and the process must end.
  * Any other error fails only the job at hand. */
-#ifndef GPU_DEVICE_H
-#define GPU_DEVICE_H
+#pragma once
 
 #include "gpu/stages.h"
 
@@ -49,11 +48,5 @@ int device_kernels(const struct kernel_info **kernels);
 /* How many slices of a slab fit the device's memory, each with this many floats of arrays: perhaps none. */
 int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats);
 
-/* A slab's pixels and outputs must lie in pinned memory. */
-bool device_pin(void *base, int64_t bytes, struct error *error);
-void device_unpin(void *base);
-
 /* Provided by the program. A device calls it, from any thread, as a long computation gets on. */
 void report_progress(void);
-
-#endif

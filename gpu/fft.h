@@ -1,7 +1,6 @@
 /* Four complex FFTs side by side, for the host's cores. Spectra stay in bit-reversed order, which costs
  * nothing when they are only multiplied. */
-#ifndef GPU_FFT_H
-#define GPU_FFT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -50,5 +49,3 @@ static inline void fft_join(struct points *low, int half, const struct twiddle *
         low[k] = (struct points){low[k].re + re, low[k].im + im};
     }
 }
-
-#endif

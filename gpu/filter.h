@@ -1,6 +1,5 @@
 /* The reconstruction filters, as every device applies them: by multiplying a padded row's spectrum. */
-#ifndef GPU_FILTER_H
-#define GPU_FILTER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -22,5 +21,3 @@ int reverse_bits(int index, int length);
 double filter_arc_factor(int n, double arc_step_rad);
 /* The filter's window on the ramp, at a frequency from 0 to 0.5 cycles per column. */
 double filter_window(int filter, double frequency);
-
-#endif

@@ -1,7 +1,6 @@
 /* Joseph's forward projection. A ray crosses each of the slice's rows, or each of its columns if it runs more
  * along the rows. It takes the value there by linear interpolation, for as long as it takes to cross. */
-#ifndef GPU_JOSEPH_H
-#define GPU_JOSEPH_H
+#pragma once
 
 #include "gpu/slab.h"
 
@@ -35,5 +34,3 @@ static inline struct crossing crossing_of(const struct rays *rays, int view) {
     const struct crossing of_columns = {corner / s, -1 / s, c / s, (float)(1 / fabs(s)), true};
     return fabs(c) >= fabs(s) ? of_rows : of_columns;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Where voxels fall on a view, in fixed point. Nearest and oversampled interpolation round each position,
  * and in float32 enough of them would round the wrong way to put a slice 1e-3 to 1e-2 off float64. */
-#ifndef GPU_POSITION_H
-#define GPU_POSITION_H
+#pragma once
 
 #include "proto/plan/pixel.h"
 #include "proto/plan/views.h"
@@ -27,5 +26,3 @@ EVERYWHERE struct fixed_view fixed_view_of(const struct slice_grid *grid, const 
     const struct fixed_view fixed = {llrint(origin * one), llrint(view->cos * one), llrint(-view->sin * one)};
     return fixed;
 }
-
-#endif

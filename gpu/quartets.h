@@ -1,7 +1,6 @@
 /* Views that lie whole quarter turns apart. Turning both a voxel and a view by a quarter leaves the place
  * where the voxel falls, so one look at four such views serves four voxels. */
-#ifndef GPU_QUARTETS_H
-#define GPU_QUARTETS_H
+#pragma once
 
 #include "proto/plan/views.h"
 
@@ -15,5 +14,3 @@ struct quartet {
 int quartets_find(struct views *views, double tolerance_rad, struct quartet *out);
 /* Likewise, with each view alone as view 0. */
 int quartets_keep_apart(const struct views *views, struct quartet *out);
-
-#endif

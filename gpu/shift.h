@@ -1,6 +1,5 @@
 /* Moves a line so that its axis is where the job's is: for a sloping axis, and for per-view shifts. */
-#ifndef GPU_SHIFT_H
-#define GPU_SHIFT_H
+#pragma once
 
 #include "proto/plan/pixel.h"
 
@@ -80,5 +79,3 @@ EVERYWHERE float padded_value(const struct row_layout *row, const float *line, c
     const int column = position - row->pad_left;
     return shifted_value(line, row->columns, row->zero_padding, shift, column) * column_weight(row, column);
 }
-
-#endif

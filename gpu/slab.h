@@ -1,6 +1,5 @@
 /* A slab: the slices that one device makes at a time, with the data that they are made from. */
-#ifndef GPU_SLAB_H
-#define GPU_SLAB_H
+#pragma once
 
 #include "proto/plan/pixel.h"
 #include "proto/plan/views.h"
@@ -109,5 +108,3 @@ const uint8_t *slab_mask(const struct slab *slab, int64_t slice);
 
 /* What a kernel's sums are multiplied by to give voxels. */
 double slab_output_scale(const struct slab *slab);
-
-#endif

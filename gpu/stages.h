@@ -4,8 +4,7 @@
  *
  * Arrays are float32 in the device's memory, with a part for each slice: volumes are [slice][row][col], and
  * sinograms [slice][view][column]. */
-#ifndef GPU_STAGES_H
-#define GPU_STAGES_H
+#pragma once
 
 #include "gpu/slab.h"
 
@@ -59,9 +58,14 @@ struct stages {
                         struct error *error);
     /* Masks and converts these slices' results, and delivers them to the slab's outputs. */
     bool (*output)(struct slab *slab, struct range slices, const float *results, struct error *error);
+
+    /* A device whose stages have finished when they return leaves out these four. */
+    /* A slab's pixels and outputs must lie in pinned memory. */
+    bool (*pin)(void *base, int64_t bytes, struct error *error);
+    void (*unpin)(void *base);
     /* Whether the oldest slab that has had its last output is delivered. It does not wait. */
     bool (*poll)(struct slab *slab, bool *done, struct error *error);
-    /* Ends the slab at hand after a failure, which it may find to be the device's. May be NULL. */
+    /* Ends the slab at hand after a failure, which it may find to be the device's.  */
     void (*abandon)(struct error *error);
 
     /* A device that has no arrays leaves out the rest. */
@@ -80,5 +84,3 @@ struct stages {
 };
 
 extern const struct stages device_stages;
-
-#endif

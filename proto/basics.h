@@ -1,6 +1,5 @@
 /* Small things that every part uses. */
-#ifndef PROTO_BASICS_H
-#define PROTO_BASICS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -65,5 +64,3 @@ static inline double now_s(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
-
-#endif

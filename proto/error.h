@@ -1,6 +1,5 @@
 /* Failures, as every part reports them: a stable code for programs and a sentence for people. */
-#ifndef PROTO_ERROR_H
-#define PROTO_ERROR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -43,5 +42,3 @@ enum status status_from_name(const char *name);
 /* Replaces control characters, so that a client's text cannot forge log lines or drive a terminal,
  * and drops a UTF-8 sequence that truncation has cut. */
 void text_make_printable(char *text);
-
-#endif

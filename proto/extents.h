@@ -1,6 +1,5 @@
 /* Hands out parts of a stretch of bytes: the daemon's pool, or a client's input ring. */
-#ifndef PROTO_EXTENTS_H
-#define PROTO_EXTENTS_H
+#pragma once
 
 #include "proto/basics.h"
 
@@ -24,5 +23,3 @@ int64_t extents_take_top(struct extents *extents, int64_t bytes);
 void extents_give(struct extents *extents, int64_t offset, int64_t bytes);
 
 int64_t extents_largest(const struct extents *extents);
-
-#endif

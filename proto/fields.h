@@ -2,8 +2,7 @@
  * file are all parsed, checked and documented by the same code.
  *
  * Every value may be given as text. A table ends with a row whose name is NULL. */
-#ifndef PROTO_FIELDS_H
-#define PROTO_FIELDS_H
+#pragma once
 
 #include <jansson.h>
 #include <stdio.h>
@@ -74,5 +73,3 @@ struct bytes_text {
     char text[24];
 };
 struct bytes_text bytes_text(int64_t bytes);
-
-#endif

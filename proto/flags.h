@@ -1,6 +1,5 @@
 /* Command lines, read from tables of fields: the field `pixel_size` is the flag --pixel-size. */
-#ifndef PROTO_FLAGS_H
-#define PROTO_FLAGS_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -22,5 +21,3 @@ struct command_line {
 bool flags_parse(struct command_line *line, int argc, char **argv, struct error *error);
 void flags_free(struct command_line *line);
 void flags_print_help(const struct command_line *line, FILE *out);
-
-#endif

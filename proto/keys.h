@@ -1,6 +1,5 @@
 /* CURVE keys, as Z85 text. A key file is a ZeroMQ certificate, of which only the secret key is read. */
-#ifndef PROTO_KEYS_H
-#define PROTO_KEYS_H
+#pragma once
 
 #include "proto/error.h"
 
@@ -16,5 +15,3 @@ bool key_check(const char *text, const char *name, struct error *error);
 bool key_pair_parse(struct key_pair *pair, const char *text);
 /* Refuses a file that every user may read. */
 bool key_pair_read(struct key_pair *pair, const char *path, struct error *error);
-
-#endif

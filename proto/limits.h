@@ -1,6 +1,5 @@
 /* The protocol's version and its fixed limits. docs/protocol.md states them. */
-#ifndef PROTO_LIMITS_H
-#define PROTO_LIMITS_H
+#pragma once
 
 #include "proto/basics.h"
 
@@ -30,5 +29,3 @@
 #define MAX_LINKS 17 /* a client's control connection and its data connections */
 #define MAX_CLIENT_RINGS 16
 #define SESSION_TOKEN_LENGTH 32
-
-#endif

@@ -1,6 +1,5 @@
 /* The JSON header of a message: decoding, and the requests whose fields both ends must agree on. */
-#ifndef PROTO_MESSAGE_H
-#define PROTO_MESSAGE_H
+#pragma once
 
 #include "proto/fields.h"
 #include "proto/limits.h"
@@ -71,5 +70,3 @@ bool numbers_check(const json_t *numbers, const char *name, int64_t frames, doub
 /* Checks that at most one of the two arrays is given, and that it has `count` numbers. */
 bool angles_check(const json_t *angles_rad, const json_t *angles_deg, int64_t count, struct error *error);
 double angle_rad_at(const json_t *angles_rad, const json_t *angles_deg, int64_t index);
-
-#endif

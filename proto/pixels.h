@@ -1,6 +1,5 @@
 /* The types that pixels and voxels travel in, always little-endian. */
-#ifndef PROTO_PIXELS_H
-#define PROTO_PIXELS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -18,5 +17,3 @@ static inline int64_t pixel_bytes(int type) {
 
 /* Widens `count` pixels, which need not be aligned. */
 void pixels_to_float(float *out, const void *pixels, int type, int64_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Shared memory: sealed memfd segments, and the packets that pass them between processes. */
-#ifndef PROTO_SEGMENT_H
-#define PROTO_SEGMENT_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -23,5 +22,3 @@ void segment_close(struct segment *segment);
 /* Like send() and recv(), with one descriptor or -1 alongside. */
 ssize_t packet_send(int socket, const void *bytes, size_t size, int fd);
 ssize_t packet_receive(int socket, void *bytes, size_t size, int *fd);
-
-#endif

@@ -1,7 +1,6 @@
 /* The one table of job settings. A setting has the same name in the protocol, the library and,
  * with hyphens, on the command line. Unset values are as described in fields.h. */
-#ifndef PROTO_SETTINGS_H
-#define PROTO_SETTINGS_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -98,5 +97,3 @@ const char *setting_choice(const char *name, int choice);
 const struct field *settings_find_given(const struct settings *settings, unsigned with, unsigned without);
 /* Deletes the settings with any of these flags from a JSON object. */
 void settings_drop(json_t *values, unsigned flags);
-
-#endif

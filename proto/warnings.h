@@ -1,7 +1,6 @@
 /* Every warning that a report can hold: a code for programs, which never changes, and a sentence for people,
  * which may. docs/warnings.md lists them. */
-#ifndef PROTO_WARNINGS_H
-#define PROTO_WARNINGS_H
+#pragma once
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -63,5 +62,3 @@ void warnings_add(json_t *report, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* Appends another's: all, or unless `code` is NULL those that have it. */
 void warnings_copy(json_t *report, const json_t *from, const char *code);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads CBOR as JSON, so that all headers are looked into in one way. Pixels stay where they are. */
-#ifndef CLIENT_FEED_CBOR_JSON_H
-#define CLIENT_FEED_CBOR_JSON_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -10,5 +9,3 @@ enum { TAG_MATRIX = 40, TAG_FIRST_TYPED = 64, TAG_LAST_TYPED = 87, TAG_COMPRESSE
  * and an item with one of the tags above {"tag": N, "value": ...}. Other tags are dropped, as are members
  * whose key is not text. What else JSON cannot hold becomes null. */
 json_t *cbor_to_json(const uint8_t *data, size_t size, struct error *error);
-
-#endif

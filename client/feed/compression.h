@@ -1,7 +1,6 @@
 /* DECTRIS's two compressions, which are also the chunks of HDF5's filters 32008 and 32004: the decoded size
  * in 8 bytes, the block size in 4, then LZ4 blocks, each after its length in 4. All are big-endian. */
-#ifndef CLIENT_FEED_COMPRESSION_H
-#define CLIENT_FEED_COMPRESSION_H
+#pragma once
 
 #include "proto/basics.h"
 #include "proto/error.h"
@@ -19,5 +18,3 @@ bool decompress(uint8_t *out, int64_t bytes, const uint8_t *packed, size_t size,
 size_t compression_bound(int64_t bytes);
 /* `out` has room for compression_bound. Returns the size. */
 size_t compress_pixels(uint8_t *out, const uint8_t *pixels, int64_t bytes, int compression, int element);
-
-#endif

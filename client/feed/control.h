@@ -1,6 +1,5 @@
 /* Commands to a running feed: one word to a REP socket, answered by a JSON object. */
-#ifndef CLIENT_FEED_CONTROL_H
-#define CLIENT_FEED_CONTROL_H
+#pragma once
 
 #include "client/feed/feed.h"
 
@@ -9,5 +8,3 @@ void control_close(struct feed *feed);
 
 /* Sends a command, and prints the answer. */
 bool control_tell(const char *address, const char *command, FILE *out, struct error *error);
-
-#endif

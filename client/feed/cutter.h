@@ -1,8 +1,7 @@
 /* Cuts runs into held scans, and ends them. Lanes hand over projections by run and position alone.
  *
  * All need the feed's mutex, and may let go of it meanwhile. */
-#ifndef CLIENT_FEED_CUTTER_H
-#define CLIENT_FEED_CUTTER_H
+#pragma once
 
 #include "client/feed/feed.h"
 
@@ -17,5 +16,3 @@ void cutter_close_before(struct feed *feed, int64_t run);
 
 /* Sends the flats and darks that are due, and ends a scan that is over. True if it did end one. */
 bool cutter_tend(struct feed *feed);
-
-#endif

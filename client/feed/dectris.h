@@ -1,6 +1,5 @@
 /* DECTRIS Stream V2: a start message, images and an end message for each series, all CBOR. */
-#ifndef CLIENT_FEED_DECTRIS_H
-#define CLIENT_FEED_DECTRIS_H
+#pragma once
 
 #include "client/feed/frame.h"
 
@@ -15,5 +14,3 @@ double dectris_angle_rad(json_t *start, int64_t image);
 
 /* The CBOR tag of a typed array of this enum pixel_type. */
 int dectris_tag(int pixel_type);
-
-#endif

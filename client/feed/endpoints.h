@@ -1,6 +1,5 @@
 /* The ZeroMQ sockets of a detector's stream, at either end. Each has its own I/O thread. */
-#ifndef CLIENT_FEED_ENDPOINTS_H
-#define CLIENT_FEED_ENDPOINTS_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -33,5 +32,3 @@ bool endpoint_attach(struct endpoint *endpoint, struct error *error);
 void endpoints_close(struct endpoints *endpoints);
 
 void socket_set(void *socket, int option, int value);
-
-#endif

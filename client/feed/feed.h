@@ -3,8 +3,7 @@
  * Each endpoint has a *lane* (lane.c): a thread that receives, decides which *run* of numbers a frame belongs
  * to (run.c), and decodes it straight into the daemon's ring. The *cutter* (cutter.c) cuts runs into scans,
  * and gives each its flats and darks (takes.c). One mutex guards these decisions. Pixels move without it. */
-#ifndef CLIENT_FEED_FEED_H
-#define CLIENT_FEED_FEED_H
+#pragma once
 
 #include <limits.h>
 
@@ -79,5 +78,3 @@ json_t *feed_totals(struct feed *feed);
 double feed_idle_s(const struct feed *feed);
 /* Waits a moment at most. */
 void feed_wait(struct feed *feed, pthread_cond_t *condition);
-
-#endif

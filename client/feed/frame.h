@@ -1,6 +1,5 @@
 /* One message of a detector's stream, whatever its format. */
-#ifndef CLIENT_FEED_FRAME_H
-#define CLIENT_FEED_FRAME_H
+#pragma once
 
 #include "client/feed/compression.h"
 #include "proto/message.h"
@@ -78,5 +77,3 @@ bool frame_set_shape(struct frame *frame, const json_t *rows, const json_t *colu
                      struct error *error);
 /* `values` is what stands for a dark, a flat and a projection, as in "0,1,2". */
 bool frame_set_stack(struct frame *frame, const char *key, const char *values, struct error *error);
-
-#endif

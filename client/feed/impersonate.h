@@ -1,6 +1,5 @@
 /* The messages of each detector that the player can be. All set errno if they fail. */
-#ifndef CLIENT_FEED_IMPERSONATE_H
-#define CLIENT_FEED_IMPERSONATE_H
+#pragma once
 
 #include "client/feed/player.h"
 
@@ -11,5 +10,3 @@ bool impersonate_end(const struct player *player, void *socket, int64_t round);
 /* The shot is number `place` of its round, and earlier rounds had `before` frames. */
 bool impersonate_frame(const struct player *player, void *socket, const struct shot *shot, int64_t round,
                        int64_t before, int64_t place);
-
-#endif

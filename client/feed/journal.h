@@ -1,7 +1,6 @@
 /* What the feed tells of trouble: the first of each kind at once, then at most one line in ten seconds with
  * the count, so that a bad stream cannot flood the log. Any thread may call. */
-#ifndef CLIENT_FEED_JOURNAL_H
-#define CLIENT_FEED_JOURNAL_H
+#pragma once
 
 #include <pthread.h>
 
@@ -42,5 +41,3 @@ void journal_note(struct journal *journal, enum trouble trouble, int64_t count, 
 void journal_flush(struct journal *journal, bool everything);
 /* Adds each total to an object. */
 void journal_totals(struct journal *journal, json_t *totals);
-
-#endif

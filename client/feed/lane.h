@@ -3,8 +3,7 @@
  * One frame cannot show whether the numbers have started again or it is only a repeat, nor whether the shape
  * has changed or it is only wrong. So a lane holds back a frame that is in doubt, and those after it decide.
  */
-#ifndef CLIENT_FEED_LANE_H
-#define CLIENT_FEED_LANE_H
+#pragma once
 
 #include <zmq.h>
 
@@ -57,5 +56,3 @@ void lane_settle(struct lane *lane);
 
 /* For how long no lane has had anything to do. */
 double lanes_silence_s(const struct feed *feed);
-
-#endif

@@ -1,7 +1,6 @@
 /* The running mean of a set of flats or darks, by the rule of flats.h. Any thread may use it: they work on
  * different bands of it. */
-#ifndef CLIENT_FEED_MEAN_H
-#define CLIENT_FEED_MEAN_H
+#pragma once
 
 #include "client/feed/frame.h"
 
@@ -13,5 +12,3 @@ void mean_free(struct mean *mean);
 
 bool mean_add(struct mean *mean, const struct frame *frame, double no_data, struct error *error);
 void mean_read(struct mean *mean, struct range rows, float *out);
-
-#endif

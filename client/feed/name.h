@@ -1,6 +1,5 @@
 /* Scans' names, from a pattern with {number}, {time} and keys of the stream's header, such as {series_id}. */
-#ifndef CLIENT_FEED_NAME_H
-#define CLIENT_FEED_NAME_H
+#pragma once
 
 #include "client/feed/frame.h"
 
@@ -8,5 +7,3 @@ bool name_check(const char *pattern, struct error *error);
 
 /* Names end up in paths, so only letters, digits and -_. come from the stream, and no leading dot. */
 void name_make(char name[MAX_NAME_BYTES + 1], const char *pattern, int64_t number, json_t *header);
-
-#endif

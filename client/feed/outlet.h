@@ -1,7 +1,6 @@
 /* The feed's way to the daemon. It waits while the daemon is full or away, connects anew after a restart, and
  * tells the journal of every frame that was not stored. Any thread may call. */
-#ifndef CLIENT_FEED_OUTLET_H
-#define CLIENT_FEED_OUTLET_H
+#pragma once
 
 #include <stdatomic.h>
 #include <tomod.h>
@@ -49,5 +48,3 @@ bool delivery_send(struct outlet *outlet, struct delivery *delivery, const struc
 void delivery_send_mean(struct outlet *outlet, struct delivery *delivery, int stack, struct mean *mean);
 /* Returns how many frames the daemon has. */
 int64_t delivery_end(struct outlet *outlet, struct delivery *delivery);
-
-#endif

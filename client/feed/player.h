@@ -1,6 +1,5 @@
 /* Plays a scan from memory as a detector would send it. Frames are dealt to the endpoints in turn. */
-#ifndef CLIENT_FEED_PLAYER_H
-#define CLIENT_FEED_PLAYER_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -42,5 +41,3 @@ bool player_open(struct player *player, struct error *error);
 bool player_play(struct player *player, int endpoint, struct error *error);
 /* Waits until all has been sent. */
 void player_close(struct player *player);
-
-#endif

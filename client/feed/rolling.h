@@ -1,7 +1,6 @@
 /* With --ring, the cutter's scans are only bookkeeping: their frames all go to one rolling scan in the
  * daemon, until the run or its flats change. All of this needs the feed's mutex. */
-#ifndef CLIENT_FEED_ROLLING_H
-#define CLIENT_FEED_ROLLING_H
+#pragma once
 
 #include "client/feed/feed.h"
 
@@ -21,5 +20,3 @@ struct rolling *rolling_join(struct feed *feed, int64_t run, struct take *const 
 /* Ends the rolling scans that no cut uses, but the newest only if `all`. It lets go of the mutex meanwhile.
  */
 void rolling_end_unused(struct feed *feed, bool all);
-
-#endif

@@ -1,7 +1,6 @@
 /* A run is a stretch of the stream with one shape and one numbering. A frame's position in it is its number
  * less the run's origin. Nothing here locks, waits or reads a clock. */
-#ifndef CLIENT_FEED_RUN_H
-#define CLIENT_FEED_RUN_H
+#pragma once
 
 #include "client/feed/frame.h"
 
@@ -50,5 +49,3 @@ enum verdict run_judge(const struct run *run, const struct frame *frame, bool an
 enum record { RECORD_FREE, RECORD_TAKEN, RECORD_CLOSED };
 enum record run_get(const struct run *run, int64_t position);
 void run_set(struct run *run, int64_t position, enum record record);
-
-#endif

@@ -1,7 +1,6 @@
 /* What each position in a stream holds, for detectors that do not say: darks:20,flats:50,scans:1, repeated.
  */
-#ifndef CLIENT_FEED_SEQUENCE_H
-#define CLIENT_FEED_SEQUENCE_H
+#pragma once
 
 #include "proto/message.h"
 
@@ -30,5 +29,3 @@ struct stretch sequence_locate(const struct sequence *sequence, int64_t position
 /* The flats or darks for the scan at `position`: the last before it in its round of the sequence, or else the
  * first after it. Empty if there are none. */
 struct range sequence_reference(const struct sequence *sequence, int64_t position, int stack);
-
-#endif

@@ -1,7 +1,6 @@
 /* A take is one set of flats or darks, kept as its mean. The feed keeps them, not the daemon, so that they
  * outlast scans and restarts. All of this needs the feed's mutex. */
-#ifndef CLIENT_FEED_TAKES_H
-#define CLIENT_FEED_TAKES_H
+#pragma once
 
 #include "client/feed/mean.h"
 
@@ -36,5 +35,3 @@ struct take *takes_filling(struct takes *takes, int stack, const struct frame_sh
 void take_release(struct take *take);
 void takes_finish(struct takes *takes, int stack);
 void takes_free(struct takes *takes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Angles as users give them. */
-#ifndef CLIENT_FORMATS_ANGLES_H
-#define CLIENT_FORMATS_ANGLES_H
+#pragma once
 
 #include "client/formats/numbers.h"
 
@@ -11,5 +10,3 @@ double *angles_from_text(const char *text, bool inclusive, int64_t count, struct
 bool angles_are_a_span(const char *text);
 /* Converts them from their units; with none they are degrees. `name` is for the error. */
 bool angles_to_radians(struct numbers *angles, const char *name, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* An output that is written under another name, and takes its own only when it is whole. */
-#ifndef CLIENT_FORMATS_DRAFT_H
-#define CLIENT_FORMATS_DRAFT_H
+#pragma once
 
 #include <limits.h>
 
@@ -24,5 +23,3 @@ bool draft_begin(struct draft *draft, const char *final_path, draft_owns *owns, 
 bool draft_publish(struct draft *draft, struct error *error);
 /* Removes it, unless it was published. */
 void draft_discard(struct draft *draft);
-
-#endif

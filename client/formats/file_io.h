@@ -1,6 +1,5 @@
 /* Small things to do with files and their names. */
-#ifndef CLIENT_FORMATS_FILE_IO_H
-#define CLIENT_FORMATS_FILE_IO_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -22,5 +21,3 @@ bool has_suffix(const char *path, const char *suffix);
 const char *last_name(const char *path);
 bool is_folder(const char *path);
 bool is_same_file(const char *path, const char *other);
-
-#endif

@@ -1,6 +1,5 @@
 /* Series of numbered files. A series is a JSON array of paths, which need not be UTF-8. */
-#ifndef CLIENT_FORMATS_FILE_SERIES_H
-#define CLIENT_FORMATS_FILE_SERIES_H
+#pragma once
 
 #include "client/formats/reel.h"
 
@@ -14,5 +13,3 @@ void series_drop(json_t *series, const json_t *others);
 /* Fails unless the names differ in their numbers alone. */
 bool series_check_names(const json_t *series, struct error *error);
 void series_warn_of_gaps(const json_t *series, struct findings *findings);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding and reading small things in HDF5 files, whose links may dangle or go round in circles. */
-#ifndef CLIENT_FORMATS_HDF5_READ_H
-#define CLIENT_FORMATS_HDF5_READ_H
+#pragma once
 
 #include "client/formats/hdf5_util.h"
 #include "client/formats/numbers.h"
@@ -24,5 +23,3 @@ bool hdf5_read_numbers(hid_t dataset, struct numbers *numbers, const char *name,
 
 /* A new array with the paths of the links below `group`, to a few levels. */
 json_t *hdf5_list(hid_t file, const char *group);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks that a dataset's values can really be had. HDF5 itself reads what is absent as zeros. */
-#ifndef CLIENT_FORMATS_HDF5_STORAGE_H
-#define CLIENT_FORMATS_HDF5_STORAGE_H
+#pragma once
 
 #include "client/formats/hdf5_util.h"
 #include "client/formats/reel.h"
@@ -13,5 +12,3 @@ struct storage {
 /* Fails if a filter's plugin, or a file or dataset behind a virtual dataset, is missing. */
 bool hdf5_check_storage(hid_t dataset, const char *name, struct storage *storage, struct findings *findings,
                         struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the HDF5 readers and writers share. */
-#ifndef CLIENT_FORMATS_HDF5_UTIL_H
-#define CLIENT_FORMATS_HDF5_UTIL_H
+#pragma once
 
 #include <hdf5.h>
 
@@ -28,5 +27,3 @@ bool hdf5_write_text(hid_t file, const char *path, const char *text);
 bool hdf5_write_doubles(hid_t file, const char *path, const double *values, int64_t count);
 /* Makes a contiguous dataset without writing it. Its pixels belong at *offset in the file. */
 bool hdf5_lay_out(hid_t file, const char *path, int pixel_type, const int64_t shape[3], int64_t *offset);
-
-#endif

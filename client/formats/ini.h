@@ -1,6 +1,5 @@
 /* INI files, as scanners write them. Names are compared without case; texts need not be UTF-8. */
-#ifndef CLIENT_FORMATS_INI_H
-#define CLIENT_FORMATS_INI_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -27,5 +26,3 @@ double ini_number(struct ini *ini, const char *section, const char *key, double 
 /* These are required, and above zero. After a failure the count is 0. */
 double ini_positive(struct ini *ini, const char *section, const char *key);
 int64_t ini_count(struct ini *ini, const char *section, const char *key, int64_t most);
-
-#endif

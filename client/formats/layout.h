@@ -1,6 +1,5 @@
 /* Where the parts of a scan are, as far as its files tell. */
-#ifndef CLIENT_FORMATS_LAYOUT_H
-#define CLIENT_FORMATS_LAYOUT_H
+#pragma once
 
 #include "client/formats/reel.h"
 
@@ -23,5 +22,3 @@ struct layout {
 bool hdf5_find_layout(struct layout *layout, const struct place *place, struct error *error);
 /* For NeXus files with no NXtomo entry: the one list of `frames` numbers whose name speaks of angles. */
 bool hdf5_guess_angles(struct place *angles, const char *path, int64_t frames);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lists of numbers as people save them: one to a line, or all on one line, perhaps under a header. */
-#ifndef CLIENT_FORMATS_NUMBERS_H
-#define CLIENT_FORMATS_NUMBERS_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -13,5 +12,3 @@ struct numbers {
 /* `text` has `size` bytes, and a zero after them. */
 bool numbers_parse(struct numbers *numbers, const char *text, size_t size, struct error *error);
 bool numbers_read(struct numbers *numbers, const char *path, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where something is: a file, a folder or a pattern, and perhaps an object inside an HDF5 file. */
-#ifndef CLIENT_FORMATS_PLACE_H
-#define CLIENT_FORMATS_PLACE_H
+#pragma once
 
 #include <limits.h>
 
@@ -21,5 +20,3 @@ struct place_text {
 };
 /* The form that place_parse reads. */
 struct place_text place_text(const struct place *place);
-
-#endif

@@ -1,7 +1,6 @@
 /* The record is the job's report as it is stored with a volume. docs/files.md describes it.
  * Later releases must go on reading every version of it. */
-#ifndef CLIENT_FORMATS_RECORD_H
-#define CLIENT_FORMATS_RECORD_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -22,5 +21,3 @@ void record_stamp(json_t *report);
 /* From any output but a picture, or from a JSON file. These return a new object, or NULL. */
 json_t *record_read(const char *path, struct error *error);
 json_t *record_parse(const char *text, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* A reel is a three-dimensional array of pixels in files: an HDF5 dataset, or a sequence of TIFF images.
  * It does not know which of its first two dimensions counts frames, and which rows. */
-#ifndef CLIENT_FORMATS_REEL_H
-#define CLIENT_FORMATS_REEL_H
+#pragma once
 
 #include "client/formats/place.h"
 #include "proto/message.h"
@@ -41,5 +40,3 @@ void reel_close(struct reel *reel);
 
 /* Whether its first and last images hold nothing but zeros. */
 bool reel_is_blank(const struct reel *reel, bool *blank, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes a scan as a Data Exchange file, in projection order. */
-#ifndef CLIENT_FORMATS_SCAN_FILE_H
-#define CLIENT_FORMATS_SCAN_FILE_H
+#pragma once
 
 #include "client/formats/draft.h"
 #include "proto/message.h"
@@ -26,5 +25,3 @@ bool scan_file_write(struct scan_file *file, int stack, int64_t frame, struct ra
 bool scan_file_finish(struct scan_file *file, struct error *error);
 /* Removes an unfinished file. */
 void scan_file_close(struct scan_file *file);
-
-#endif

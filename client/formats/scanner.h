@@ -1,6 +1,5 @@
 /* A laboratory scanner's scan: numbered TIFF files, and a file beside them that has their geometry. */
-#ifndef CLIENT_FORMATS_SCANNER_H
-#define CLIENT_FORMATS_SCANNER_H
+#pragma once
 
 #include "client/formats/ini.h"
 #include "client/formats/source.h"
@@ -44,5 +43,3 @@ void scanner_note(struct scanner *scanner, const char *name, const char *text);
 /* The file has something that cannot be applied: the scan is refused unless the user gives this setting. */
 void scanner_need(struct scanner *scanner, const char *setting, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-
-#endif

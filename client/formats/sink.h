@@ -1,6 +1,5 @@
 /* A volume on its way into files. The output's name chooses the format. Slices may come in any order. */
-#ifndef CLIENT_FORMATS_SINK_H
-#define CLIENT_FORMATS_SINK_H
+#pragma once
 
 #include "client/formats/draft.h"
 #include "proto/fields.h"
@@ -49,5 +48,3 @@ double sink_voxel_um(const struct sink *sink); /* 0 if it is not known */
 double sink_center_of(const struct sink *sink, int64_t slice);
 int64_t sink_slice_bytes(const struct sink *sink);
 bool sink_write_at_offset(struct sink *sink, int64_t slice, const void *pixels, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* A scan in files, whatever their format. */
-#ifndef CLIENT_FORMATS_SOURCE_H
-#define CLIENT_FORMATS_SOURCE_H
+#pragma once
 
 #include "client/formats/reel.h"
 
@@ -59,5 +58,3 @@ bool source_read_mean(struct source *source, int stack, struct range frames, str
 bool source_check_needs(const struct source *source, const json_t *given, struct error *error);
 /* Fails if `output` is one of the files that the source reads, or a folder that holds one. */
 bool source_check_output(const struct source *source, const char *output, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* How source_open puts a source together. */
-#ifndef CLIENT_FORMATS_SOURCE_PARTS_H
-#define CLIENT_FORMATS_SOURCE_PARTS_H
+#pragma once
 
 #include "client/formats/layout.h"
 #include "client/formats/numbers.h"
@@ -34,5 +33,3 @@ bool source_read_numbers(struct source *source, const struct place *place, struc
                          struct error *error);
 /* Finds each projection's angle and shift, and when the flats were taken. */
 bool source_find_views(struct opening *opening, struct error *error);
-
-#endif

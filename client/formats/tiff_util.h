@@ -1,6 +1,5 @@
 /* What the TIFF readers share. */
-#ifndef CLIENT_FORMATS_TIFF_UTIL_H
-#define CLIENT_FORMATS_TIFF_UTIL_H
+#pragma once
 
 #include <tiffio.h>
 
@@ -10,5 +9,3 @@
 TIFF *tiff_open(const char *path, struct error *error);
 /* Sets the error to the path, with libtiff's reason. Returns false. */
 bool tiff_fail(struct error *error, const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* A volume in files, as a source: its slices are the rows, and their lines the frames. It has no angles. */
-#ifndef CLIENT_FORMATS_VOLUME_FILE_H
-#define CLIENT_FORMATS_VOLUME_FILE_H
+#pragma once
 
 #include "client/formats/source.h"
 
@@ -12,5 +11,3 @@
 bool volume_open(struct source *source, const char *path, struct error *error);
 /* As uint8: 1 where a voxel is not zero. */
 bool volume_open_mask(struct source *source, const char *path, struct error *error);
-
-#endif

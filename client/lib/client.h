@@ -1,7 +1,6 @@
 /* The library's state. One mutex, the client's, guards all of it. Each connection has a thread, which only
  * moves messages and records what they say; the caller's threads wait on `changed`. */
-#ifndef CLIENT_LIB_CLIENT_H
-#define CLIENT_LIB_CLIENT_H
+#pragma once
 
 #include <limits.h>
 #include <pthread.h>
@@ -103,5 +102,3 @@ void client_fail(tomod_client *client, const struct error *reason);
 void client_take_message(tomod_client *client, json_t *message);
 /* A connection has joined the session, perhaps again: sends what may have been lost. */
 void client_resume(tomod_client *client, struct link *link);
-
-#endif

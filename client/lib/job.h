@@ -1,6 +1,5 @@
 /* Jobs, and their slices as they arrive. */
-#ifndef CLIENT_LIB_JOB_H
-#define CLIENT_LIB_JOB_H
+#pragma once
 
 #include "client/lib/client.h"
 #include "proto/settings.h"
@@ -47,5 +46,3 @@ void job_acknowledge(tomod_job *job, int64_t slice);
 void jobs_take_event(tomod_client *client, json_t *event);
 /* Asks again for all that is not acknowledged. */
 void jobs_resume(tomod_client *client);
-
-#endif

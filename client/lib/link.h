@@ -1,7 +1,6 @@
 /* One connection to the daemon, and its thread. The thread pings, notices silence, and after a cut makes a
  * new connection and joins the session again. It ends when the client fails. */
-#ifndef CLIENT_LIB_LINK_H
-#define CLIENT_LIB_LINK_H
+#pragma once
 
 #include <pthread.h>
 
@@ -33,5 +32,3 @@ void link_stop(struct link *link);
 /* Needs the client's mutex. The pixels are not copied. While the link is not joined the message is dropped,
  * since client_resume will post again all that matters. */
 void link_post(struct link *link, const json_t *header, const void *pixels, int64_t bytes);
-
-#endif

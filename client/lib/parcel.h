@@ -1,7 +1,6 @@
 /* Sending chunks. A parcel is a chunk in the input ring. It stays there until the daemon has stored it, so
  * the ring is the client's credit, and after a cut connection the parcel can be sent again. */
-#ifndef CLIENT_LIB_PARCEL_H
-#define CLIENT_LIB_PARCEL_H
+#pragma once
 
 #include "client/lib/scan.h"
 
@@ -11,5 +10,3 @@ void parcels_resend(tomod_client *client, struct link *link);
 void parcels_forget_scan(tomod_scan *scan);
 
 void parcels_free(tomod_client *client);
-
-#endif

@@ -1,7 +1,6 @@
 /* A daemon that a client starts for itself. Its socket is in a fresh folder that only this user can enter,
  * and it ends when the client disconnects or its process dies. */
-#ifndef CLIENT_LIB_PRIVATE_DAEMON_H
-#define CLIENT_LIB_PRIVATE_DAEMON_H
+#pragma once
 
 #include <limits.h>
 #include <sys/types.h>
@@ -26,5 +25,3 @@ struct private_daemon {
 bool private_daemon_start(struct private_daemon *daemon, const struct private_options *options,
                           struct error *error);
 void private_daemon_stop(struct private_daemon *daemon);
-
-#endif

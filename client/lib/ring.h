@@ -1,6 +1,5 @@
 /* The client's rings: memory that it shares with a daemon on the same host. */
-#ifndef CLIENT_LIB_RING_H
-#define CLIENT_LIB_RING_H
+#pragma once
 
 #include "proto/segment.h"
 
@@ -34,5 +33,3 @@ void ring_close(struct ring *ring);
 
 /* A descriptor connected to the Unix socket at path + suffix, or -1 with errno set. */
 int unix_connect(const char *path, const char *suffix, int type);
-
-#endif

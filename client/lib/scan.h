@@ -1,6 +1,5 @@
 /* A handle on one of the daemon's scans. */
-#ifndef CLIENT_LIB_SCAN_H
-#define CLIENT_LIB_SCAN_H
+#pragma once
 
 #include "client/lib/client.h"
 
@@ -25,5 +24,3 @@ bool add_numbers(json_t *request, const char *name, const double *numbers, int64
 /* These need the client's mutex. */
 bool scan_is_sound(const tomod_scan *scan, struct error *error);
 void scans_take_event(tomod_client *client, const json_t *event);
-
-#endif

@@ -1,6 +1,5 @@
 /* Views, and their pictures as they arrive. */
-#ifndef CLIENT_LIB_VIEW_H
-#define CLIENT_LIB_VIEW_H
+#pragma once
 
 #include "client/lib/job.h"
 
@@ -18,5 +17,3 @@ struct tomod_view {
 bool views_take_picture(struct link *link, const json_t *header);
 void views_take_event(tomod_client *client, const json_t *event);
 void views_resume(tomod_client *client);
-
-#endif

@@ -1,7 +1,6 @@
 /* An analytic test object: a shell with ellipsoids inside, none of them on the axis or mirrored by another.
  */
-#ifndef CLIENT_PHANTOM_PHANTOM_H
-#define CLIENT_PHANTOM_PHANTOM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -31,5 +30,3 @@ void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t
                         uint16_t *counts);
 void phantom_flat(const struct phantom *phantom, int64_t row, uint64_t seed, uint16_t *counts);
 void phantom_dark(const struct phantom *phantom, int64_t row, uint64_t seed, uint16_t *counts);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reaching a daemon, and calling libtomod. */
-#ifndef CLIENT_RECON_CONNECTION_H
-#define CLIENT_RECON_CONNECTION_H
+#pragma once
 
 #include <limits.h>
 #include <stdlib.h>
@@ -31,5 +30,3 @@ bool library_ok(tomod_status status, struct error *error);
 /* New objects, or NULL. */
 json_t *library_report(tomod_job *job, struct error *error);
 json_t *library_status(tomod_client *client, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Threads that work towards one result. The first failure stops them all, and is the one reported. */
-#ifndef CLIENT_RECON_CREW_H
-#define CLIENT_RECON_CREW_H
+#pragma once
 
 #include <pthread.h>
 
@@ -41,5 +40,3 @@ bool crew_goes_on(struct crew *crew, struct error *error);
 /* Whether all members are done, after waiting a moment for that. */
 bool crew_is_done(struct crew *crew);
 bool crew_finish(struct crew *crew, struct error *error);
-
-#endif

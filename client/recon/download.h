@@ -1,6 +1,5 @@
 /* Writes a job's slices to a sink on several threads, each straight from where the library lends it. */
-#ifndef CLIENT_RECON_DOWNLOAD_H
-#define CLIENT_RECON_DOWNLOAD_H
+#pragma once
 
 #include "client/formats/sink.h"
 #include "client/recon/connection.h"
@@ -22,5 +21,3 @@ bool download_here(tomod_job *job, slice_writer *write, void *context, struct cr
 /* Waits for the job to start, for as long as the crew goes on. */
 bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_info **info,
                              struct error *error);
-
-#endif

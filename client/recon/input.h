@@ -1,6 +1,5 @@
 /* A scan in files with the settings for it: the files' own, then a stored volume's, then those typed. */
-#ifndef CLIENT_RECON_INPUT_H
-#define CLIENT_RECON_INPUT_H
+#pragma once
 
 #include "client/formats/source.h"
 #include "client/recon/listener.h"
@@ -37,5 +36,3 @@ void input_close(struct input *input);
 
 /* The rows that the settings ask for, as far as the scan has them. */
 struct range input_rows(const struct input *input);
-
-#endif

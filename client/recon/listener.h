@@ -1,7 +1,6 @@
 /* How client/recon tells its caller what happens. It never prints. The functions take the listener itself,
  * which may begin a larger struct. */
-#ifndef CLIENT_RECON_LISTENER_H
-#define CLIENT_RECON_LISTENER_H
+#pragma once
 
 #include <tomod.h>
 
@@ -22,5 +21,3 @@ struct listener {
     /* Any thread may ask. False cancels the work, with this error. */
     bool (*goes_on)(const struct listener *listener, struct error *error);
 };
-
-#endif

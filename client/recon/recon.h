@@ -1,6 +1,5 @@
 /* From a scan to a volume in files. Sinks are the caller's to open and close. */
-#ifndef CLIENT_RECON_RECON_H
-#define CLIENT_RECON_RECON_H
+#pragma once
 
 #include "client/recon/download.h"
 #include "client/recon/upload.h"
@@ -13,5 +12,3 @@ bool recon_scan(tomod_scan *scan, const tomod_options *settings, struct sink *si
 /* Has the daemon find the centre, by a tiny job on a few rows. Returns that job's report as a new object, or
  * NULL. */
 json_t *recon_find_center(struct upload *upload, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Sends a scan from its files, reading on several threads straight into the input ring.
  * The daemon keeps flats and darks whole and uses only their means, so it is sent just those. */
-#ifndef CLIENT_RECON_SENDER_H
-#define CLIENT_RECON_SENDER_H
+#pragma once
 
 #include <stdatomic.h>
 #include <tomod.h>
@@ -34,5 +33,3 @@ void sender_init(struct sender *sender, struct source *source, const struct sett
 void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew);
 /* Likewise for the whole of a held scan. */
 void sender_start_whole(struct sender *sender, struct crew *crew);
-
-#endif

@@ -1,6 +1,5 @@
 /* One row, sent once and reconstructed with many centres. */
-#ifndef CLIENT_RECON_SWEEP_H
-#define CLIENT_RECON_SWEEP_H
+#pragma once
 
 #include "client/formats/sink.h"
 #include "client/recon/upload.h"
@@ -15,5 +14,3 @@ struct sweep {
 
 /* Takes the middle one of the input's rows, and publishes the output. Its report lists the centres. */
 bool sweep_run(struct upload *upload, const struct sweep *sweep, struct sink *sink, struct error *error);
-
-#endif

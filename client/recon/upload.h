@@ -1,6 +1,5 @@
 /* Opens a scan and a job in a daemon for an input, with as much of the daemon's pool as that calls for. */
-#ifndef CLIENT_RECON_UPLOAD_H
-#define CLIENT_RECON_UPLOAD_H
+#pragma once
 
 #include "client/recon/connection.h"
 #include "client/recon/input.h"
@@ -48,5 +47,3 @@ json_t *upload_center_values(struct upload *upload, struct error *error);
 
 /* Closes the input too. Call it even after a failure. */
 void upload_close(struct upload *upload);
-
-#endif

@@ -93,26 +93,18 @@ static const char *find_misuse(const struct options *options, const struct flag_
                                                  : NULL;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     struct options options;
     struct upload upload = {.input.listener = &terminal};
     struct flag_group groups[] = {
         {"Options:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = upload_parse(&upload, command, &line, argc, argv);
-    if (status == KEEP_GOING && find_misuse(&options, groups))
-        status = command_misused(command, find_misuse(&options, groups));
-    if (status == KEEP_GOING) {
-        bool ok = input_open(&upload.input, line.operands[0], groups[UPLOAD_OPTIONS].given,
-                             groups[UPLOAD_SETTINGS].given, &error);
-        command_catch_signals();
-        ok = ok && (options.output[0] ? try_centers : find_center)(&upload, &options, &error);
-        status = command_result(ok, &error);
-    }
+    bool ok = upload_parse(&upload, call, groups) && command_check(call, find_misuse(&options, groups)) &&
+              input_open(&upload.input, call->input, groups[UPLOAD_OPTIONS].given,
+                         groups[UPLOAD_SETTINGS].given, error);
+    command_catch_signals();
+    ok = ok && (options.output[0] ? try_centers : find_center)(&upload, &options, error);
     upload_close(&upload);
-    flags_free(&line);
-    return status;
+    return ok;
 }
 
 const struct command center_command = {"center", "INPUT [--sweep LOW:HIGH -o OUTPUT] [OPTION]...",

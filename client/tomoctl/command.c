@@ -16,36 +16,36 @@ void say(const char *format, ...) {
     fprintf(stderr, "tomoctl: %s\n", line);
 }
 
-int command_misused(const struct command *command, const char *reason) {
+bool command_check(struct call *call, const char *reason) {
+    const char *name = call->command->name;
+    if (!reason)
+        return true;
     say("%s", reason);
-    fprintf(stderr, "Usage: tomoctl %s %s\nSee `tomoctl %s --help`.\n", command->name, command->synopsis,
-            command->name);
-    return EXIT_USAGE;
+    fprintf(stderr, "Usage: tomoctl %s %s\nSee `tomoctl %s --help`.\n", name, call->command->synopsis, name);
+    call->status = EXIT_USAGE;
+    return false;
 }
 
-int command_result(bool ok, const struct error *error) {
-    if (!ok)
-        say("%s", error->text);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-int command_parse(const struct command *command, struct command_line *line, int operands, int argc,
-                  char **argv) {
+bool command_parse(struct call *call, struct flag_group *groups, int operands) {
+    struct command_line line = {.groups = groups};
     struct error error;
-    const bool parsed = flags_parse(line, argc, argv, &error);
-    if (line->operand_count > operands && !line->wants_help) {
-        error_set(&error, STATUS_INVALID, "unexpected argument '%s'%s", line->operands[operands],
-                  operands > 0 ? ": give one input, and put any pattern in quotes" : "");
-        return command_misused(command, error.text);
+    bool parsed = flags_parse(&line, call->argc, call->argv, &error);
+    for (const struct flag_group *group = groups; group->table; group++)
+        json_array_append_new(call->given, group->given);
+    if (line.operand_count > operands && !line.wants_help)
+        parsed = fail(&error, STATUS_INVALID, "unexpected argument '%s'%s", line.operands[operands],
+                      operands > 0 ? ": give one input, and put any pattern in quotes" : "");
+    if (parsed && line.wants_help) {
+        printf("Usage: tomoctl %s %s\n%s.\n", call->command->name, call->command->synopsis,
+               call->command->summary);
+        flags_print_help(&line, stdout);
+        call->status = EXIT_SUCCESS;
+        return false;
     }
-    if (!parsed)
-        return command_misused(command, error.text);
-    if (line->wants_help) {
-        printf("Usage: tomoctl %s %s\n%s.\n", command->name, command->synopsis, command->summary);
-        flags_print_help(line, stdout);
-        return EXIT_SUCCESS;
-    }
-    return line->operand_count < operands ? command_misused(command, "the input is missing") : KEEP_GOING;
+    call->input = line.operands[0];
+    return command_check(call, !parsed                         ? error.text
+                               : line.operand_count < operands ? "the input is missing"
+                                                               : NULL);
 }
 
 static void note_signal(int number) {

@@ -49,7 +49,7 @@ static bool serve(struct feeding *feeding, struct error *error) {
     return crew_finish(&crew, error) || error->status == STATUS_ABORTED;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     struct server_options server;
     struct settings settings;
     struct feeding feeding = {
@@ -64,22 +64,16 @@ static int run(const struct command *command, int argc, char **argv) {
         {"The daemon:", server_fields, &server, NULL},
         {0},
     };
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = command_parse(command, &line, 0, argc, argv);
-    if (status == KEEP_GOING && feeding.tell[0])
-        status =
-            feed->options.control[0]
-                ? command_result(control_tell(feed->options.control, feeding.tell, stdout, &error), &error)
-                : command_misused(command, "--tell needs --control");
-    if (status == KEEP_GOING) {
-        feed->settings = groups[SETTINGS].given;
-        status = feed_prepare(feed, &error) ? command_result(serve(&feeding, &error), &error)
-                                            : command_misused(command, error.text);
-        feed_close(feed);
-    }
-    flags_free(&line);
-    return status;
+    if (!command_parse(call, groups, 0))
+        return false;
+    if (feeding.tell[0])
+        return command_check(call, feed->options.control[0] ? NULL : "--tell needs --control") &&
+               control_tell(feed->options.control, feeding.tell, stdout, error);
+    feed->settings = groups[SETTINGS].given;
+    const bool ok =
+        command_check(call, feed_prepare(feed, error) ? NULL : error->text) && serve(&feeding, error);
+    feed_close(feed);
+    return ok;
 }
 
 const struct command feed_command = {"feed", "--connect ENDPOINT --projections N --angles 0:180 [OPTION]...",

@@ -38,20 +38,13 @@ static bool make_keys(const char *path, struct error *error) {
     return ok;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     char path[PATH_MAX];
     struct flag_group groups[] = {{"Options:", option_fields, path, NULL}, {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = command_parse(command, &line, 0, argc, argv);
-    if (status == KEEP_GOING && !path[0])
-        status = command_misused(command, "the output is missing");
-    if (status == KEEP_GOING) {
-        command_catch_signals();
-        status = command_result(make_keys(path, &error), &error);
-    }
-    flags_free(&line);
-    return status;
+    if (!command_parse(call, groups, 0) || !command_check(call, path[0] ? NULL : "the output is missing"))
+        return false;
+    command_catch_signals();
+    return make_keys(path, error);
 }
 
 const struct command keygen_command = {"keygen", "-o FILE", "Make a key file, and print its public key", run};

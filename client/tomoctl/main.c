@@ -15,11 +15,21 @@ static void print_help(FILE *out) {
     fputs("\n`tomoctl COMMAND --help` lists a command's options.\n", out);
 }
 
+static int run(const struct command *command, int argc, char **argv) {
+    struct call call = {command, argc, argv, .given = json_array(), .status = KEEP_GOING};
+    struct error error;
+    const bool ok = command->run(&call, &error);
+    if (!ok && call.status == KEEP_GOING)
+        say("%s", error.text);
+    json_decref(call.given);
+    return ok ? EXIT_SUCCESS : call.status == KEEP_GOING ? EXIT_FAILURE : call.status;
+}
+
 int main(int argc, char **argv) {
     const char *word = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(word, commands[i]->name) == 0)
-            return commands[i]->run(commands[i], argc - 1, argv + 1);
+            return run(commands[i], argc - 1, argv + 1);
     if (strcmp(word, "--version") == 0) {
         puts("tomoctl " TOMOD_VERSION);
         return EXIT_SUCCESS;

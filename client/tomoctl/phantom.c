@@ -160,20 +160,13 @@ static bool write_scan(const struct options *options, struct error *error) {
     return ok;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     struct options options = {0};
     struct flag_group groups[] = {{"Options:", option_fields, &options, NULL}, {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = command_parse(command, &line, 0, argc, argv);
-    if (status == KEEP_GOING) {
-        settle(&options);
-        const char *misuse = find_misuse(&options);
-        status =
-            misuse ? command_misused(command, misuse) : command_result(write_scan(&options, &error), &error);
-    }
-    flags_free(&line);
-    return status;
+    if (!command_parse(call, groups, 0))
+        return false;
+    settle(&options);
+    return command_check(call, find_misuse(&options)) && write_scan(&options, error);
 }
 
 const struct command phantom_command = {"phantom", "-o FILE [OPTION]...", "Write an analytic test scan", run};

@@ -146,7 +146,7 @@ static const char *find_misuse(const struct options *options) {
     return scan_file_check_name(options->output);
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     const double start = now_s();
     struct options options;
     struct upload upload = {.input.listener = &terminal};
@@ -157,19 +157,11 @@ static int run(const struct command *command, int argc, char **argv) {
                                   [SETTINGS] = {NULL, setting_fields, &upload.input.settings, NULL},
                                   UPLOAD_DAEMON_GROUPS(&upload),
                                   {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = upload_parse(&upload, command, &line, argc, argv);
-    if (status == KEEP_GOING && find_misuse(&options))
-        status = command_misused(command, find_misuse(&options));
-    if (status == KEEP_GOING)
-        status = command_result(
-            input_open_volume(&upload.input, line.operands[0], groups[SETTINGS].given, &error) &&
-                project(&upload, &options, start, &error),
-            &error);
+    const bool ok = upload_parse(&upload, call, groups) && command_check(call, find_misuse(&options)) &&
+                    input_open_volume(&upload.input, call->input, groups[SETTINGS].given, error) &&
+                    project(&upload, &options, start, error);
     upload_close(&upload);
-    flags_free(&line);
-    return status;
+    return ok;
 }
 
 const struct command project_command = {"project", "VOLUME -o OUTPUT [OPTION]...",

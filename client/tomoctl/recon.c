@@ -34,25 +34,19 @@ static bool reconstruct(struct upload *upload, const struct options *options, do
     return ok;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     const double start = now_s();
     struct options options;
     struct upload upload = {.input.listener = &terminal};
     struct flag_group groups[] = {
         {"Output:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = upload_parse(&upload, command, &line, argc, argv);
-    if (status == KEEP_GOING && !options.output[0])
-        status = command_misused(command, "the output is missing");
-    if (status == KEEP_GOING)
-        status = command_result(input_open(&upload.input, line.operands[0], groups[UPLOAD_OPTIONS].given,
-                                           groups[UPLOAD_SETTINGS].given, &error) &&
-                                    reconstruct(&upload, &options, start, &error),
-                                &error);
+    const bool ok = upload_parse(&upload, call, groups) &&
+                    command_check(call, options.output[0] ? NULL : "the output is missing") &&
+                    input_open(&upload.input, call->input, groups[UPLOAD_OPTIONS].given,
+                               groups[UPLOAD_SETTINGS].given, error) &&
+                    reconstruct(&upload, &options, start, error);
     upload_close(&upload);
-    flags_free(&line);
-    return status;
+    return ok;
 }
 
 const struct command recon_command = {"recon", "INPUT -o OUTPUT [OPTION]...",

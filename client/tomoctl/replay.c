@@ -46,7 +46,7 @@ static bool replay(struct playing *playing, const char *path, const struct sourc
     return ok;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     struct playing playing = {0};
     struct player_options *options = &playing.player.options;
     struct source_options source_options;
@@ -56,17 +56,12 @@ static int run(const struct command *command, int argc, char **argv) {
         {INPUT_HELP, source_fields, &source_options, NULL},
         {0},
     };
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = command_parse(command, &line, 1, argc, argv);
-    if (status == KEEP_GOING && !endpoints_check(&options->endpoints, &error))
-        status = command_misused(command, error.text);
-    if (status == KEEP_GOING && options->compression != COMPRESSION_NONE && options->as != AS_DECTRIS)
-        status = command_misused(command, "--compression needs --as dectris");
-    if (status == KEEP_GOING)
-        status = command_result(replay(&playing, line.operands[0], &source_options, &error), &error);
-    flags_free(&line);
-    return status;
+    return command_parse(call, groups, 1) &&
+           command_check(call, endpoints_check(&options->endpoints, error) ? NULL : error->text) &&
+           command_check(call, options->compression == COMPRESSION_NONE || options->as == AS_DECTRIS
+                                   ? NULL
+                                   : "--compression needs --as dectris") &&
+           replay(&playing, call->input, &source_options, error);
 }
 
 const struct command replay_command = {"replay", "INPUT --bind ENDPOINT [OPTION]...",

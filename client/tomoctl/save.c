@@ -160,7 +160,7 @@ static bool save_scans(struct saver *saver, struct error *error) {
                                       saver->failed, saver->saved + saver->failed);
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     struct saver saver = {.settings = tomod_options_new()};
     struct settings checked;
     enum { SETTINGS = 1 };
@@ -170,19 +170,12 @@ static int run(const struct command *command, int argc, char **argv) {
         {"The daemon:", server_fields, &saver.server, NULL},
         {0},
     };
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = command_parse(command, &line, 0, argc, argv);
-    if (status == KEEP_GOING && !saver.options.output[0])
-        status = command_misused(command, "the output is missing");
-    if (status == KEEP_GOING)
-        status = command_result(options_add(saver.settings, groups[SETTINGS].given, &error) &&
-                                    save_scans(&saver, &error),
-                                &error);
+    const bool ok = command_parse(call, groups, 0) &&
+                    command_check(call, saver.options.output[0] ? NULL : "the output is missing") &&
+                    options_add(saver.settings, groups[SETTINGS].given, error) && save_scans(&saver, error);
     tomod_disconnect(saver.client);
     tomod_options_free(saver.settings);
-    flags_free(&line);
-    return status;
+    return ok;
 }
 
 const struct command save_command = {"save", "-o 'DIR/{name}.h5' [OPTION]...",

@@ -96,18 +96,12 @@ static bool show_status(const struct server_options *server, bool as_json, struc
     return ok;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     bool as_json;
     struct server_options server;
     struct flag_group groups[] = {
         {"Options:", option_fields, &as_json, NULL}, {NULL, server_fields, &server, NULL}, {0}};
-    struct command_line line = {.groups = groups};
-    struct error error;
-    int status = command_parse(command, &line, 0, argc, argv);
-    if (status == KEEP_GOING)
-        status = command_result(show_status(&server, as_json, &error), &error);
-    flags_free(&line);
-    return status;
+    return command_parse(call, groups, 0) && show_status(&server, as_json, error);
 }
 
 const struct command status_command = {"status", "[--json] [OPTION]...",

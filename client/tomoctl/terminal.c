@@ -93,11 +93,9 @@ void summarise_volume(const struct sink *sink, double seconds, bool quiet) {
     summarise_report(sink->report, what, seconds, quiet);
 }
 
-int upload_parse(const struct upload *upload, const struct command *command, struct command_line *line,
-                 int argc, char **argv) {
-    const int status = command_parse(command, line, 1, argc, argv);
-    return status == KEEP_GOING && upload->server.server[0] && upload->private.devices[0]
-               ? command_misused(command,
-                                 "--devices starts a private daemon, so it does not go with --server")
-               : status;
+bool upload_parse(const struct upload *upload, struct call *call, struct flag_group *groups) {
+    return command_parse(call, groups, 1) &&
+           command_check(call, upload->server.server[0] && upload->private.devices[0]
+                                   ? "--devices starts a private daemon, so it does not go with --server"
+                                   : NULL);
 }

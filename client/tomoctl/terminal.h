@@ -1,6 +1,5 @@
 /* What the commands that reconstruct show on standard error, and their flags. */
-#ifndef CLIENT_TOMOCTL_TERMINAL_H
-#define CLIENT_TOMOCTL_TERMINAL_H
+#pragma once
 
 #include "client/recon/recon.h"
 #include "client/tomoctl/command.h"
@@ -28,7 +27,4 @@ enum { UPLOAD_OPTIONS = 1, UPLOAD_SETTINGS = 3 };
     }
 
 /* Like command_parse, for a command with those groups and one operand. */
-int upload_parse(const struct upload *upload, const struct command *command, struct command_line *line,
-                 int argc, char **argv);
-
-#endif
+bool upload_parse(const struct upload *upload, struct call *call, struct flag_group *groups);

@@ -75,22 +75,16 @@ static bool serve(const struct options *options, const struct listen_address *ad
     return ok;
 }
 
-static int run(const struct command *command, int argc, char **argv) {
+static bool run(struct call *call, struct error *error) {
     struct options options;
     struct flag_group groups[] = {{"Options:", option_fields, &options, NULL},
                                   {"The daemon:", server_fields, &options.server, NULL},
                                   {0}};
-    struct command_line line = {.groups = groups};
     struct listen_address address;
-    struct error error;
     fields_set_defaults(control_fields, &options.controls);
-    int status = command_parse(command, &line, 0, argc, argv);
-    if (status == KEEP_GOING)
-        status = listen_address_parse(&address, options.listen, &error)
-                     ? command_result(serve(&options, &address, &error), &error)
-                     : command_misused(command, error.text);
-    flags_free(&line);
-    return status;
+    return command_parse(call, groups, 0) &&
+           command_check(call, listen_address_parse(&address, options.listen, error) ? NULL : error->text) &&
+           serve(&options, &address, error);
 }
 
 const struct command web_command = {"web", "[--listen ADDRESS:PORT] [OPTION]...",

@@ -1,7 +1,6 @@
 /* The newest of everything, between the thread that talks to the daemon and those that serve browsers.
  * Any thread may make any call. Nothing is sent while the lock is held, so a slow browser delays nobody. */
-#ifndef CLIENT_WEB_BOARD_H
-#define CLIENT_WEB_BOARD_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -52,5 +51,3 @@ json_t *board_get_status(struct board *board, struct error *absence);
 struct print *board_get_print(struct board *board, int plane);
 /* Waits briefly for the serial to differ from `seen`. The caller counts as watching. */
 json_t *board_get_state(struct board *board, int64_t seen);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the browsers may change. There is one set, so all of them see the same planes. */
-#ifndef CLIENT_WEB_CONTROLS_H
-#define CLIENT_WEB_CONTROLS_H
+#pragma once
 
 #include "proto/fields.h"
 
@@ -23,5 +22,3 @@ bool controls_change(struct controls *controls, json_t *change, struct error *er
 
 /* A new object with the options of a plane's view, as far as the controls set them. */
 json_t *controls_view_options(const struct controls *controls, int plane);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps other sites' pages from reading or driving this one. */
-#ifndef CLIENT_WEB_GUARD_H
-#define CLIENT_WEB_GUARD_H
+#pragma once
 
 #include <jansson.h>
 
@@ -14,5 +13,3 @@ struct visit {
 
 /* `names` is an array of further host names that are this server's, or NULL. */
 bool guard_admits(const struct visit *visit, const json_t *names, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The HTTP server, on threads of its own. docs/web.md lists the routes. */
-#ifndef CLIENT_WEB_HTTP_H
-#define CLIENT_WEB_HTTP_H
+#pragma once
 
 #include <netinet/in.h>
 
@@ -25,5 +24,3 @@ struct http {
 bool http_start(struct http *http, struct error *error);
 /* Waits for the requests in hand. */
 void http_stop(struct http *http);
-
-#endif

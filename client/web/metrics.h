@@ -1,6 +1,5 @@
 /* The daemon's status for monitoring. The status is NULL while the daemon is out of reach. */
-#ifndef CLIENT_WEB_METRICS_H
-#define CLIENT_WEB_METRICS_H
+#pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -10,5 +9,3 @@
 void metrics_write(const json_t *status, FILE *out);
 
 bool status_has_ready_device(const json_t *status);
-
-#endif

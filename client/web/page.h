@@ -1,6 +1,5 @@
 /* The page's files, which are built into the program. */
-#ifndef CLIENT_WEB_PAGE_H
-#define CLIENT_WEB_PAGE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -12,5 +11,3 @@ struct page_file {
 
 /* NULL if there is none at that path. */
 const struct page_file *page_find(const char *path);
-
-#endif

@@ -1,8 +1,7 @@
 /* Carries the daemon's status and pictures to the board, and the board's controls to the views.
  * Views are open only while a browser watches, so a server that is merely scraped costs the devices nothing.
  */
-#ifndef CLIENT_WEB_RELAY_H
-#define CLIENT_WEB_RELAY_H
+#pragma once
 
 #include "client/web/board.h"
 
@@ -14,5 +13,3 @@ struct picture_limits {
 /* Returns, with the reason, once the daemon is lost or `goes_on` fails. */
 void relay_run(struct board *board, tomod_client *client, const struct picture_limits *limits,
                bool (*goes_on)(struct error *), struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Who may do what. With a key_file, TCP connections are encrypted and must show a listed key.
  * A Unix socket is guarded by its file's permissions instead. */
-#ifndef DAEMON_CLIENTS_ACCESS_H
-#define DAEMON_CLIENTS_ACCESS_H
+#pragma once
 
 #include "daemon/clients/door.h"
 
@@ -16,5 +15,3 @@ const char *access_key_of(const struct incoming *incoming);
 bool access_guard(struct door *door, const struct config *config, bool keyed, struct error *error);
 /* Admits or refuses the connections that are waiting to hear. */
 void access_answer(struct door *door, const struct config *config);
-
-#endif

@@ -1,7 +1,6 @@
 /* A client: one session, on one control connection and perhaps several data connections.
  * It outlives a cut connection, until it has been silent for its time limit. */
-#ifndef DAEMON_CLIENTS_CLIENT_H
-#define DAEMON_CLIENTS_CLIENT_H
+#pragma once
 
 #include "daemon/clients/access.h"
 #include "daemon/server.h"
@@ -42,5 +41,3 @@ void clients_review_rights(struct server *server);
 void clients_advance(struct server *server);
 void clients_flush(struct server *server);
 bool clients_have_mail(const struct server *server);
-
-#endif

@@ -1,7 +1,6 @@
 /* The daemon's one door: a ROUTER socket, and a queue of outgoing messages for each connection.
  * ZeroMQ is handed only a few messages for a connection at a time, so one that stalls holds little. */
-#ifndef DAEMON_CLIENTS_DOOR_H
-#define DAEMON_CLIENTS_DOOR_H
+#pragma once
 
 #include <stdatomic.h>
 #include <zmq.h>
@@ -54,5 +53,3 @@ void door_flush(struct door *door, struct link *link);
 /* Drops the queue and forgets the route. */
 void link_reset(struct link *link);
 bool route_equals(const struct route *route, const struct route *other);
-
-#endif

@@ -1,7 +1,6 @@
 /* Binds the door to the sockets that systemd hands over and to the configured endpoints; with neither,
  * to the default socket. */
-#ifndef DAEMON_CLIENTS_LISTEN_H
-#define DAEMON_CLIENTS_LISTEN_H
+#pragma once
 
 #include <sys/un.h>
 
@@ -27,5 +26,3 @@ bool listen_check(const struct config *config, struct error *error);
 bool listen_open(struct listeners *listeners, struct door *door, const struct config *config,
                  struct error *error);
 void listen_close(struct listeners *listeners);
-
-#endif

@@ -1,6 +1,5 @@
 /* A request on its way through the daemon. docs/protocol.md describes each. */
-#ifndef DAEMON_CLIENTS_REQUEST_H
-#define DAEMON_CLIENTS_REQUEST_H
+#pragma once
 
 #include "daemon/clients/client.h"
 
@@ -31,5 +30,3 @@ void request_serve(struct server *server, struct incoming *incoming);
 bool request_parse(struct request *request, const struct field *table, void *target, struct error *error);
 /* Sends a reply with these members, which it takes over. */
 void request_answer(struct link *link, json_t *id, json_t *members);
-
-#endif

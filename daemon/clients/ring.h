@@ -1,8 +1,7 @@
 /* Rings: shared memory that a client on this host makes and attaches, each over a connection of its own to
  * the ring socket. Chunks are read from input rings, and devices write slices straight into output rings.
  * The memory stays the client's: the daemon keeps nothing in it that it relies on. */
-#ifndef DAEMON_CLIENTS_RING_H
-#define DAEMON_CLIENTS_RING_H
+#pragma once
 
 #include "daemon/clients/client.h"
 
@@ -33,5 +32,3 @@ void rings_list_fds(const struct server *server, struct pollfd *fds);
 void rings_serve(struct server *server, const struct pollfd *fds);
 
 void rings_advance(struct server *server);
-
-#endif

@@ -1,7 +1,6 @@
 /* Turns the configured list of devices into workers. The daemon links no GPU library, so it asks the worker
  * programs what there is. */
-#ifndef DAEMON_DEVICES_DEVICES_H
-#define DAEMON_DEVICES_DEVICES_H
+#pragma once
 
 #include "daemon/devices/worker.h"
 
@@ -13,5 +12,3 @@ bool devices_find(const struct config *config, struct worker *workers, int *coun
 /* Starts a kind's worker program, with `fd` as its descriptor `as`. `argument` may be NULL. */
 bool devices_spawn(const struct config *config, const char *kind, const char *argument, int fd, int as,
                    pid_t *pid, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Between the jobs and the workers: turns the scheduler's decisions into orders, and reports into events. */
-#ifndef DAEMON_DEVICES_DISPATCH_H
-#define DAEMON_DEVICES_DISPATCH_H
+#pragma once
 
 #include "daemon/server.h"
 
@@ -8,5 +7,3 @@ void dispatch_orders(struct server *server);
 void dispatch_reports(struct server *server, struct worker *worker);
 /* The device's worker is gone: its slabs are to be done again. */
 void dispatch_device_lost(struct server *server, int device);
-
-#endif

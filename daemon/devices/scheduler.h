@@ -1,7 +1,6 @@
 /* Decides which slices each device makes next. It is a pure function of the events that it is told and of
  * the times passed in: it has no sockets, clocks or devices. docs/architecture.md gives its rules. */
-#ifndef DAEMON_DEVICES_SCHEDULER_H
-#define DAEMON_DEVICES_SCHEDULER_H
+#pragma once
 
 #include "gpu/channel.h"
 
@@ -78,5 +77,3 @@ bool scheduler_next(struct scheduler *scheduler, double now, struct assignment *
 bool scheduler_has_ready_work(const struct scheduler *scheduler);
 /* The device has finished its oldest slab, which is returned. */
 struct assignment scheduler_finish(struct scheduler *scheduler, int device, double now);
-
-#endif

@@ -1,6 +1,5 @@
 /* The worker processes, one for each device: starting them, watching them, and replacing them. */
-#ifndef DAEMON_DEVICES_WORKER_H
-#define DAEMON_DEVICES_WORKER_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -41,5 +40,3 @@ bool workers_are_ready(const struct server *server);
 bool workers_are_dying(const struct server *server);
 /* The slices in one full slab for each device, added up. */
 int64_t workers_slab_slices(const struct server *server);
-
-#endif

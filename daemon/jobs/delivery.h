@@ -2,8 +2,7 @@
  * reader's own ring or else in the pool. A slot is taken when its slice starts, and is free again when the
  * reader has acknowledged the slice and ZeroMQ has let go of it. Slots in the pool have
  * memory only while a slice needs it. */
-#ifndef DAEMON_JOBS_DELIVERY_H
-#define DAEMON_JOBS_DELIVERY_H
+#pragma once
 
 #include "daemon/clients/ring.h"
 
@@ -53,5 +52,3 @@ bool delivery_acknowledge(struct job *job, int64_t slice, struct error *error);
 
 /* Frees slots, finds memory for as many as the ready slices need, and tells the scheduler. */
 void delivery_advance(struct server *server, struct job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Jobs: from the wait for data and a centre, through the scheduler, to the last acknowledged slice. */
-#ifndef DAEMON_JOBS_JOB_H
-#define DAEMON_JOBS_JOB_H
+#pragma once
 
 #include "daemon/jobs/delivery.h"
 #include "daemon/jobs/job_inputs.h"
@@ -75,5 +74,3 @@ void job_tell_phase(const struct job *job);
 /* Adds up a slab's iteration, and now and then tells the reader. */
 void job_take_iteration(struct job *job, struct range slices, const struct iteration *iteration, double now);
 json_t *job_describe(const struct job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a job reads besides its scan: a projection's angles, or a mask. */
-#ifndef DAEMON_JOBS_JOB_INPUTS_H
-#define DAEMON_JOBS_JOB_INPUTS_H
+#pragma once
 
 #include "daemon/scans/scan.h"
 
@@ -21,5 +20,3 @@ bool job_inputs_check_mask(const struct job_inputs *inputs, const struct recipe 
 /* After scan_place_order. */
 void job_inputs_place_order(const struct job_inputs *inputs, struct order *order);
 void job_inputs_release(struct job_inputs *inputs, struct server *server);
-
-#endif

@@ -1,8 +1,7 @@
 /* Live views: planes through running scans, drawn again and again. They bypass the scheduler. One device
  * draws them all, a picture at a time and in turn, and a live view gets its next picture when its reader
  * asks. A live view does not hold its scan, which may give way under it. */
-#ifndef DAEMON_LIVE_LIVE_H
-#define DAEMON_LIVE_LIVE_H
+#pragma once
 
 #include "daemon/scans/scan.h"
 
@@ -73,5 +72,3 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
                struct error *error);
 bool live_settings(const struct live_view *live, const struct scan *scan, struct settings *settings,
                    struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The copy threads, which put chunks into the pool so that the daemon's main thread touches no pixels. */
-#ifndef DAEMON_SCANS_COPIER_H
-#define DAEMON_SCANS_COPIER_H
+#pragma once
 
 #include <pthread.h>
 
@@ -38,5 +37,3 @@ void copier_stop(struct copier *copier);
 void copier_submit(struct copier *copier, struct copy *copy);
 /* The finished copies, as a list. */
 struct copy *copier_collect(struct copier *copier);
-
-#endif

@@ -1,10 +1,7 @@
 /* Chunks on their way into the pool. serve_chunk hands each to a copy thread, and the reply, which returns
  * the client's credit, follows when it is stored. */
-#ifndef DAEMON_SCANS_INGEST_H
-#define DAEMON_SCANS_INGEST_H
+#pragma once
 
 #include "daemon/clients/request.h"
 
 void ingest_finish_copies(struct server *server);
-
-#endif

@@ -1,7 +1,6 @@
 /* The pool: one shared segment, faulted in once and mapped by every worker. One part of it holds scans,
  * the other holds slices on their way to readers, so that neither can crowd out the other. */
-#ifndef DAEMON_SCANS_POOL_H
-#define DAEMON_SCANS_POOL_H
+#pragma once
 
 #include "daemon/config.h"
 #include "proto/extents.h"
@@ -15,5 +14,3 @@ struct pool {
 /* Call pool_close even after a failure. */
 bool pool_open(struct pool *pool, const struct config *config, struct error *error);
 void pool_close(struct pool *pool);
-
-#endif

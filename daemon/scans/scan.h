@@ -1,6 +1,5 @@
 /* Scans: their memory, their state, and what of them is ready. */
-#ifndef DAEMON_SCANS_SCAN_H
-#define DAEMON_SCANS_SCAN_H
+#pragma once
 
 #include "daemon/clients/client.h"
 
@@ -67,5 +66,3 @@ void scan_place_order(const struct scan *scan, struct order *order);
 
 json_t *scan_describe(const struct scan *scan);
 void scans_advance(struct server *server);
-
-#endif

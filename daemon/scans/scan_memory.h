@@ -1,6 +1,5 @@
 /* Finds room in the pool for a new scan, letting ended ones give way. */
-#ifndef DAEMON_SCANS_SCAN_MEMORY_H
-#define DAEMON_SCANS_SCAN_MEMORY_H
+#pragma once
 
 #include "daemon/scans/scan.h"
 
@@ -13,5 +12,3 @@ void scan_free(struct server *server, struct scan *scan);
 int64_t scan_memory_bytes(const struct scan *scan);
 /* What is free now, or would be if every scan that may give way did. */
 int64_t scan_memory_available(const struct server *server);
-
-#endif

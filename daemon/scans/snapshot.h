@@ -1,12 +1,9 @@
 /* A job on a rolling scan works on a copy of some of its frames: a held scan that ends when they are copied.
  */
-#ifndef DAEMON_SCANS_SNAPSHOT_H
-#define DAEMON_SCANS_SNAPSHOT_H
+#pragma once
 
 #include "daemon/scans/scan.h"
 
 /* Takes the absolute `frames` out of `settings`. The copy is deleted when its jobs have finished with it. */
 struct scan *snapshot_begin(struct server *server, struct scan *rolling, json_t *settings,
                             struct error *error);
-
-#endif

@@ -1,8 +1,7 @@
 /* A scan's projections, flats or darks in the pool, and the record of which of their lines have arrived.
  * A line is one row of one frame. It is first claimed, by the first chunk that brings it, and is stored
  * once a copy thread has put it in place. */
-#ifndef DAEMON_SCANS_STACK_H
-#define DAEMON_SCANS_STACK_H
+#pragma once
 
 #include "daemon/scans/pool.h"
 #include "proto/plan/needs.h"
@@ -62,5 +61,3 @@ void stack_commit(struct stack *stack, struct block *block);
 int64_t stack_row_lacks(const struct stack *stack, int64_t row);
 bool stack_row_has(const struct stack *stack, int64_t row, struct range frames);
 bool stack_rows_have_the_same(const struct stack *stack, int64_t row, int64_t other_row);
-
-#endif

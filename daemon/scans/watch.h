@@ -1,7 +1,6 @@
 /* Watchers, such as `tomoctl save`: clients that want every held scan once it has ended. A scan does not give
  * way until each of its watchers has released it, so one that lags loses none. */
-#ifndef DAEMON_SCANS_WATCH_H
-#define DAEMON_SCANS_WATCH_H
+#pragma once
 
 #include "daemon/scans/scan.h"
 
@@ -16,5 +15,3 @@ void watchers_claim(struct server *server, struct scan *scan);
 /* The scan has ended, or was aborted. */
 void watchers_tell(struct server *server, const struct scan *scan);
 void watcher_release_all(struct client *client);
-
-#endif

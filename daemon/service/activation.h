@@ -1,6 +1,5 @@
 /* The listening sockets that systemd hands over. */
-#ifndef DAEMON_SERVICE_ACTIVATION_H
-#define DAEMON_SERVICE_ACTIVATION_H
+#pragma once
 
 #include "proto/error.h"
 
@@ -24,5 +23,3 @@ const struct handed_socket *activation_get(const struct activation *activation, 
                                            bool for_rings);
 /* Checks that the socket listens, and makes it non-blocking. */
 bool activation_prepare(const struct handed_socket *handed, struct error *error);
-
-#endif

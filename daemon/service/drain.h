@@ -1,6 +1,5 @@
 /* Stopping gently: no new scans or jobs, while those jobs that can still finish do so. */
-#ifndef DAEMON_SERVICE_DRAIN_H
-#define DAEMON_SERVICE_DRAIN_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -15,5 +14,3 @@ struct drain {
 void drain_begin(struct server *server);
 /* Call on every turn. True once there is nothing more to wait for, or stop_timeout_s has passed. */
 bool drain_is_over(struct server *server);
-
-#endif

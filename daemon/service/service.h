@@ -1,6 +1,5 @@
 /* The daemon's life as a service: start, reload and stop, and what systemd is told of them. */
-#ifndef DAEMON_SERVICE_SERVICE_H
-#define DAEMON_SERVICE_SERVICE_H
+#pragma once
 
 #include "daemon/server.h"
 
@@ -17,5 +16,3 @@ struct service_options {
 bool service_configure(struct config *config, const struct service_options *options, struct error *error);
 /* Serves until a signal stops it, or server->failure does. */
 void service_run(struct server *server, const struct service_options *options);
-
-#endif

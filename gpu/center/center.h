@@ -1,10 +1,7 @@
 /* Finds the rotation axis. It runs on the host's cores, in whichever worker is asked. */
-#ifndef GPU_CENTER_CENTER_H
-#define GPU_CENTER_CENTER_H
+#pragma once
 
 #include "gpu/channel.h"
 
 /* Looks at all the rows of a prepared slab. Of its recipe, only what recipe_begin sets is known. */
 bool center_find(const struct slab *slab, struct center *center, struct error *error);
-
-#endif

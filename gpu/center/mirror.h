@@ -1,6 +1,5 @@
 /* Finds where profiles are each other's mirror images. */
-#ifndef GPU_CENTER_MIRROR_H
-#define GPU_CENTER_MIRROR_H
+#pragma once
 
 #include "gpu/fft.h"
 #include "proto/error.h"
@@ -28,5 +27,3 @@ struct mirror {
 /* Fails only for want of memory. */
 bool mirror_find(const struct profile_pairs *pairs, const struct mirror_search *search, struct mirror *mirror,
                  struct error *error);
-
-#endif

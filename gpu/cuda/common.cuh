@@ -1,6 +1,5 @@
 /* What the CUDA device's files share: the C interfaces, error checks, and a slab as the GPU holds it. */
-#ifndef GPU_CUDA_COMMON_CUH
-#define GPU_CUDA_COMMON_CUH
+#pragma once
 
 #include <cmath>
 #include <cuda_fp16.h>
@@ -104,5 +103,3 @@ static __device__ inline float *voxel_at(const gpu_slab &slab, int slice, int co
 static __device__ inline float voxel_scale(const gpu_slab &slab, int slice) {
     return slab.output_scale / half_scale(slab.tallies[slice]);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The corrections of gpu/steps/, on the GPU. */
-#ifndef GPU_CUDA_CORRECT_CUH
-#define GPU_CUDA_CORRECT_CUH
+#pragma once
 
 #include "gpu/cuda/common.cuh"
 
@@ -11,5 +10,3 @@ int64_t correct_least_bytes(const recipe &recipe, int64_t slices);
  * pixels. `on_gpu` holds the slab's raw pixels and calibration. */
 bool correct_launch(const slab &slab, const gpu_slab &on_gpu, char *d_work, int64_t work_bytes,
                     cudaStream_t stream, struct error *error);
-
-#endif

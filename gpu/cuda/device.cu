@@ -88,16 +88,3 @@ int device_kernels(const kernel_info **list) {
 int64_t device_slab_limit(const recipe *recipe, int kernel, int64_t floats) {
     return room_for_slices(gpu.room, *recipe, kernel, floats);
 }
-
-bool device_pin(void *base, int64_t bytes, struct error *error) {
-    if (cuda_ok(cudaHostRegister(base, bytes, cudaHostRegisterDefault), "cudaHostRegister", error))
-        return true;
-    /* Memory that will not pin is no fault of the GPU's, as long as it still answers. */
-    if (cudaDeviceSynchronize() == cudaSuccess)
-        error->status = STATUS_NO_MEMORY;
-    return false;
-}
-
-void device_unpin(void *base) {
-    cudaHostUnregister(base);
-}

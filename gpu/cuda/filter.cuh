@@ -1,6 +1,5 @@
 /* From raw pixels to filtered views, on cuFFT. */
-#ifndef GPU_CUDA_FILTER_CUH
-#define GPU_CUDA_FILTER_CUH
+#pragma once
 
 #include "gpu/cuda/common.cuh"
 
@@ -37,5 +36,3 @@ bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filte
 
 /* Queues FFTs in place. It transforms whole batches, and so whatever follows the last line in its batch. */
 bool fft_launch(float2 *d_lines, int length, int64_t count, bool forward, struct error *error);
-
-#endif

@@ -150,6 +150,19 @@ bool poll_slab(slab *slab, bool *done, struct error *error) {
     return collect(*slab, task, error);
 }
 
+bool pin(void *base, int64_t bytes, struct error *error) {
+    if (cuda_ok(cudaHostRegister(base, bytes, cudaHostRegisterDefault), "cudaHostRegister", error))
+        return true;
+    /* Memory that will not pin is no fault of the GPU's, as long as it still answers. */
+    if (cudaDeviceSynchronize() == cudaSuccess)
+        error->status = STATUS_NO_MEMORY;
+    return false;
+}
+
+void unpin(void *base) {
+    cudaHostUnregister(base);
+}
+
 /* Whatever was queued must be over before the slab's memory is reused. */
 void abandon(struct error *error) {
     if (error->status != STATUS_DEVICE)
@@ -195,6 +208,8 @@ const stages device_stages = {.begin = begin,
                               .filter = filter,
                               .backproject = backproject,
                               .output = output,
+                              .pin = pin,
+                              .unpin = unpin,
                               .poll = poll_slab,
                               .abandon = abandon,
                               .most_array_slices = 32,

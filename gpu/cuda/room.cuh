@@ -1,6 +1,5 @@
 /* How much of the GPU's memory a slab takes, and so what fits. */
-#ifndef GPU_CUDA_ROOM_CUH
-#define GPU_CUDA_ROOM_CUH
+#pragma once
 
 #include "gpu/cuda/common.cuh"
 
@@ -26,5 +25,3 @@ int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, 
 /* How many of `wanted` sinograms a band can have, beside slices that fit. */
 int64_t room_for_band(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices, int64_t wanted,
                       int64_t kept_bytes);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the GPU's stages share. The work space holds a slab's arrays or its unconverted voxels, then its
  * filtered views, and then what one stage needs while it lasts. */
-#ifndef GPU_CUDA_STAGES_CUH
-#define GPU_CUDA_STAGES_CUH
+#pragma once
 
 #include "gpu/cuda/kernels/table.cuh"
 #include "gpu/cuda/room.cuh"
@@ -60,5 +59,3 @@ bool cuda_dot(const float *d_a, const float *d_b, int64_t count, int slices, dou
               struct error *error);
 /* What those need of the work space for a while. */
 int64_t arrays_scratch_bytes(const recipe &recipe);
-
-#endif

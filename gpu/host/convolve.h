@@ -1,7 +1,6 @@
 /* Applies a filter to eight rows that lie side by side. A general FFT library, taking the rows one by one,
  * costs as much as the whole back-projection. */
-#ifndef GPU_HOST_CONVOLVE_H
-#define GPU_HOST_CONVOLVE_H
+#pragma once
 
 #include "gpu/fft.h"
 #include "gpu/filter.h"
@@ -21,5 +20,3 @@ void convolution_free(struct convolution *convolution);
 
 /* In place, on rows[position][row], aligned to 16 bytes. */
 void convolve(const struct convolution *convolution, float (*rows)[CONVOLVE_ROWS]);
-
-#endif

@@ -1,6 +1,5 @@
 /* The corrections of gpu/steps/, on the host's cores. */
-#ifndef GPU_HOST_CORRECT_H
-#define GPU_HOST_CORRECT_H
+#pragma once
 
 #include "gpu/slab.h"
 
@@ -8,5 +7,3 @@
  * repaired pixels in the slab. */
 bool host_correct(struct slab *slab, int64_t slice, const float **sinogram, struct error *error);
 void host_correct_free(void);
-
-#endif

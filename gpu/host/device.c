@@ -70,15 +70,6 @@ int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t float
     return MAX_SLAB_SLICES;
 }
 
-bool device_pin(void *base, int64_t bytes, struct error *error) {
-    (void)base, (void)bytes, (void)error;
-    return true;
-}
-
-void device_unpin(void *base) {
-    (void)base;
-}
-
 static struct cut cut(const struct slab *slab, int64_t slices) {
     return by_geometry[slab->recipe.geometry]->cut(slab, slices);
 }
@@ -108,17 +99,12 @@ static bool backproject(struct slab *slab, const struct piece *piece, double sca
     return true;
 }
 
-static bool poll(struct slab *slab, bool *done, struct error *error) {
-    (void)slab, (void)error;
-    return *done = true;
-}
-
 const struct stages device_stages = {.begin = host_begin,
                                      .cut = cut,
                                      .filter = filter,
                                      .backproject = backproject,
                                      .output = host_output,
-                                     .poll = poll,
+
                                      .most_array_slices = HOST_GROUP,
                                      .projection_cost = 4,
                                      .correct = host_correct_lines,

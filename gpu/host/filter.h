@@ -1,6 +1,5 @@
 /* From raw pixels to filtered views, on the host's cores. */
-#ifndef GPU_HOST_FILTER_H
-#define GPU_HOST_FILTER_H
+#pragma once
 
 #include "gpu/host/scratch.h"
 #include "gpu/slab.h"
@@ -10,5 +9,3 @@
  * does several at once. */
 bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error);
 void host_filter_free(void);
-
-#endif

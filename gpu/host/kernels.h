@@ -1,6 +1,5 @@
 /* The host's inner loops, compiled once for each instruction set from the *_body.h files. */
-#ifndef GPU_HOST_KERNELS_H
-#define GPU_HOST_KERNELS_H
+#pragma once
 
 #include "gpu/joseph.h"
 #include "gpu/slab.h"
@@ -55,5 +54,3 @@ extern const struct host_kernels kernels_avx512, kernels_avx2, kernels_plain;
 
 /* By the index in device_kernels(). */
 const struct host_kernels *host_kernels_of(int kernel);
-
-#endif

@@ -1,6 +1,5 @@
 /* The last stage, for devices whose results are in the host's memory. */
-#ifndef GPU_HOST_OUTPUT_H
-#define GPU_HOST_OUTPUT_H
+#pragma once
 
 #include "gpu/slab.h"
 
@@ -8,5 +7,3 @@
 bool host_own_volumes(const struct slab *slab, struct range slices, float **volumes, struct error *error);
 bool host_output(struct slab *slab, struct range slices, const float *results, struct error *error);
 void host_output_free(void);
-
-#endif

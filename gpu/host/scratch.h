@@ -1,6 +1,5 @@
 /* Memory that only grows, so that the steady state allocates nothing. It starts zeroed. */
-#ifndef GPU_HOST_SCRATCH_H
-#define GPU_HOST_SCRATCH_H
+#pragma once
 
 #include <stdlib.h>
 
@@ -25,5 +24,3 @@ static inline void scratch_free(struct scratch *scratch) {
     free(scratch->memory);
     *scratch = (struct scratch){0};
 }
-
-#endif

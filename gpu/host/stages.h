@@ -1,6 +1,5 @@
 /* The host's stages, which device.c puts together. */
-#ifndef GPU_HOST_STAGES_H
-#define GPU_HOST_STAGES_H
+#pragma once
 
 #include "gpu/device.h"
 #include "gpu/host/kernels.h"
@@ -36,5 +35,3 @@ bool host_mask(const struct slab *slab, float *volumes, struct error *error);
 bool host_mix(const struct mix *mix, struct error *error);
 bool host_dot(const float *a, const float *b, int64_t count, int slices, double *sums, struct error *error);
 void host_arrays_free(void);
-
-#endif

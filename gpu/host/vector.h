@@ -1,7 +1,6 @@
 /* The vectors that the *_body.h files compute with. The including file defines LANES, and afterwards the two
  * permutations. */
-#ifndef GPU_HOST_VECTOR_H
-#define GPU_HOST_VECTOR_H
+#pragma once
 
 #include <stdint.h>
 
@@ -43,5 +42,3 @@ INLINE floats interpolate(floats low, floats high, floats positions) {
     const floats left = permute_pair(low, high, whole), right = permute_pair(low, high, whole + 1);
     return left + (positions - __builtin_convertvector(whole, floats)) * (right - left);
 }
-
-#endif

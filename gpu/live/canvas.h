@@ -1,7 +1,6 @@
 /* Remembers which frames each of a device's canvases holds, and with what weight. A picture of a growing scan
  * then costs only its new frames and their neighbours, whose weights they change. */
-#ifndef GPU_LIVE_CANVAS_H
-#define GPU_LIVE_CANVAS_H
+#pragma once
 
 #include "gpu/channel.h"
 #include "gpu/live/store.h"
@@ -12,5 +11,3 @@
 void canvas_plan(struct drawing *drawing, const struct order *order, const struct views *views,
                  const int64_t *numbers, struct ray *rays);
 void canvases_forget(void);
-
-#endif

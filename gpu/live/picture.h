@@ -1,6 +1,5 @@
 /* A picture of one plane through a scan, as the daemon orders it and a device draws it. */
-#ifndef GPU_LIVE_PICTURE_H
-#define GPU_LIVE_PICTURE_H
+#pragma once
 
 #include "proto/plan/needs.h"
 #include "proto/plan/pixel.h"
@@ -39,5 +38,3 @@ static inline int64_t kept_bytes(const struct recipe *recipe) {
     return 2 * recipe->scan.frames * range_count(recipe_sinograms_for(recipe, recipe->slices)) *
            recipe->row.bins;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Where a device keeps filtered frames, and how it draws from them. A worker links host.c or cuda.cu.
  * All but store_room are called from one thread, beside the one that does slabs. */
-#ifndef GPU_LIVE_STORE_H
-#define GPU_LIVE_STORE_H
+#pragma once
 
 #include <string.h>
 
@@ -147,5 +146,3 @@ EVERYWHERE float sum_rays(const struct drawing *drawing, const uint16_t *kept, c
     }
     return sum;
 }
-
-#endif

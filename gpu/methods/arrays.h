@@ -1,6 +1,5 @@
 /* What the methods that work on arrays share. */
-#ifndef GPU_METHODS_ARRAYS_H
-#define GPU_METHODS_ARRAYS_H
+#pragma once
 
 #include "gpu/methods/method.h"
 
@@ -17,5 +16,3 @@ bool arrays_backproject(const struct run *run, const float *sinograms, float *vo
 bool arrays_sum_squares(const struct run *run, const float *sinograms, double *total, struct error *error);
 /* Scales the results in place, and delivers them. */
 bool arrays_output(const struct run *run, float *results, double factor, struct error *error);
-
-#endif

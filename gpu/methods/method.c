@@ -61,7 +61,8 @@ bool run_iterate(struct run *run, struct error *error) {
 }
 
 bool run_poll(struct run *run, bool *done, struct error *error) {
-    return device_stages.poll(run->slab, done, error);
+    *done = true;
+    return !device_stages.poll || device_stages.poll(run->slab, done, error);
 }
 
 bool run_next_piece(const struct run *run, struct piece *piece) {

@@ -1,7 +1,6 @@
 /* A method makes a slab's results from a device's stages. Each has a file of its own and a row in method.c.
  * One that iterates keeps the slab on the device throughout, and may be dropped between two iterations. */
-#ifndef GPU_METHODS_METHOD_H
-#define GPU_METHODS_METHOD_H
+#pragma once
 
 #include "gpu/channel.h"
 
@@ -38,5 +37,3 @@ bool run_poll(struct run *run, bool *done, struct error *error);
 
 /* For the methods. Steps through the pieces that the device takes at once, from one that is zeroed. */
 bool run_next_piece(const struct run *run, struct piece *piece);
-
-#endif

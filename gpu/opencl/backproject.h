@@ -1,6 +1,5 @@
 /* Back-projection on an OpenCL device, a slice at a time. */
-#ifndef GPU_OPENCL_BACKPROJECT_H
-#define GPU_OPENCL_BACKPROJECT_H
+#pragma once
 
 #include "gpu/opencl/platform.h"
 
@@ -18,5 +17,3 @@ bool backproject_prepare(const struct slab *slab, struct error *error);
 bool backproject_start(const struct slab *slab, const float *filtered, double scale, struct error *error);
 /* Waits for that slice, and adds the device's time for it to slab->kernel_s. */
 bool backproject_finish(struct slab *slab, float *voxels, struct error *error);
-
-#endif

@@ -62,15 +62,6 @@ int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t float
     return backproject_fits(recipe, kernel) ? MAX_SLAB_SLICES : 0;
 }
 
-bool device_pin(void *base, int64_t bytes, struct error *error) {
-    (void)base, (void)bytes, (void)error;
-    return true;
-}
-
-void device_unpin(void *base) {
-    (void)base;
-}
-
 static bool begin(struct slab *slab, int64_t floats, float **arrays, struct error *error) {
     (void)floats;
     *arrays = NULL;
@@ -108,14 +99,10 @@ static bool backproject(struct slab *slab, const struct piece *piece, double sca
 static bool output(struct slab *slab, struct range slices, const float *results, struct error *error) {
     (void)results;
     awaited = slices;
-    return slices.end < slab->slices.end || deliver_awaited(slab, error);
-}
-
-static bool poll(struct slab *slab, bool *done, struct error *error) {
-    (void)error;
-    slab->chain_s += slab->kernel_s;
-    return *done = true;
+    const bool ok = slices.end < slab->slices.end || deliver_awaited(slab, error);
+    slab->chain_s += slices.end < slab->slices.end ? 0 : slab->kernel_s;
+    return ok;
 }
 
 const struct stages device_stages = {
-    .begin = begin, .cut = cut, .filter = filter, .backproject = backproject, .output = output, .poll = poll};
+    .begin = begin, .cut = cut, .filter = filter, .backproject = backproject, .output = output};

@@ -1,6 +1,5 @@
 /* Finding an OpenCL device, and what the rest of the worker needs of it. */
-#ifndef GPU_OPENCL_PLATFORM_H
-#define GPU_OPENCL_PLATFORM_H
+#pragma once
 
 #include <CL/cl.h>
 
@@ -27,5 +26,3 @@ bool opencl_ok(cl_int result, const char *call, struct error *error);
 /* Devices are numbered across all platforms, GPUs first. Call opencl_close even after a failure. */
 bool opencl_open(struct opencl *opencl, int index, struct device_info *info, struct error *error);
 void opencl_close(struct opencl *opencl);
-
-#endif

@@ -1,7 +1,6 @@
 /* All the corrections in their order. The work is cut into pieces that fit the scratch memory: batches of
  * views up to the logarithm, and then groups of slices for the passes over whole sinograms. */
-#ifndef GPU_STEPS_CHAIN_H
-#define GPU_STEPS_CHAIN_H
+#pragma once
 
 #include "gpu/steps/phase.h"
 #include "gpu/steps/stripes_sorting.h"
@@ -91,5 +90,3 @@ static inline bool run_corrections(const struct sinograms *of, char *scratch, in
                                    struct error *error) {
     return make_lines(of, scratch, bytes, error) && run_passes(of, scratch, bytes, error);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* From raw pixels to binned lines without zingers, for a batch of views in all the rows. Values are
  * transmission if phase retrieval follows, else attenuation. */
-#ifndef GPU_STEPS_CLEAN_H
-#define GPU_STEPS_CLEAN_H
+#pragma once
 
 #include "gpu/steps/step.h"
 
@@ -130,5 +129,3 @@ static inline struct batch batch_lay_out(const struct sinograms *of, int views, 
     batch.measured = arena_floats(arena, range_count(rows) * (views + 2 * batch.margin) * batch.pitch);
     return batch;
 }
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Each item keeps its window sorted as it moves along a run of columns. An update has no branches, and
  * touches every place, so the window lives in a GPU's registers and the host's vectors take many at once. */
-#ifndef GPU_STEPS_MEDIAN_H
-#define GPU_STEPS_MEDIAN_H
+#pragma once
 
 #include "gpu/steps/step.h"
 
@@ -77,5 +76,3 @@ static inline void median_across_columns(const struct median *job, int count, in
          ? wide_median
          : widest_median)(job, (int)divide_up(count, LANES), (int)divide_up(job->columns, MEDIAN_RUN), depth);
 }
-
-#endif

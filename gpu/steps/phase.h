@@ -4,8 +4,7 @@
  * Along a row that takes an FFT. Across rows, what is left for each frequency is a kernel q^|n|, which a
  * running sum in each direction applies at a fixed cost per row. The kernel ends `halo` rows away, so a slice
  * is the same in any slab. The detector's edges are continued outwards. */
-#ifndef GPU_STEPS_PHASE_H
-#define GPU_STEPS_PHASE_H
+#pragma once
 
 #include "gpu/steps/clean.h"
 
@@ -133,5 +132,3 @@ static inline bool retrieve_phase(const struct retrieval *job, struct error *err
     store_retrieved(job, columns, job->batch.views, slices);
     return true;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the corrections make, and from what. All pointers are the device's. */
-#ifndef GPU_STEPS_SINOGRAMS_H
-#define GPU_STEPS_SINOGRAMS_H
+#pragma once
 
 #include <string.h>
 
@@ -19,5 +18,3 @@ struct sinograms {
 EVERYWHERE float *sinogram_line(const struct sinograms *sinograms, int slice, int view) {
     return sinograms->values + ((int64_t)slice * sinograms->view_count + view) * sinograms->plan.pitch;
 }
-
-#endif

@@ -12,8 +12,7 @@
  *   TRANSFORM_BYTES   it may transform up to the next multiple of this
  *   SHORT_SORT        the longest lines that it sorts without the room in `keys`
  * and afterwards the functions that are declared here. */
-#ifndef GPU_STEPS_STEP_H
-#define GPU_STEPS_STEP_H
+#pragma once
 
 #include "gpu/steps/sinograms.h"
 
@@ -94,5 +93,3 @@ static inline void *arena_take(struct arena *arena, int64_t bytes) {
 static inline float *arena_floats(struct arena *arena, int64_t count) {
     return (float *)arena_take(arena, 4 * count);
 }
-
-#endif

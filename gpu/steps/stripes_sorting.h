@@ -5,8 +5,7 @@
  * less than their neighbours are interpolated, and those whose level stands out are taken from a wider
  * median. The lines hold attenuation, so a column's gain is an offset. Neither an offset nor the wide median
  * changes a column's order, and so one sort serves both medians. */
-#ifndef GPU_STEPS_STRIPES_SORTING_H
-#define GPU_STEPS_STRIPES_SORTING_H
+#pragma once
 
 #include "gpu/steps/median.h"
 
@@ -219,5 +218,3 @@ static inline bool remove_stripes_by_sorting(const struct stripes *job, struct e
     unsort(job, views, columns, slices);
     return true;
 }
-
-#endif

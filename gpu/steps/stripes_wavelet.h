@@ -4,8 +4,7 @@
  * The damped band holds only a few waves along the views. So the sinogram is projected on those, and the
  * wavelet transform runs on a few profiles instead of every view. That makes it cheap to leave the transform
  * undecimated, so that it has no aliasing. */
-#ifndef GPU_STEPS_STRIPES_WAVELET_H
-#define GPU_STEPS_STRIPES_WAVELET_H
+#pragma once
 
 #include "gpu/steps/step.h"
 
@@ -128,5 +127,3 @@ static inline void remove_stripes_by_wavelets(struct waves *job) {
     }
     subtract_waves(job, items, of->view_count, of->slices);
 }
-
-#endif

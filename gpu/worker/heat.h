@@ -1,7 +1,6 @@
 /* Heat-up: before a device takes work, each of its kernels is run until its time settles, and checked
  * against the reference. The times then choose a kernel for each job. */
-#ifndef GPU_WORKER_HEAT_H
-#define GPU_WORKER_HEAT_H
+#pragma once
 
 #include "gpu/device.h"
 
@@ -25,5 +24,3 @@ struct heat {
 bool heat_up(struct heat *heat, const struct device_info *info, struct error *error);
 /* Readies plans and buffers for scans of this shape, so that the first job is as quick as the tenth. */
 bool heat_shape(const struct heat *heat, int64_t columns, int64_t frames, struct error *error);
-
-#endif

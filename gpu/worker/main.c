@@ -77,7 +77,7 @@ static bool map(int64_t id, int fd, struct error *error) {
     struct mapping *mapping = malloc(sizeof *mapping);
     if (!mapping)
         error_set(error, STATUS_NO_MEMORY, "no memory to map a segment");
-    if (!mapping || !device_pin(segment.base, segment.bytes, error)) {
+    if (!mapping || (device_stages.pin && !device_stages.pin(segment.base, segment.bytes, error))) {
         free(mapping);
         segment_close(&segment);
         return false;
@@ -100,7 +100,8 @@ static void unmap(int64_t id) {
         return;
     *at = mapping->next;
     (void)atomic_load(&worker.pictures_drawn);
-    device_unpin(mapping->segment.base);
+    if (device_stages.unpin)
+        device_stages.unpin(mapping->segment.base);
     segment_close(&mapping->segment);
     free(mapping);
 }

@@ -1,6 +1,5 @@
 /* How a device would do a job: with which kernel, in what slabs, and how fast. */
-#ifndef GPU_WORKER_OFFER_H
-#define GPU_WORKER_OFFER_H
+#pragma once
 
 #include "gpu/channel.h"
 #include "gpu/worker/heat.h"
@@ -11,5 +10,3 @@ bool kernel_serves(const struct kernel_info *kernel, const struct recipe *recipe
 bool offer_for(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
                struct error *error);
 double offer_seconds(const struct offer *offer, int64_t slices);
-
-#endif

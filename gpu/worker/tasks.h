@@ -1,6 +1,5 @@
 /* The slabs and centres that a worker has in hand. They are reported in the order in which they came. */
-#ifndef GPU_WORKER_TASKS_H
-#define GPU_WORKER_TASKS_H
+#pragma once
 
 #include "gpu/channel.h"
 
@@ -15,5 +14,3 @@ void tasks_advance(bool may_have_orders);
 /* Provided by the program. */
 void send_report(const struct report *report);
 _Noreturn void give_up(const struct error *error);
-
-#endif

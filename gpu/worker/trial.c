@@ -65,7 +65,7 @@ static bool open_any(struct trial *trial, const struct trial_shape *shape, const
     char *memory = trial->stored && trial->angles_rad ? aligned_alloc(4 * KIB, (size_t)trial->bytes) : NULL;
     if (!memory)
         return fail(error, STATUS_NO_MEMORY, "no memory for a trial of %s", bytes_text(trial->bytes).text);
-    if (!device_pin(memory, trial->bytes, error)) {
+    if (device_stages.pin && !device_stages.pin(memory, trial->bytes, error)) {
         free(memory);
         return false;
     }
@@ -96,8 +96,8 @@ bool trial_open_projection(struct trial *trial, const struct trial_shape *shape,
 }
 
 void trial_close(struct trial *trial) {
-    if (trial->memory)
-        device_unpin(trial->memory);
+    if (trial->memory && device_stages.unpin)
+        device_stages.unpin(trial->memory);
     free(trial->memory);
     free(trial->stored);
     free(trial->angles_rad);

@@ -1,7 +1,6 @@
 /* A made-up scan of zero-mean noise, run through the device as a real slab is. Heat-up, the kernel tests
  * and the benchmark all use it. */
-#ifndef GPU_WORKER_TRIAL_H
-#define GPU_WORKER_TRIAL_H
+#pragma once
 
 #include "gpu/device.h"
 
@@ -37,5 +36,3 @@ bool trial_run_slab(struct slab *slab, struct error *error);
 /* Makes the first `slices` slices with one kernel, and waits for them. */
 bool trial_run(struct trial *trial, int kernel, int64_t slices, struct error *error);
 bool trial_run_range(struct trial *trial, int kernel, struct range slices, struct error *error);
-
-#endif

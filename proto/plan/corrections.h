@@ -1,7 +1,6 @@
 /* The plan of a job's corrections: its settings, checked and turned into what the steps compute with.
  * docs/corrections.md describes them. */
-#ifndef PROTO_PLAN_CORRECTIONS_H
-#define PROTO_PLAN_CORRECTIONS_H
+#pragma once
 
 #include "proto/message.h"
 #include "proto/settings.h"
@@ -51,5 +50,3 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
 struct range corrections_rows(const struct corrections *plan, struct range sinograms);
 /* A run of this many sinograms that is made from as many rows as any. */
 struct range corrections_widest_run(const struct corrections *plan, int64_t sinograms);
-
-#endif

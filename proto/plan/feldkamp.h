@@ -1,7 +1,6 @@
 /* Feldkamp's method, as the host and the GPU both compile it: the weights before the filter, and where a
  * voxel falls after it. */
-#ifndef PROTO_PLAN_FELDKAMP_H
-#define PROTO_PLAN_FELDKAMP_H
+#pragma once
 
 #include "proto/plan/pixel.h"
 
@@ -164,5 +163,3 @@ EVERYWHERE double cone_slice_limit(const struct cone *cone, const struct slice_g
     const double radius = fmin(grid->mask_radius, cone_field_at(cone, cone->z0 + (double)slice));
     return radius < 0 ? -1 : radius * radius;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The one rule for the mean of flats or darks, wherever it is taken: in a worker, in a feed, from files or in
  * Python. It is the mean of each pixel's good values, or NaN if there are none. */
-#ifndef PROTO_PLAN_FLATS_H
-#define PROTO_PLAN_FLATS_H
+#pragma once
 
 #include <math.h>
 
@@ -36,5 +35,3 @@ struct flat_sums *flats_new(int64_t count);
 void flats_add(struct flat_sums *sums, const void *pixels, int type, int64_t count, float no_data);
 /* The brightest value is left out if it is over zinger_ratio times the mean of the others. */
 void flats_mean(const struct flat_sums *sums, int64_t count, float zinger_ratio, float *mean);
-
-#endif

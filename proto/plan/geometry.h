@@ -1,6 +1,5 @@
 /* A geometry says how slices lie to the detector. Each has a file of its own and a row in geometry.c. */
-#ifndef PROTO_PLAN_GEOMETRY_H
-#define PROTO_PLAN_GEOMETRY_H
+#pragma once
 
 #include "proto/plan/recipe.h"
 
@@ -46,5 +45,3 @@ static inline const struct geometry *geometry_of(const struct recipe *recipe) {
 int geometry_for(const struct settings *settings);
 /* Refuses settings that only other geometries take. */
 bool geometry_check(int geometry, const struct settings *settings, struct error *error);
-
-#endif

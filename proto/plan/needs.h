@@ -1,6 +1,5 @@
 /* What a job needs of its scan's rows and of a daemon's pool. The daemon and its clients both ask here. */
-#ifndef PROTO_PLAN_NEEDS_H
-#define PROTO_PLAN_NEEDS_H
+#pragma once
 
 #include "proto/plan/recipe.h"
 
@@ -71,5 +70,3 @@ bool plan_center_job(json_t *values, const struct scan_shape *scan, struct error
 void plan_some_slices(json_t *values, const struct recipe *recipe, struct range slices);
 /* One that makes only the middle slice, from a scan that begins at `first_row` of this one. */
 void plan_middle_slice(json_t *values, const struct recipe *recipe, int64_t first_row);
-
-#endif

@@ -1,7 +1,6 @@
 /* From a raw pixel to attenuation, and from a sum to a stored voxel. The host and the GPU compile
  * this same code, so they repair and round alike. */
-#ifndef PROTO_PLAN_PIXEL_H
-#define PROTO_PLAN_PIXEL_H
+#pragma once
 
 #include <math.h>
 
@@ -130,5 +129,3 @@ EVERYWHERE float quantise(struct quantiser quantiser, float value) {
 EVERYWHERE float clamp_to_half(float value) {
     return fminf(65504.0F, fmaxf(-65504.0F, value));
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* A recipe is a job's settings made definite for one scan: all that a device needs besides the data.
  * It is plain data, and travels from the daemon to the workers as it is. docs/geometry.md has the
  * conventions. */
-#ifndef PROTO_PLAN_RECIPE_H
-#define PROTO_PLAN_RECIPE_H
+#pragma once
 
 #include "proto/plan/corrections.h"
 #include "proto/plan/views.h"
@@ -121,5 +120,3 @@ int64_t recipe_slice_bytes(const struct recipe *recipe);
 double recipe_output_scale(const struct recipe *recipe);
 /* Voxels times views, for one slice: the measure of its work. */
 double recipe_updates(const struct recipe *recipe);
-
-#endif

@@ -1,6 +1,5 @@
 /* The views of a slab: the frames that arrived, with the angle that each covers. */
-#ifndef PROTO_PLAN_VIEWS_H
-#define PROTO_PLAN_VIEWS_H
+#pragma once
 
 #include <math.h>
 #include <stdalign.h>
@@ -61,5 +60,3 @@ struct arcs {
 struct arc views_arc(struct views *views);
 double arc_widest_gap(struct arc arc);
 bool arc_is_full_turn(struct arc arc);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs one function on several threads, for the benchmarks. A benchmark that fails just ends. */
-#ifndef TESTS_BENCH_TOGETHER_H
-#define TESTS_BENCH_TOGETHER_H
+#pragma once
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -53,5 +52,3 @@ static inline void parse_options(const struct field *table, void *options, int a
         exit(EXIT_SUCCESS);
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the fuzzers share. */
-#ifndef TESTS_FUZZ_FUZZ_H
-#define TESTS_FUZZ_FUZZ_H
+#pragma once
 
 #include <assert.h>
 #include <math.h>
@@ -32,5 +31,3 @@ static inline void check_refusal_travels(const struct error *error) {
     assert(strcmp(message_text(message, "message"), error->text) == 0);
     json_decref(message);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The main function of a benchmark that takes its own options and any settings. */
-#ifndef TESTS_KERNELS_BENCH_MAIN_H
-#define TESTS_KERNELS_BENCH_MAIN_H
+#pragma once
 
 #include <stdlib.h>
 
@@ -27,5 +26,3 @@ static inline int bench_main(benchmark *measure, const struct field *fields, voi
     flags_free(&line);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the tests of a device's kernels share. Each fails the test at hand if it cannot do its job. */
-#ifndef TESTS_KERNELS_HARNESS_H
-#define TESTS_KERNELS_HARNESS_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -30,5 +29,3 @@ void check_kernels(struct trial *trial, int64_t samples);
 
 /* Returns the program's exit status, which is 77 where there is no such device. `pattern` may be NULL. */
 int run_on_device(const struct CMUnitTest *tests, size_t count, const char *pattern);
-
-#endif

@@ -27,15 +27,6 @@ int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t float
     return limits[kernel];
 }
 
-bool device_pin(void *base, int64_t bytes, struct error *error) {
-    (void)base, (void)bytes, (void)error;
-    return true;
-}
-
-void device_unpin(void *base) {
-    (void)base;
-}
-
 static bool begin(struct slab *slab, int64_t floats, float **arrays, struct error *error) {
     (void)slab, (void)floats, (void)arrays, (void)error;
     return true;
@@ -72,14 +63,8 @@ static bool output(struct slab *slab, struct range slices, const float *results,
     return true;
 }
 
-static bool poll(struct slab *slab, bool *done, struct error *error) {
-    (void)slab, (void)error;
-    *done = true;
-    return true;
-}
-
 const struct stages device_stages = {
-    .begin = begin, .cut = cut, .filter = filter, .backproject = backproject, .output = output, .poll = poll};
+    .begin = begin, .cut = cut, .filter = filter, .backproject = backproject, .output = output};
 
 static const struct device_info info = {.trial_columns = 16};
 static struct heat heat;

@@ -4,8 +4,7 @@
  * Pixels are real, and say which scan and row they belong to. A simulated device checks its slab's rows when
  * it finishes, and signs each slot; the reader checks that when it lets go. So memory that is handed out
  * twice shows. */
-#ifndef TESTS_SIMULATION_WORLD_H
-#define TESTS_SIMULATION_WORLD_H
+#pragma once
 
 #include "daemon/jobs/job.h"
 
@@ -87,5 +86,3 @@ extern struct world *the_world;
 void require_that(bool holds, const char *what);
 void errand_advance(struct world *world, struct errand *errand);
 void device_advance(struct world *world, int index);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the back-projectors share: texels, and how a square block of voxels sees a view. */
-#ifndef GPU_CUDA_KERNELS_BLOCK_CUH
-#define GPU_CUDA_KERNELS_BLOCK_CUH
+#pragma once
 
 #include "gpu/cuda/common.cuh"
 
@@ -80,5 +79,3 @@ __device__ inline void load_scales(const gpu_slab &slab, int first_slice, float 
 inline dim3 blocks_over(const slice_grid &grid, int side, int layers) {
     return dim3(divide_up(grid.width, side), divide_up(grid.height, side), layers);
 }
-
-#endif

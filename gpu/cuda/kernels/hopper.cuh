@@ -1,6 +1,5 @@
 /* Hopper's instructions, by name: barriers in shared memory, the tensor copy engine, and wgmma. */
-#ifndef GPU_CUDA_KERNELS_HOPPER_CUH
-#define GPU_CUDA_KERNELS_HOPPER_CUH
+#pragma once
 
 #include <cstdint>
 #include <cuda.h>
@@ -105,5 +104,3 @@ __device__ inline void add_product(float (&sums)[64], const uint32_t (&a)[4], ui
                  : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48) : FACTORS);
 }
 // clang-format on
-
-#endif

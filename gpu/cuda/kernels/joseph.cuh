@@ -1,6 +1,5 @@
 /* Joseph's forward projection. */
-#ifndef GPU_CUDA_KERNELS_JOSEPH_CUH
-#define GPU_CUDA_KERNELS_JOSEPH_CUH
+#pragma once
 
 #include "gpu/cuda/common.cuh"
 
@@ -22,5 +21,3 @@ struct joseph_job {
 };
 
 bool joseph_launch(const joseph_job &job, cudaStream_t stream, struct error *error);
-
-#endif

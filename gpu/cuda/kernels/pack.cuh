@@ -1,6 +1,5 @@
 /* From the filter's lines to the layout that a back-projector reads. */
-#ifndef GPU_CUDA_KERNELS_PACK_CUH
-#define GPU_CUDA_KERNELS_PACK_CUH
+#pragma once
 
 #include "gpu/cuda/common.cuh"
 
@@ -10,5 +9,3 @@ void pack_launch(const gpu_slab &slab, filtered_format format, int first_line, i
 /* Stores sinograms, [slice][view][column], as they are but for half_scale. */
 void pack_unfiltered_launch(const gpu_slab &slab, filtered_format format, const float *d_sinograms,
                             cudaStream_t stream);
-
-#endif

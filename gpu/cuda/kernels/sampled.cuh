@@ -3,8 +3,7 @@
  *           Z order, so that each quad fetches neighbouring bins, and a thread makes four voxels. With
  *           SPLIT = 4, four threads of a warp take a voxel's views in turn and add up by shuffles: blocks
  *           are then a quarter as large, and a small slice still fills the GPU. */
-#ifndef GPU_CUDA_KERNELS_SAMPLED_CUH
-#define GPU_CUDA_KERNELS_SAMPLED_CUH
+#pragma once
 
 #include "gpu/cuda/kernels/block.cuh"
 
@@ -56,5 +55,3 @@ __device__ void block_by_sampling(const gpu_slab &slab, cudaTextureObject_t filt
                         sums[k], scales);
     }
 }
-
-#endif

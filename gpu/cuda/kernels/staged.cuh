@@ -2,8 +2,7 @@
  * Method    the window that the block sees of each view is staged as a cell per bin, in a form that leaves
  *           one load and one or two additions for each update. Threads lie in Z order, so that a warp's
  *           cells never share a bank, and a thread makes four voxels of each slice. */
-#ifndef GPU_CUDA_KERNELS_STAGED_CUH
-#define GPU_CUDA_KERNELS_STAGED_CUH
+#pragma once
 
 #include "gpu/cuda/kernels/block.cuh"
 #include "gpu/position.h"
@@ -106,5 +105,3 @@ __device__ void block_by_staging(const gpu_slab &slab, int first_slice) {
         store_voxel(slab, first_slice, col + place.x + k % 2 * APART, row + place.y + k / 2 * APART, sums[k],
                     scales);
 }
-
-#endif

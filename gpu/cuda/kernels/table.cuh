@@ -1,8 +1,7 @@
 /* The CUDA back-projectors. Each one for a parallel beam computes, for every slice of a gpu_slab,
  *     voxel(x, y) = voxel_scale * sum over views of filtered(axis_bin + x cos + y sin),
  * and writes zero outside the mask. Their twin is reference_error(). */
-#ifndef GPU_CUDA_KERNELS_TABLE_CUH
-#define GPU_CUDA_KERNELS_TABLE_CUH
+#pragma once
 
 #include "gpu/cuda/common.cuh"
 
@@ -46,5 +45,3 @@ struct cuda_kernel {
 
 extern const cuda_kernel *const cuda_kernels[];
 extern const int cuda_kernel_count;
-
-#endif
