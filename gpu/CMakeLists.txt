@@ -1,4 +1,4 @@
-add_library(maths STATIC center/center.c center/mirror.c center/rebin.c fft.c filter.c quartets.c slab.c
+add_library(maths STATIC center/center.c center/mirror.c center/rebin.c fft.c filter.c gridding.c quartets.c slab.c
                          worker/reference.c)
 target_link_libraries(maths PUBLIC proto)
 

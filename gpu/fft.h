@@ -1,4 +1,4 @@
-/* Four complex FFTs side by side, for the host's cores. Spectra stay in bit-reversed order, which costs
+/* Four complex FFTs side by side, for the host's cores. Spectra stay out of order, which costs
  * nothing when they are only multiplied. */
 #pragma once
 
@@ -18,10 +18,13 @@ struct twiddle {
 /* Starts zeroed. */
 struct fft {
     int length;
-    struct twiddle *twiddles; /* those of a transform of length n begin at n / 2 */
+    int odd, power;           /* its two factors */
+    struct twiddle *twiddles; /* those of a transform of length n, a power of two, begin at n / 2 */
+    struct twiddle *roots;    /* of the whole length */
+    int *places;              /* where each frequency lies in a spectrum */
 };
 
-/* `length` is a power of two. False if memory ran out. */
+/* `length` is a power of two, times an odd number up to 15. False if memory ran out. */
 bool fft_update(struct fft *fft, int length);
 void fft_free(struct fft *fft);
 

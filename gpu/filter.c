@@ -34,9 +34,7 @@ double filter_window(int filter, double frequency) {
     }
 }
 
-/* An FFT in float64, leaving its result in bit-reversed order. The ramp's gain near zero frequency is a
- * small difference of large terms, and sets the grey level: float32 would spoil it. */
-static void transform(double complex *values, int length) {
+void transform_exactly(double complex *values, int length) {
     for (int half = length / 2; half >= 1; half /= 2)
         for (int k = 0; k < half; k++) {
             const double complex twiddle = cexp(-I * M_PI * k / half);
@@ -69,7 +67,9 @@ bool spectrum_update(struct spectrum *spectrum, int filter, int length, double a
     taps[0] = filter == FILTER_NONE ? 1 : 0.25;
     for (int n = 1; filter != FILTER_NONE && n < length / 2; n += 2)
         taps[n] = taps[length - n] = -filter_arc_factor(n, arc_step_rad) / (M_PI * M_PI * n * n);
-    transform(taps, length);
+    /* The ramp's gain near zero frequency is a small difference of large terms, and sets the grey level:
+     * float32 would spoil it. */
+    transform_exactly(taps, length);
     for (int k = 0; k < length; k++) {
         const double frequency = (double)(k <= length / 2 ? k : length - k) / length;
         gains[k] = (float)(creal(taps[reverse_bits(k, length)]) * filter_window(filter, frequency) / length);

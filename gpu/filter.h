@@ -14,6 +14,8 @@ struct spectrum {
  * ran out. */
 bool spectrum_update(struct spectrum *spectrum, int filter, int length, double arc_step_rad);
 
+/* An FFT in float64, which leaves its result in bit-reversed order. */
+void transform_exactly(double _Complex *values, int length);
 /* Where an FFT that does not reorder leaves frequency `index`. */
 int reverse_bits(int index, int length);
 

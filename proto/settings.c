@@ -89,8 +89,10 @@ const struct field settings_table[] = {
     {SETTING(rings_sigma, REAL, "1"), .min = 0.1, .max = 20,
      .help = "Strength of wavelet: the width of the damped band, in cycles per scan"},
 
-    {SETTING(method, CHOICE, "fbp"), CHOICES("fbp", "sirt", "cgls"), .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
-     .help = "Filtered back-projection, which is FDK for a cone, or an iterative method for a parallel beam"},
+    {SETTING(method, CHOICE, "fbp"), CHOICES("fbp", "sirt", "cgls", "fourier"),
+     .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
+     .help = "fbp is filtered back-projection, or FDK for a cone. The others are for a parallel beam; "
+             "fourier is the fastest"},
     {SETTING(iterations, INTEGER, "auto"), .min = 1, .max = MAX_ITERATIONS,
      .flags = ONLY_ITERATIVE | NOT_FOR_LIVE | NOT_FOR_CENTER, .follows = "method",
      .help = "How many; auto is 100 for sirt and 20 for cgls"},

@@ -51,7 +51,11 @@ static __device__ inline float half_scale(const slice_tally &tally) {
 struct filtered_format {
     int lanes;
     bool half;
+    /* If it is not zero, views are kept as spokes instead, as [group][part][view][sample][re or im][lane]. A
+     * second part has what float16 leaves of the first, times REST_SCALE. */
+    int spoke_parts;
 };
+constexpr float REST_SCALE = 2048;
 
 /* All pointers are the GPU's. */
 struct gpu_slab {

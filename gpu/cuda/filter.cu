@@ -3,7 +3,7 @@
  * Lines are numbered [group][pair of views][lane], and pass through one buffer a batch at a time. */
 #include "gpu/cuda/filter.cuh"
 
-#include <cufft.h>
+#include "gpu/cuda/cufft.cuh"
 
 #include "gpu/cuda/kernels/pack.cuh"
 #include "gpu/shift.h"
@@ -155,15 +155,6 @@ __global__ void multiply(float4 *lines, const float2 *gains, int half_length) {
     lines[i] = {waves.x * gain.x, waves.y * gain.x, waves.z * gain.y, waves.w * gain.y};
 }
 
-bool cufft_ok(cufftResult result, struct error *error) {
-    if (result == CUFFT_SUCCESS)
-        return true;
-    /* cuFFT also fails after an earlier kernel's fault, which is the better thing to report. */
-    TRY(cudaDeviceSynchronize());
-    return fail(error, result == CUFFT_ALLOC_FAILED ? STATUS_NO_MEMORY : STATUS_DEVICE, "cuFFT's error %d",
-                result);
-}
-
 bool plan_for(int length, cufftHandle *plan, struct error *error) {
     cufftHandle *known = &fft.plans[__builtin_ctz(length)];
     if (!*known) {
@@ -234,6 +225,10 @@ bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filte
         load<<<count, THREADS, 0, fft.stream>>>(slab, corrected, format.lanes, first, fft.lines);
         if (!fft_launch(fft.lines, slab.row.padded, count, true, error))
             return false;
+        if (format.spoke_parts) {
+            pack_spokes_launch(slab, format, first, count, fft.lines, fft.stream);
+            continue;
+        }
         multiply<<<divide_up((int64_t)count * slab.row.padded / 2, THREADS), THREADS, 0, fft.stream>>>(
             (float4 *)fft.lines, (const float2 *)slab.filter_gains, slab.row.padded / 2);
         if (!fft_launch(fft.lines, slab.row.padded, count, false, error))

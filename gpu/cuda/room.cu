@@ -11,8 +11,10 @@ int pitch_bins(const recipe &recipe) {
 }
 
 int64_t group_bytes(const recipe &recipe, filtered_format format) {
-    const int64_t texel_bytes = format.lanes * (format.half ? 2 : 4);
-    return round_up(range_count(recipe.settings.frames) * pitch_bins(recipe) * texel_bytes, ALIGNMENT);
+    const int64_t texels =
+        format.spoke_parts ? 2 * format.spoke_parts * (recipe.row.padded / 2 + 1) : pitch_bins(recipe);
+    return round_up(range_count(recipe.settings.frames) * texels * format.lanes * (format.half ? 2 : 4),
+                    ALIGNMENT);
 }
 
 int64_t row_bytes(const recipe &recipe) {

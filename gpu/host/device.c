@@ -9,8 +9,8 @@
 
 #define HOST_KERNEL(kernel_name)                                                                             \
     {                                                                                                        \
-        .name = (kernel_name), .single = true, .interpolations = ALL_INTERPOLATIONS, .tolerance = 2e-4,      \
-        .step = 1, .most = 8, .geometries = FOR_PARALLEL | FOR_CONE, .cost = 9                               \
+        .name = (kernel_name), .single = true, .interpolations = ALL_INTERPOLATIONS | BY_SPECTRA,            \
+        .tolerance = 2e-4, .step = 1, .most = 8, .geometries = FOR_PARALLEL | FOR_CONE, .cost = 9            \
     }
 #ifdef __x86_64__
 static struct kernel_info kernels[] = {HOST_KERNEL("plain"), HOST_KERNEL("avx2"), HOST_KERNEL("avx512")};
@@ -24,6 +24,10 @@ static const struct host_geometry *const by_geometry[GEOMETRY_COUNT] = {
     [GEOMETRY_PARALLEL] = &host_parallel,
     [GEOMETRY_CONE] = &host_feldkamp,
 };
+
+static const struct host_geometry *stages_for(const struct slab *slab) {
+    return method_rules[slab->recipe.method].by_spectra ? &host_fourier : by_geometry[slab->recipe.geometry];
+}
 
 const struct host_kernels *host_kernels_of(int kernel) {
     return functions[kernel];
@@ -56,6 +60,7 @@ void device_close(void) {
     host_filter_free();
     host_arrays_free();
     host_output_free();
+    host_fourier.free();
     for (int i = 0; i < GEOMETRY_COUNT; i++)
         by_geometry[i]->free();
 }
@@ -71,12 +76,12 @@ int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t float
 }
 
 static struct cut cut(const struct slab *slab, int64_t slices) {
-    return by_geometry[slab->recipe.geometry]->cut(slab, slices);
+    return stages_for(slab)->cut(slab, slices);
 }
 
 static bool load(struct slab *slab, const struct piece *piece, const float *sinograms, struct error *error) {
     const double start = now_s();
-    const bool ok = by_geometry[slab->recipe.geometry]->fill(slab, piece, sinograms, error);
+    const bool ok = stages_for(slab)->fill(slab, piece, sinograms, error);
     slab->chain_s += now_s() - start;
     return ok;
 }
@@ -93,7 +98,7 @@ static bool backproject(struct slab *slab, const struct piece *piece, double sca
     if (!volumes && !host_own_volumes(slab, piece->slices, each, error))
         return false;
     const double start = now_s();
-    by_geometry[slab->recipe.geometry]->backproject(slab, piece, (float)scale, each);
+    stages_for(slab)->backproject(slab, piece, (float)scale, each);
     slab->kernel_s += now_s() - start;
     slab->chain_s += now_s() - start;
     return true;

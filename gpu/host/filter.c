@@ -77,6 +77,8 @@ static void load_corrected(const struct slab *slab, int64_t slice, int view, con
 
 bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, struct error *error) {
     const struct row_layout row = slab->recipe.row;
+    const bool convolves = !method_rules[slab->recipe.method].by_spectra;
+    const int first_bin = convolves ? row.first_bin : 0, bins = convolves ? row.bins : row.padded;
     const int64_t thread_bytes = (int64_t)sizeof(float) * CONVOLVE_ROWS * row.padded;
     if (!convolution_update(&filter.convolution, slab->recipe.settings.filter, row.padded, row.arc_step_rad))
         return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
@@ -106,10 +108,11 @@ bool host_filter(struct slab *slab, int64_t slice, float *out, int64_t pitch, st
             pad_ends(&row, padded);
         for (int lane = 0; cone_diverges(&slab->recipe.cone) && lane < count; lane++)
             weigh_for_cone(slab, slice, first + lane, padded, lane);
-        convolve(convolution, padded);
+        if (convolves)
+            convolve(convolution, padded);
         for (int lane = 0; lane < count; lane++)
-            for (int bin = 0; bin < row.bins; bin++)
-                out[(first + lane) * pitch + bin] = padded[row.first_bin + bin][lane];
+            for (int bin = 0; bin < bins; bin++)
+                out[(first + lane) * pitch + bin] = padded[first_bin + bin][lane];
         report_progress();
     }
     if (!sinogram)

@@ -1,6 +1,7 @@
 /* The host's inner loops, compiled once for each instruction set from the *_body.h files. */
 #pragma once
 
+#include "gpu/gridding.h"
 #include "gpu/joseph.h"
 #include "gpu/slab.h"
 #include "proto/plan/feldkamp.h"
@@ -45,10 +46,29 @@ struct host_slice {
     float *sinogram;
 };
 
+/* A sample or a cell of the Fourier method, for two halves of a group of slices. */
+struct host_waves {
+    struct {
+        float re[GRIDDING_LANES / 2], im[GRIDDING_LANES / 2];
+    } halves[2];
+};
+
+#define WINDOW_STEPS 512 /* to a cell */
+/* A tile's four weights for a sample at each step, from half a cell beyond the window's reach. */
+typedef float host_window[(GRIDDING_WIDTH + GRIDDING_TILE) * WINDOW_STEPS + 1][GRIDDING_TILE];
+
+struct host_spokes {
+    struct gridding plan;
+    host_window *window;
+    const struct host_waves *samples; /* [view][sample] */
+};
+
 struct host_kernels {
     void (*backproject)(const struct host_projection *projection, int col, int row);
     void (*backproject_cone)(const struct host_cone *cone, int col, int row);
     void (*project)(const struct host_slice *slice, int view, int column);
+    /* Makes a tile's cells, as [x][y]. */
+    void (*gather)(const struct host_spokes *spokes, int x, int y, struct host_waves *cells);
 };
 extern const struct host_kernels kernels_avx512, kernels_avx2, kernels_plain;
 

@@ -3,6 +3,7 @@
 #define LANES 8
 #include "gpu/host/backproject_body.h"
 #include "gpu/host/cone_body.h"
+#include "gpu/host/gather_body.h"
 #include "gpu/host/project_body.h"
 
 INLINE floats permute(floats values, ints indices) {
@@ -15,4 +16,4 @@ INLINE floats permute_pair(floats low, floats high, ints indices) {
                             (floats)_mm256_slli_epi32((__m256i)indices, 28));
 }
 
-const struct host_kernels kernels_avx2 = {backproject, backproject_cone, project};
+const struct host_kernels kernels_avx2 = {backproject, backproject_cone, project, gather};

@@ -3,6 +3,7 @@
 #define LANES 16
 #include "gpu/host/backproject_body.h"
 #include "gpu/host/cone_body.h"
+#include "gpu/host/gather_body.h"
 #include "gpu/host/project_body.h"
 
 INLINE floats permute(floats values, ints indices) {
@@ -13,4 +14,4 @@ INLINE floats permute_pair(floats low, floats high, ints indices) {
     return _mm512_permutex2var_ps(low, (__m512i)indices, high);
 }
 
-const struct host_kernels kernels_avx512 = {backproject, backproject_cone, project};
+const struct host_kernels kernels_avx512 = {backproject, backproject_cone, project, gather};

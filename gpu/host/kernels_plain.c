@@ -1,6 +1,7 @@
 #define LANES 8
 #include "gpu/host/backproject_body.h"
 #include "gpu/host/cone_body.h"
+#include "gpu/host/gather_body.h"
 #include "gpu/host/project_body.h"
 
 INLINE floats permute(floats values, ints indices) {
@@ -21,4 +22,4 @@ INLINE floats permute_pair(floats low, floats high, ints indices) {
     return picked;
 }
 
-const struct host_kernels kernels_plain = {backproject, backproject_cone, project};
+const struct host_kernels kernels_plain = {backproject, backproject_cone, project, gather};

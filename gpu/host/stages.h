@@ -5,7 +5,7 @@
 #include "gpu/host/kernels.h"
 #include "gpu/host/scratch.h"
 
-/* The stages that differ with the geometry. */
+/* The stages that differ with the geometry, or for the Fourier method. */
 struct host_geometry {
     struct cut (*cut)(const struct slab *slab, int64_t slices);
     /* Filters the band, or takes `sinograms` as they are unless they are NULL. */
@@ -15,7 +15,7 @@ struct host_geometry {
     void (*free)(void);
 };
 
-extern const struct host_geometry host_parallel, host_feldkamp;
+extern const struct host_geometry host_parallel, host_feldkamp, host_fourier;
 
 /* Follows each call of a kernel, which the compiler may end with the upper halves of the vector registers in
  * use. The thread, and any that it starts, would then take 200 ns for each logarithm, as it changes between

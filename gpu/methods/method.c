@@ -5,10 +5,8 @@
 extern const struct method fbp_method, sirt_method, cgls_method, project_method;
 
 static const struct method *const methods[METHOD_COUNT] = {
-    [METHOD_FBP] = &fbp_method,
-    [METHOD_SIRT] = &sirt_method,
-    [METHOD_CGLS] = &cgls_method,
-    [METHOD_PROJECT] = &project_method,
+    [METHOD_FBP] = &fbp_method,     [METHOD_SIRT] = &sirt_method,       [METHOD_CGLS] = &cgls_method,
+    [METHOD_FOURIER] = &fbp_method, [METHOD_PROJECT] = &project_method,
 };
 
 const struct method *method_of(const struct recipe *recipe) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "gpu/gridding.h"
 #include "gpu/worker/offer.h"
 #include "gpu/worker/reference.h"
 #include "gpu/worker/trial.h"
@@ -15,8 +16,10 @@
 /* A shape's heat-up leaves out a slab that would take longer than this. */
 #define LONGEST_SHAPE_S 1.0
 
-static int first_interpolation(const struct kernel_info *kernel) {
-    return __builtin_ctz(kernel->interpolations);
+static const int timed_methods[] = {METHOD_FBP, METHOD_FOURIER};
+
+double heat_work(const struct recipe *recipe) {
+    return method_rules[recipe->method].by_spectra ? gridding_work(recipe) : recipe_updates(recipe);
 }
 
 /* Runs until a time agrees with the previous one, which is at first a guess. */
@@ -42,7 +45,7 @@ static bool time_kernel(struct trial *trial, int index, const struct kernel_info
     if (many == 0)
         return fail(error, STATUS_NO_MEMORY, "the device has too little memory for the kernel %s",
                     kernel->name);
-    const double updates = recipe_updates(&trial->slab.recipe);
+    const double updates = heat_work(&trial->slab.recipe);
     if (kernel->outclassed) { /* no choice hangs on its time, and it is the slowest to run */
         const bool ok = trial_run(trial, index, few, error);
         *time = (struct kernel_time){wanted, 0, trial->slab.chain_s / (double)few / updates};
@@ -74,13 +77,18 @@ static bool check_trial(struct trial *trial, int index, const char *name, double
     return true;
 }
 
-static bool check_kernel(int index, const struct kernel_info *kernel, int geometry, struct error *error) {
+static bool check_kernel(int index, const struct kernel_info *kernel, int geometry, int method,
+                         struct error *error) {
     const struct trial_shape shape = {45, 20, KNOWN_SLICES, PIXEL_UINT16, false};
     struct settings settings = trial_settings(&shape, geometry);
-    settings.interpolation = first_interpolation(kernel);
+    settings.method = method;
+    struct error unsuited;
+    if (!method_check(method, &settings, &unsuited))
+        return true;
     struct trial trial;
     const bool ok = trial_open(&trial, &shape, &settings, error) &&
-                    check_trial(&trial, index, kernel->name, kernel->tolerance, error);
+                    (!kernel_serves(kernel, &trial.slab.recipe, &unsuited) ||
+                     check_trial(&trial, index, kernel->name, kernel->tolerance, error));
     trial_close(&trial);
     return ok;
 }
@@ -101,30 +109,40 @@ static bool check_projection(int index, int precision, struct error *error) {
 static bool check_kernels(const struct heat *heat, struct error *error) {
     const struct kernel_info *kernels;
     for (int i = 0; i < device_kernels(&kernels); i++)
-        for (int geometry = 0; !kernels[i].missing && geometry < GEOMETRY_COUNT; geometry++)
-            if (kernels[i].geometries >> geometry & 1 && !check_kernel(i, &kernels[i], geometry, error))
-                return false;
+        for (int geometry = 0; geometry < GEOMETRY_COUNT; geometry++)
+            for (size_t m = 0; m < COUNT_OF(timed_methods); m++)
+                if (!check_kernel(i, &kernels[i], geometry, timed_methods[m], error))
+                    return false;
     return !device_stages.project || (check_projection(heat->fastest, PRECISION_MIXED, error) &&
                                       check_projection(heat->fastest, PRECISION_SINGLE, error));
 }
 
+static bool time_kernels(struct trial *trial, struct kernel_time *times, struct error *error) {
+    const struct kernel_info *kernels;
+    struct error unsuited;
+    for (int i = 0; i < device_kernels(&kernels); i++)
+        if (kernel_serves(&kernels[i], &trial->slab.recipe, &unsuited) &&
+            !time_kernel(trial, i, &kernels[i], &times[i], error))
+            return false;
+    return true;
+}
+
 bool heat_up(struct heat *heat, const struct device_info *info, struct error *error) {
     const struct kernel_info *kernels;
-    const int count = device_kernels(&kernels);
     const struct trial_shape shape = {info->trial_columns, info->trial_columns, MAX_SLAB_SLICES, PIXEL_UINT16,
                                       .aliased = true};
     const struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     struct trial trial;
     bool ok = trial_open(&trial, &shape, &settings, error);
     memset(heat, 0, sizeof *heat);
-    for (int i = 0; ok && i < count; i++) {
-        struct error unsuited;
-        trial.slab.recipe.settings.interpolation = first_interpolation(&kernels[i]);
-        if (!kernel_serves(&kernels[i], &trial.slab.recipe, &unsuited))
-            continue;
-        ok = time_kernel(&trial, i, &kernels[i], &heat->times[i], error);
+    for (size_t m = 0; ok && m < COUNT_OF(timed_methods); m++) {
+        trial.slab.recipe.method = timed_methods[m];
+        ok = time_kernels(&trial, heat->times[method_rules[timed_methods[m]].by_spectra], error);
+    }
+    for (int i = 0; ok && i < device_kernels(&kernels); i++) {
+        const struct kernel_time *time = &heat->times[0][i];
         const double rate_gups =
-            ok && !kernels[i].outclassed ? 1e-9 / full_slab_per_slice(&heat->times[i]) : 0;
+            time->slices > 0 && !kernels[i].outclassed ? 1e-9 / full_slab_per_slice(time) : 0;
         if (rate_gups > heat->rate_gups) {
             heat->fastest = i;
             heat->rate_gups = rate_gups;
@@ -134,19 +152,27 @@ bool heat_up(struct heat *heat, const struct device_info *info, struct error *er
     return ok && check_kernels(heat, error);
 }
 
+/* A job that the device does not take is no fault here, as long as it takes filtered back-projection. */
+static bool heat_job(const struct heat *heat, struct trial *trial, int method, int64_t slices,
+                     struct error *error) {
+    struct offer offer;
+    trial->slab.recipe.method = method;
+    trial->slab.recipe.slices.end = slices;
+    if (!offer_for(heat, &trial->slab.recipe, &offer, error))
+        return method != METHOD_FBP;
+    slices = min64(slices, offer.most);
+    return offer_seconds(&offer, slices) > LONGEST_SHAPE_S || trial_run(trial, offer.kernel, slices, error);
+}
+
 bool heat_shape(const struct heat *heat, int64_t columns, int64_t frames, struct error *error) {
     const struct trial_shape shape = {columns, frames, MAX_SLAB_SLICES, PIXEL_UINT16, .aliased = true};
     const struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
     struct trial trial;
     bool ok = trial_open(&trial, &shape, &settings, error);
     /* Thin and thick jobs may take different kernels. */
-    for (int64_t slices = 1; ok && slices <= MAX_SLAB_SLICES; slices *= MAX_SLAB_SLICES) {
-        struct offer offer = {.step = 1, .most = 1};
-        trial.slab.recipe.slices.end = slices;
-        ok = offer_for(heat, &trial.slab.recipe, &offer, error);
-        if (ok && offer_seconds(&offer, min64(slices, offer.most)) <= LONGEST_SHAPE_S)
-            ok = trial_run(&trial, offer.kernel, min64(slices, offer.most), error);
-    }
+    for (size_t m = 0; ok && m < COUNT_OF(timed_methods); m++)
+        ok = heat_job(heat, &trial, timed_methods[m], 1, error) &&
+             heat_job(heat, &trial, timed_methods[m], MAX_SLAB_SLICES, error);
     trial_close(&trial);
     return ok;
 }

@@ -4,7 +4,7 @@
 
 #include "gpu/device.h"
 
-/* Seconds per update: a slab of n slices, a multiple of the kernel's step, takes fixed + n * per_slice.
+/* Seconds per unit of work: a slab of n slices, a multiple of the kernel's step, takes fixed + n * per_slice.
  * That holds up to `slices`, beyond which more slices share no more work. */
 struct kernel_time {
     int64_t slices;
@@ -16,10 +16,13 @@ static inline double full_slab_per_slice(const struct kernel_time *time) {
 }
 
 struct heat {
-    struct kernel_time times[MAX_KERNELS];
-    int fastest;      /* the kernel that is, on a full slab */
-    double rate_gups; /* its rate there */
+    struct kernel_time times[2][MAX_KERNELS]; /* of direct sums, and by spectra */
+    int fastest;                              /* the kernel that is, on a full slab */
+    double rate_gups;                         /* its rate there */
 };
+
+/* Of one slice: its updates, or for the Fourier method its samples and cells. */
+double heat_work(const struct recipe *recipe);
 
 bool heat_up(struct heat *heat, const struct device_info *info, struct error *error);
 /* Readies plans and buffers for scans of this shape, so that the first job is as quick as the tenth. */

@@ -28,7 +28,11 @@ bool kernel_serves(const struct kernel_info *kernel, const struct recipe *recipe
                     setting_choice("beam", settings->beam));
     if (settings->precision == PRECISION_SINGLE && !kernel->single)
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer precision single", kernel->name);
-    if (!(kernel->interpolations >> settings->interpolation & 1))
+    if (!(kernel->interpolations &
+          (method_rules[recipe->method].by_spectra ? BY_SPECTRA : ALL_INTERPOLATIONS)))
+        return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer %s", kernel->name,
+                    method_rules[recipe->method].name);
+    if (!(kernel->interpolations >> recipe_interpolation(recipe) & 1))
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer interpolation %s", kernel->name,
                     setting_choice("interpolation", settings->interpolation));
     return true;
@@ -41,7 +45,7 @@ static struct kernel_time time_for(const struct heat *heat, const struct recipe 
     const struct geometry *geometry = geometry_of(recipe);
     const struct method *method = method_of(recipe);
     const double best = 1e-9 / heat->rate_gups, times = (double)max64(1, recipe->settings.iterations);
-    struct kernel_time back = heat->times[index];
+    struct kernel_time back = heat->times[method_rules[recipe->method].by_spectra][index];
     if (!geometry->slices_are_rows)
         back = (struct kernel_time){0, geometry->overhead_slices * kernel->cost * best, kernel->cost * best};
     else if (slices > back.slices)
@@ -73,7 +77,7 @@ static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, i
                     kernel->name);
     const struct kernel_time time =
         time_for(heat, recipe, index, kernel, min64(fit, range_count(recipe->slices)));
-    const double updates = recipe_updates(recipe);
+    const double updates = heat_work(recipe);
     *offer = (struct offer){index, kernel->step, fit > kernel->step ? fit / kernel->step * kernel->step : fit,
                             time.fixed * updates, time.per_slice * updates};
     return true;
@@ -110,14 +114,19 @@ static bool choose(const struct heat *heat, const struct recipe *recipe, struct 
               setting_choice("beam", recipe->settings.beam),
               setting_choice("interpolation", recipe->settings.interpolation),
               setting_choice("precision", recipe->settings.precision));
+    if (method_rules[recipe->method].by_spectra)
+        error_set(error, STATUS_UNSUPPORTED, "no kernel of the device offers %s",
+                  method_rules[recipe->method].name);
     for (int i = 0; i < count; i++) {
         struct offer candidate;
         struct error unsuited; /* is no news with auto, unlike a want of memory */
         if (kernels[i].outclassed || !kernel_serves(&kernels[i], recipe, &unsuited) ||
             !kernel_offer(heat, recipe, i, &kernels[i], &candidate, error))
             continue;
-        const double seconds = offer_seconds(&candidate, range_count(recipe->slices)) +
-                               NEGLIGIBLE_S * ((kernels[i].tolerance > 1e-3) + (i != heat->fastest));
+        const double seconds =
+            offer_seconds(&candidate, range_count(recipe->slices)) +
+            NEGLIGIBLE_S * ((kernels[i].tolerance > 1e-3) + (i != heat->fastest) +
+                            (kernels[i].single && method_rules[recipe->method].by_spectra));
         if (seconds < best) {
             best = seconds;
             *offer = candidate;

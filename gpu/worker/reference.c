@@ -1,5 +1,6 @@
 #include "gpu/worker/reference.h"
 
+#include <complex.h>
 #include <stdlib.h>
 
 #include "gpu/filter.h"
@@ -10,7 +11,7 @@
 /* Ties round up, whatever the last bits of a sine. */
 #define TIE 1e-11
 
-/* The filter's response to one pixel, for a circular convolution of `length`. */
+/* The filter's gains, and its response to one pixel, for a circular convolution of `length`. */
 static void make_taps(const struct recipe *recipe, double *taps, double *gains, double *cosines) {
     const int filter = recipe->settings.filter, length = recipe->row.padded;
     for (int n = 0; n < length; n++) {
@@ -59,6 +60,24 @@ static double filtered_at(int position, int length, const double *padded, const 
     return known[position];
 }
 
+/* The filtered row anywhere, as the sum of its waves. */
+static double band_limited_at(double position, int length, const double complex *waves) {
+    const double complex step = cexp(2 * M_PI * I * position / length);
+    double complex sum = 0;
+    for (int k = length / 2; k >= 0; k--)
+        sum = sum * step + waves[k];
+    return creal(sum);
+}
+
+/* Those of the negative frequencies are their conjugates. `waves` has room for two rows. */
+static void find_waves(const double *padded, const double *gains, int length, double complex *waves) {
+    for (int p = 0; p < length; p++)
+        waves[length + p] = padded[p];
+    transform_exactly(waves + length, length);
+    for (int k = 0; k <= length / 2; k++)
+        waves[k] = waves[length + reverse_bits(k, length)] * gains[k] * (k % (length / 2) ? 2 : 1) / length;
+}
+
 /* The samples are spread over the slice by the golden ratio. */
 static int64_t sample_voxel(int64_t sample, int64_t samples, int64_t voxels) {
     return samples == voxels ? sample
@@ -68,7 +87,8 @@ static int64_t sample_voxel(int64_t sample, int64_t samples, int64_t voxels) {
 struct sampling {
     int64_t slice, samples;
     double *sums;
-    double *taps, *padded, *known;
+    double *taps, *gains, *padded, *known;
+    double complex *waves;
 };
 
 static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
@@ -81,6 +101,9 @@ static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
     double *known = sampling->known;
     for (int p = 0; p < length; p++)
         known[p] = NAN;
+    const int interpolation = recipe_interpolation(recipe);
+    if (interpolation == INTERPOLATION_BAND_LIMITED)
+        find_waves(padded, sampling->gains, length, sampling->waves);
     for (int64_t i = 0; i < sampling->samples; i++) {
         const int64_t voxel = sample_voxel(i, sampling->samples, (int64_t)grid->width * grid->height);
         const int64_t col = voxel % grid->width, row = voxel / grid->width;
@@ -90,30 +113,33 @@ static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
         if (!(shadow.weight > 0))
             continue;
         double at = recipe->row.first_bin + recipe->row.axis_bin + shadow.columns;
-        if (recipe->settings.interpolation == INTERPOLATION_NEAREST)
+        if (interpolation == INTERPOLATION_NEAREST)
             at = floor(at + 0.5 + TIE);
-        else if (recipe->settings.interpolation == INTERPOLATION_OVERSAMPLED)
+        else if (interpolation == INTERPOLATION_OVERSAMPLED)
             at = floor(4 * at + 0.5 + TIE) / 4;
         const int left = (int)floor(at);
         sampling->sums[i] += view->weight * shadow.weight *
-                             ((left + 1 - at) * filtered_at(left, length, padded, taps, known) +
-                              (at - left) * filtered_at(left + 1, length, padded, taps, known));
+                             (interpolation == INTERPOLATION_BAND_LIMITED
+                                  ? band_limited_at(at, length, sampling->waves)
+                                  : (left + 1 - at) * filtered_at(left, length, padded, taps, known) +
+                                        (at - left) * filtered_at(left + 1, length, padded, taps, known));
     }
 }
 
 /* The sampled voxels of a slice. */
 static bool reconstruct(const struct slab *slab, int64_t slice, int64_t samples, double *sums) {
     const int length = slab->recipe.row.padded;
-    double *taps = calloc(3 * (size_t)length, sizeof *taps);
+    double *taps = calloc(8 * (size_t)length, sizeof *taps);
     float *measured = calloc((size_t)length, sizeof *measured);
     if (!taps || !measured) {
         free(taps);
         free(measured);
         return false;
     }
-    double *padded = taps + length, *known = padded + length;
-    make_taps(&slab->recipe, taps, padded, known);
-    const struct sampling sampling = {slice, samples, sums, taps, padded, known};
+    double *padded = taps + length, *known = padded + length, *gains = known + length;
+    make_taps(&slab->recipe, taps, gains, known);
+    const struct sampling sampling = {slice, samples, sums,  taps,
+                                      gains, padded,  known, (double complex *)(gains + length)};
     /* One more on either side than the slab was given, so that a row which it lacks would show. */
     struct range sinograms = recipe_sinograms_for(&slab->recipe, (struct range){slice, slice + 1});
     if (!geometry_of(&slab->recipe)->slices_are_rows && !slab->gain)

@@ -22,6 +22,7 @@ const struct method_rules method_rules[] = {
                      .geometries = FOR_PARALLEL,
                      .takes = ONLY_ITERATIVE,
                      .iterations = 20},
+    [METHOD_FOURIER] = {.name = "method fourier", .geometries = FOR_PARALLEL, .by_spectra = true},
     [METHOD_PROJECT] = {.name = "forward projection", .geometries = FOR_PARALLEL, .kernel = "joseph"},
 };
 
@@ -74,6 +75,9 @@ bool method_check(int method, const struct settings *settings, struct error *err
     if (rules->iterations > 0 && strcmp(settings->roi, "all") != 0)
         return fail(error, STATUS_UNSUPPORTED,
                     "%s takes no roi: it must solve for all that the rays pass through", rules->name);
+    if (rules->by_spectra && settings->interpolation != INTERPOLATION_LINEAR)
+        return fail(error, STATUS_UNSUPPORTED, "%s takes no interpolation: its own is band-limited",
+                    rules->name);
     const int geometry = geometry_for(settings);
     return rules->geometries >> geometry & 1 ||
            fail(error, STATUS_UNSUPPORTED, "%s is for %s, not for %s", rules->name,

@@ -79,7 +79,8 @@ struct method_rules {
     unsigned geometries; /* a bit for each that it takes */
     unsigned takes;      /* settings with these ONLY_ flags */
     int64_t iterations;  /* by default; 0 if it does not iterate */
-    const char *kernel;  /* that reports name, if not the back-projector */
+    bool by_spectra; /* whether it sums the views' spectra, and so interpolates without losing a frequency */
+    const char *kernel; /* that reports name, if not the back-projector */
 };
 extern const struct method_rules method_rules[METHOD_COUNT];
 bool method_check(int method, const struct settings *settings, struct error *error);
@@ -100,6 +101,11 @@ static inline int recipe_output_height(const struct recipe *recipe) {
 
 static inline int64_t recipe_slice_voxels(const struct recipe *recipe) {
     return (int64_t)recipe->grid.width * recipe->grid.height;
+}
+
+static inline int recipe_interpolation(const struct recipe *recipe) {
+    return method_rules[recipe->method].by_spectra ? INTERPOLATION_BAND_LIMITED
+                                                   : recipe->settings.interpolation;
 }
 
 /* The angle after which views repeat each other. */

@@ -92,7 +92,7 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
     struct offer offer;
     if (!offer_for(heat, recipe, &offer, error))
         return false;
-    const bool plain = recipe->method == METHOD_FBP && recipe->settings.beam == BEAM_PARALLEL;
+    const bool plain = method_floats(recipe) == 0 && recipe->settings.beam == BEAM_PARALLEL;
     const int64_t wanted = options->slices > 0 ? options->slices : plain ? kernel->most : offer.most;
     struct timing timing = {.slices = min64(wanted, device_slab_limit(recipe, index, method_floats(recipe)))};
     if (plain) {
@@ -108,7 +108,7 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
     printf("{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, \"chosen\": %s",
            recipe->projected_views ? "joseph" : kernel->name, timing.slices, 1e3 * timing.chain_s,
            giga / timing.chain_s, offer.kernel == index ? "true" : "false");
-    if (recipe->settings.method == METHOD_FBP)
+    if (!method_of(recipe)->iterate)
         printf(", \"kernel_ms\": %.4g, \"kernel_gups\": %.5g, \"error\": %.2g", 1e3 * timing.kernel_s,
                giga / timing.kernel_s, timing.error);
     puts("}");

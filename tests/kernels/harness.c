@@ -20,6 +20,14 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void) 
 }
 #endif
 
+void change_settings(struct settings *settings, const char *changes) {
+    struct error error;
+    json_t *object = json_loads(changes, 0, NULL);
+    if (!object || !fields_update(settings_table, settings, object, "setting", &error))
+        fail_msg("%s: %s", changes, object ? error.text : "no JSON");
+    json_decref(object);
+}
+
 void open_trial(struct trial *trial, struct trial_shape shape, struct settings settings) {
     struct error error;
     if (!trial_open(trial, &shape, &settings, &error))

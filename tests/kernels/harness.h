@@ -13,6 +13,8 @@
 #undef fail
 #include <cmocka.h>
 
+/* `changes` is JSON. */
+void change_settings(struct settings *settings, const char *changes);
 void open_trial(struct trial *trial, struct trial_shape shape, struct settings settings);
 /* With poisoned outputs. */
 void run(struct trial *trial, int kernel, int64_t slices);

@@ -51,6 +51,10 @@ def test_each_kernel_in_the_status_can_be_forced(any_daemon):
             with pytest.raises(Refused, match="does not offer beam parallel"):
                 reconstruct(any_daemon, kernel=kernel)
             continue
+        if kernel.startswith("fourier"):
+            with pytest.raises(Refused, match="does not offer method fbp"):
+                reconstruct(any_daemon, kernel=kernel)
+            continue
         volume, report = reconstruct(any_daemon, kernel=kernel)
         assert report["kernels"] == [kernel]
         assert relative_error(volume, EXACT) < (5e-3 if samples_textures(kernel) else 1e-3), kernel

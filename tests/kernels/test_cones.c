@@ -4,11 +4,7 @@
 
 static struct settings cone_settings(const struct trial_shape *shape, const char *changes) {
     struct settings settings = trial_settings(shape, GEOMETRY_CONE);
-    struct error error;
-    json_t *object = json_loads(changes, 0, NULL);
-    if (!object || !fields_update(settings_table, &settings, object, "setting", &error))
-        fail_msg("%s: %s", changes, object ? error.text : "no JSON");
-    json_decref(object);
+    change_settings(&settings, changes);
     return settings;
 }
 

@@ -76,12 +76,10 @@ static void small_slices_of_any_magnitude_stay_apart(void **state) {
     for (int64_t i = 0; i < shape.slices * each; i++)
         pixels[i] *= scales[i / each];
     memcpy(pixels + 2 * each + 100, (float[]){NAN, INFINITY, -INFINITY, 3e38F, 1e20F}, 5 * sizeof(float));
-    const struct kernel_info *kernels;
-    for (int k = device_kernels(&kernels) - 1; k >= 0; k--)
-        if (!kernels[k].missing && kernels[k].geometries & FOR_PARALLEL) {
-            run(&trial, k, shape.slices);
-            assert_memory_equal(trial.slab.repaired, ((int64_t[]){0, 0, 4, 0}), 4 * sizeof(int64_t));
-        }
+    for (int k = -1; (k = next_kernel(&trial, k)) >= 0;) {
+        run(&trial, k, shape.slices);
+        assert_memory_equal(trial.slab.repaired, ((int64_t[]){0, 0, 4, 0}), 4 * sizeof(int64_t));
+    }
     check_kernels(&trial, INT64_MAX);
 }
 

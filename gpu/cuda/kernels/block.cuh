@@ -52,6 +52,26 @@ __device__ inline uint32_t weights_at(__half2 distances) {
     return *(const uint32_t *)&pair;
 }
 
+/* sums[16 x 8] += weights[16 x 16] * bins[16 x 8] on the tensor cores, over a warp. Lane 4 g + t has rows g
+ * and g + 8 of the weights and the sums, and column g of the bins. Each half of the 16 terms gives it 2 t and
+ * 2 t + 1. */
+__device__ inline void add_products(float (&sums)[2][2], const uint32_t (&weights)[2][2],
+                                    const uint32_t *bins) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])
+        : "r"(weights[0][0]), "r"(weights[0][1]), "r"(weights[1][0]), "r"(weights[1][1]), "r"(bins[0]),
+          "r"(bins[1]));
+#else
+    for (int part = 0; part < 2; part++)
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
+            " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])
+            : "r"(weights[part][0]), "r"(weights[part][1]), "r"(bins[part]));
+#endif
+}
+
 /* The place of the index-th of up to 16 x 16 voxels in Z order, which keeps any run of threads compact. */
 __device__ inline int2 z_order(int index) {
     const auto even_bits = [](int i) { return (i & 1) | (i >> 1 & 2) | (i >> 2 & 4) | (i >> 3 & 8); };

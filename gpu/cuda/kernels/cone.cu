@@ -229,10 +229,8 @@ bool launch(const gpu_slab &filtered, const backprojection &given, struct error 
                      : slab.views.count;
     const bool folds = layers * VIEWS_PER_QUARTET <= slab.views.count;
     layers = folds ? layers : quartets_keep_apart(&slab.views, quartets);
-    TRY(cudaMemcpyAsync(given.d_table, quartets, layers * sizeof(quartet), cudaMemcpyHostToDevice,
-                        given.upload));
-    TRY(cudaEventRecord(given.uploaded, given.upload));
-    TRY(cudaStreamWaitEvent(given.stream, given.uploaded));
+    if (!upload_table(given, layers * sizeof(quartet), error))
+        return false;
 
     cone_job job = {};
     job.grid = slab.recipe.grid;

@@ -47,24 +47,6 @@ template <int COUNT> __device__ inline void load_matrices(uint32_t *to, uint32_t
                      : "r"(address));
 }
 
-/* sums += weights * bins, for each of two views. */
-__device__ inline void add_products(float (&sums)[2][2], const uint32_t (&weights)[2][2],
-                                    const uint32_t *bins) {
-#if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])
-        : "r"(weights[0][0]), "r"(weights[0][1]), "r"(weights[1][0]), "r"(weights[1][1]), "r"(bins[0]),
-          "r"(bins[1]));
-#else
-    for (int view = 0; view < 2; view++)
-        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
-            " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-            : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])
-            : "r"(weights[view][0]), "r"(weights[view][1]), "r"(bins[view]));
-#endif
-}
-
 /* A thread has voxels (x, y) and (x, y + 2) of each of its warp's tiles; of the weights, bins k and k + 1;
  * of the sums, slices k and k + 1 of each group. */
 struct thread_place {

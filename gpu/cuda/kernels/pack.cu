@@ -1,7 +1,10 @@
 #include "gpu/cuda/kernels/pack.cuh"
 
 #include "gpu/cuda/kernels/block.cuh"
+extern "C" {
+#include "gpu/gridding.h"
 #include "gpu/shift.h"
+}
 
 namespace {
 
@@ -46,7 +49,65 @@ template <class T, int LANES> __global__ void pack_unfiltered(const gpu_slab sla
     }
 }
 
+/* Takes the two views of a line apart, and turns each to its spoke. */
+template <int PARTS>
+__global__ void pack_spokes(const gpu_slab slab, int first_line, const float2 *__restrict__ lines) {
+    constexpr int LANES = GRIDDING_LANES;
+    const int item = first_line / LANES + blockIdx.y, pairs = (slab.view_count + 1) / 2,
+              padded = slab.row.padded;
+    const int group = item / pairs, first_view = item % pairs * 2, k = blockIdx.x * THREADS + threadIdx.x;
+    if (k > padded / 2)
+        return;
+    float2 waves[2][LANES];
+#pragma unroll
+    for (int lane = 0; lane < LANES; lane++) {
+        const float2 *line = lines + ((int64_t)blockIdx.y * LANES + lane) * padded;
+        const bool is_slice = group * LANES + lane < slab.slices;
+        const float2 a = is_slice ? line[k] : float2{0, 0},
+                     b = is_slice ? line[-k & (padded - 1)] : float2{0, 0};
+        waves[0][lane] = {a.x + b.x, a.y - b.y};
+        waves[1][lane] = {a.y + b.y, b.x - a.x};
+    }
+    const float gain = 0.5F * slab.filter_gains[k] * gridding_share(k, padded);
+#pragma unroll
+    for (int odd = 0; odd < 2; odd++) {
+        if (first_view + odd == slab.view_count)
+            return;
+        const view own = slab.views[first_view + odd];
+        const double turns = k * gridding_turns(&slab.grid, &slab.row, &own);
+        float sine, cosine;
+        sincospif(2 * (float)(turns - rint(turns)), &sine, &cosine);
+        texel<__half, LANES> made[PARTS][2];
+#pragma unroll
+        for (int lane = 0; lane < LANES; lane++) {
+            const float2 wave = waves[odd][lane];
+            const float values[] = {gain * (wave.x * cosine - wave.y * sine),
+                                    (own.cos < 0 ? -gain : gain) * (wave.x * sine + wave.y * cosine)};
+            for (int i = 0; i < 2; i++) {
+                made[0][i].lane[lane] = __float2half(values[i]);
+                if (PARTS == 2)
+                    made[PARTS - 1][i].lane[lane] =
+                        __float2half(REST_SCALE * (values[i] - __half2float(made[0][i].lane[lane])));
+            }
+        }
+        for (int part = 0; part < PARTS; part++) {
+            const int64_t sample =
+                ((int64_t)part * slab.view_count + first_view + odd) * (padded / 2 + 1) + k;
+            for (int i = 0; i < 2; i++)
+                ((texel<__half, LANES> *)(slab.filtered + group * slab.group_bytes))[2 * sample + i] =
+                    made[part][i];
+        }
+    }
+}
+
 } // namespace
+
+void pack_spokes_launch(const gpu_slab &slab, filtered_format format, int first_line, int count,
+                        const float2 *d_lines, cudaStream_t stream) {
+    const dim3 blocks(divide_up(slab.row.padded / 2 + 1, THREADS), count / GRIDDING_LANES);
+    (format.spoke_parts == 2 ? pack_spokes<2>
+                             : pack_spokes<1>)<<<blocks, THREADS, 0, stream>>>(slab, first_line, d_lines);
+}
 
 void pack_launch(const gpu_slab &slab, filtered_format format, int first_line, int count,
                  const float2 *d_lines, cudaStream_t stream) {

@@ -33,6 +33,13 @@ struct backprojection {
     cudaEvent_t uploaded;
 };
 
+inline bool upload_table(const backprojection &given, int64_t bytes, struct error *error) {
+    TRY(cudaMemcpyAsync(given.d_table, given.table, bytes, cudaMemcpyHostToDevice, given.upload));
+    TRY(cudaEventRecord(given.uploaded, given.upload));
+    TRY(cudaStreamWaitEvent(given.stream, given.uploaded));
+    return true;
+}
+
 struct cuda_kernel {
     kernel_info info;
     filtered_format format;
