@@ -42,7 +42,7 @@ struct field {
     double min, max;
     const char *const *choices; /* ends with NULL */
     const char *help;
-    unsigned flags; /* each table's own: see settings.h */
+    uint64_t flags; /* each table's own: see settings.h */
     /* A stored value gives way when one of these, named with spaces between, is changed. "cone:bin" counts
      * only if the stored beam is a cone. */
     const char *follows;

@@ -1,80 +1,120 @@
-/* The Fourier method, from spokes to slices. gpu/gridding.h has the plan, and gather.cu the main kernel. */
+/* The Fourier method, from spokes to slices. gpu/gridding.h has the plan, and gather.cu the main kernel.
+ * cuFFT's own two-dimensional transform would take twice as long: it has more passes, over rows that are not
+ * kept. */
 #include "gpu/cuda/cufft.cuh"
 #include "gpu/cuda/kernels/gather.cuh"
 #include "gpu/cuda/kernels/table.cuh"
 
 namespace {
 
-constexpr int THREADS = 256, KEPT_PLANS = 8;
+constexpr int THREADS = 256, KEPT_PLANS = 16;
+constexpr int PATCH = 32; /* columns, and pairs of rows, that a block turns */
 
-struct grid_plan {
-    int side;
+struct line_plan {
+    int length, count;
     cufftHandle handle;
-    size_t work_bytes;
-};
-grid_plan plans[KEPT_PLANS];
+} plans[KEPT_PLANS];
 int plans_made;
 
 int64_t grid_bytes(int side) {
-    return round_up((int64_t)side * grid_pitch(side) * sizeof(float2), 512);
+    return (int64_t)side * grid_columns(side) * sizeof(float2);
 }
 
-bool plan_for(int side, cudaStream_t stream, grid_plan **found, struct error *error) {
-    for (grid_plan &plan : plans)
-        if ((*found = &plan)->side == side)
-            return true;
-    grid_plan &plan = *(*found = &plans[plans_made++ % KEPT_PLANS]);
-    if (plan.side) {
+bool make_plan(line_plan &plan, int length, int count, cudaStream_t stream, struct error *error) {
+    if (plan.length) {
         TRY(cudaStreamSynchronize(stream));
         cufftDestroy(plan.handle);
     }
     plan = {};
-    long long sizes[] = {side, side}, waves[] = {side, grid_pitch(side)}, voxels[] = {side, 2 * waves[1]};
+    long long sizes[] = {length};
+    size_t work_bytes;
     if (!cufft_ok(cufftCreate(&plan.handle), error))
         return false;
     if (!cufft_ok(cufftSetAutoAllocation(plan.handle, 0), error) ||
-        !cufft_ok(cufftMakePlanMany64(plan.handle, 2, sizes, waves, 1, side * waves[1], voxels, 1,
-                                      side * voxels[1], CUFFT_C2R, 1, &plan.work_bytes),
+        !cufft_ok(cufftMakePlanMany64(plan.handle, 1, sizes, nullptr, 1, length, nullptr, 1, length,
+                                      CUFFT_C2C, count, &work_bytes),
                   error) ||
-        !cufft_ok((int64_t)plan.work_bytes <= grid_bytes(side) ? cufftSetStream(plan.handle, stream)
-                                                               : CUFFT_ALLOC_FAILED,
+        !cufft_ok((int64_t)work_bytes <= grid_bytes(length) ? cufftSetStream(plan.handle, stream)
+                                                            : CUFFT_ALLOC_FAILED,
                   error)) {
         cufftDestroy(plan.handle);
         return false;
     }
-    plan.side = side;
+    plan = {length, count, plan.handle};
     return true;
 }
 
-__global__ void crop(const gpu_slab slab, const gridding plan, int slice, const float *__restrict__ values) {
-    const int row = blockIdx.x, down = row - slab.grid.height / 2;
-    const float scale = voxel_scale(slab, slice) / GATHER_SCALE * plan.undo[abs(down)];
-    values += (int64_t)(down < 0 ? down + plan.side : down) * 2 * grid_pitch(plan.side);
-    const double y = slab.grid.y0 - row, limit = slab.grid.mask_radius * slab.grid.mask_radius;
-#pragma unroll 4
-    for (int col = threadIdx.x; col < slab.grid.width; col += THREADS) {
-        const int across = col - slab.grid.width / 2;
-        const double x = slab.grid.x0 + col;
-        const float value = values[across < 0 ? across + plan.side : across] * scale * plan.undo[abs(across)];
-        *voxel_at(slab, slice, col, row) = x * x + y * y <= limit ? value : 0;
+/* Inverse FFTs in place. */
+bool transform(float2 *d_lines, int length, int count, const backprojection &given, struct error *error) {
+    line_plan *plan = plans;
+    while (plan < plans + KEPT_PLANS && (plan->length != length || plan->count != count))
+        plan++;
+    if (plan == plans + KEPT_PLANS &&
+        !make_plan(*(plan = &plans[plans_made++ % KEPT_PLANS]), length, count, given.stream, error))
+        return false;
+    return cufft_ok(cufftSetWorkArea(plan->handle, given.d_scratch), error) &&
+           cufft_ok(cufftExecC2C(plan->handle, d_lines, d_lines, CUFFT_INVERSE), error);
+}
+
+/* Takes the slice's rows from the transformed columns. Two are real, so they make one whole line. */
+__global__ void pair_rows(const float2 *__restrict__ grid, int side, int height, float2 *lines) {
+    __shared__ float2 patch[PATCH][2 * PATCH + 1];
+    const int first_x = blockIdx.y * PATCH, first_row = blockIdx.x * 2 * PATCH;
+    const int in_patch = threadIdx.x % (2 * PATCH), y = first_row + in_patch - height / 2;
+#pragma unroll
+    for (int i = 0; i < PATCH; i += THREADS / (2 * PATCH)) {
+        const int column = i + threadIdx.x / (2 * PATCH), x = first_x + column;
+        patch[column][in_patch] = x <= side / 2 && first_row + in_patch < height
+                                      ? grid[(int64_t)x * side + (y < 0 ? y + side : y)]
+                                      : float2{0, 0};
+    }
+    __syncthreads();
+    const int column = threadIdx.x % PATCH, x = first_x + column;
+    for (int pair = threadIdx.x / PATCH; x <= side / 2 && pair < PATCH && first_row + 2 * pair < height;
+         pair += THREADS / PATCH) {
+        const float2 a = patch[column][2 * pair], b = patch[column][2 * pair + 1];
+        float2 *line = lines + (int64_t)(first_row / 2 + pair) * side;
+        line[x] = {a.x - b.y, b.x + a.y};
+        if (x > 0 && x < side / 2)
+            line[side - x] = {a.x + b.y, b.x - a.y};
     }
 }
 
-/* The grids, and one more for cuFFT. */
+__global__ void crop(const gpu_slab slab, const gridding plan, int slice, const float2 *__restrict__ lines) {
+    const slice_grid &grid = slab.grid;
+    const int rows[] = {2 * (int)blockIdx.x, min(2 * (int)blockIdx.x + 1, grid.height - 1)};
+    const float scale = voxel_scale(slab, slice) / GATHER_SCALE;
+    const float scales[] = {scale * plan.undo[abs(rows[0] - grid.height / 2)],
+                            scale * plan.undo[abs(rows[1] - grid.height / 2)]};
+#pragma unroll 4
+    for (int col = threadIdx.x; col < grid.width; col += THREADS) {
+        const int across = col - grid.width / 2;
+        const float2 both =
+            lines[(int64_t)blockIdx.x * plan.side + (across < 0 ? across + plan.side : across)];
+        const float undo = __ldg(&plan.undo[abs(across)]);
+        for (int i = 0; i <= rows[1] - rows[0] && i < 2; i++) {
+            const double x = grid.x0 + col, y = grid.y0 - rows[i];
+            *voxel_at(slab, slice, col, rows[i]) = x * x + y * y <= grid.mask_radius * grid.mask_radius
+                                                       ? (i ? both.y : both.x) * scales[i] * undo
+                                                       : 0;
+        }
+    }
+}
+
+/* One grid's room for cuFFT, one for the lines, and the grids. */
 int64_t scratch_bytes(const recipe &recipe, int64_t slices, int) {
-    return (min64(slices, GATHER_SLICES) + 1) * grid_bytes(gridding_side(&recipe));
+    return (2 + min64(slices, GATHER_SLICES)) * grid_bytes(gridding_side(&recipe));
 }
 
 template <int PARTS> bool launch(const gpu_slab &band, const backprojection &given, struct error *error) {
     static_assert(sizeof(gridding_tables) <= KERNEL_TABLE_BYTES);
     const gridding plan =
         gridding_plan(given.slab, (gridding_tables *)given.table, (const gridding_tables *)given.d_table);
-    grid_plan *fft;
-    if (!upload_table(given, offsetof(gridding_tables, spokes) + band.view_count * sizeof(spoke), error) ||
-        !plan_for(plan.side, given.stream, &fft, error) ||
-        !cufft_ok(cufftSetWorkArea(fft->handle, given.d_scratch), error))
+    if (!upload_table(given, offsetof(gridding_tables, spokes) + band.view_count * sizeof(spoke), error))
         return false;
-    float2 *d_grids = (float2 *)(given.d_scratch + grid_bytes(plan.side));
+    const int side = plan.side, pairs = (band.grid.height + 1) / 2;
+    const int64_t cells = (int64_t)side * grid_columns(side);
+    float2 *d_lines = (float2 *)given.d_scratch + cells, *d_grids = d_lines + cells;
     for (int first = 0; first < band.slices; first += GATHER_SLICES) {
         const gather_job job = {plan,
                                 band.filtered + first / GRIDDING_LANES * band.group_bytes,
@@ -85,11 +125,13 @@ template <int PARTS> bool launch(const gpu_slab &band, const backprojection &giv
                                 d_grids};
         gather_launch(job, PARTS, given.stream);
         for (int i = 0; i < job.slices; i++) {
-            float2 *d_grid = d_grids + (int64_t)i * plan.side * grid_pitch(plan.side);
-            if (!cufft_ok(cufftExecC2R(fft->handle, d_grid, (float *)d_grid), error))
+            if (!transform(d_grids + i * cells, side, side / 2 + 1, given, error))
                 return false;
-            crop<<<band.grid.height, THREADS, 0, given.stream>>>(band, plan, first + i,
-                                                                 (const float *)d_grid);
+            pair_rows<<<dim3(divide_up(pairs, PATCH), divide_up(side / 2 + 1, PATCH)), THREADS, 0,
+                        given.stream>>>(d_grids + i * cells, side, band.grid.height, d_lines);
+            if (!transform(d_lines, side, pairs, given, error))
+                return false;
+            crop<<<pairs, THREADS, 0, given.stream>>>(band, plan, first + i, d_lines);
         }
     }
     TRY(cudaGetLastError());

@@ -12,8 +12,8 @@ namespace {
 
 constexpr int TILE = GRIDDING_TILE, LANES = GRIDDING_LANES, WARPS = 8;
 constexpr unsigned ALL = ~0U;
-/* A block's warps lie this many tiles across. */
-constexpr int ACROSS = 4, DOWN = WARPS / ACROSS;
+/* A block's warps lie this many tiles along y. */
+constexpr int DOWN = 4, ACROSS = WARPS / DOWN;
 /* The tiles from x = 0 and on both sides of y = 0, up to this many cells, have a block each. */
 constexpr int CROWDED = 32, CROWDED_TILES = 2 * (CROWDED / TILE) * (CROWDED / TILE);
 
@@ -40,10 +40,10 @@ __device__ inline void split(float first, float second, uint32_t &rounded, uint3
 __device__ inline void add_half_batch(const batch &batch, int first, const uint4 (&loaded)[4],
                                       tile_sums &sums) {
     const int g = threadIdx.x % 32 / 4, at = first + threadIdx.x % 4 * 4;
-    const float4 across = *(const float4 *)&batch.across[g % TILE][at];
+    const float4 down = *(const float4 *)&batch.down[g % TILE][at];
     uint32_t rounded[2][2], rest[2][2];
     for (int row = 0; row < 2; row++) {
-        const float4 down = *(const float4 *)&batch.down[g / TILE + 2 * row][at];
+        const float4 across = *(const float4 *)&batch.across[g / TILE + 2 * row][at];
         split(across.x * down.x, across.y * down.y, rounded[0][row], rest[0][row]);
         split(across.z * down.z, across.w * down.w, rounded[1][row], rest[1][row]);
     }
@@ -147,16 +147,15 @@ template <int PARTS>
 __global__ __launch_bounds__(32 * WARPS, 2) void gather(const __grid_constant__ gather_job job) {
     __shared__ batch batches[WARPS];
     __shared__ float shared_sums[4 * LANES][32];
-    const int warp = threadIdx.x / 32, side = job.plan.side, pitch = grid_pitch(side);
+    const int warp = threadIdx.x / 32, side = job.plan.side, columns = grid_columns(side);
     const bool is_shared = blockIdx.x < CROWDED_TILES;
     int x = blockIdx.x % (CROWDED / TILE) * TILE, y = blockIdx.x / (CROWDED / TILE) * TILE - CROWDED;
     if (!is_shared) {
-        /* Rows of blocks go outwards from the middle, so that the longest work begins first. */
-        const int across = (pitch + ACROSS * TILE - 1) / (ACROSS * TILE), block = blockIdx.x - CROWDED_TILES;
-        const int row = block / across;
-        x = (block % across * ACROSS + warp % ACROSS) * TILE;
-        y = ((row % 2 ? -1 - row / 2 : row / 2) * DOWN + warp / ACROSS) * TILE;
-        if (x >= pitch || y < -side / 2 || y >= side / 2 || (x < CROWDED && y >= -CROWDED && y < CROWDED))
+        /* Blocks go outwards along x, so that the longest work begins first. */
+        const int down = (side + DOWN * TILE - 1) / (DOWN * TILE), block = blockIdx.x - CROWDED_TILES;
+        x = (block / down * ACROSS + warp / DOWN) * TILE;
+        y = (block % down * DOWN + warp % DOWN) * TILE - side / 2;
+        if (x >= columns || y >= side / 2 || (x < CROWDED && y >= -CROWDED && y < CROWDED))
             return;
     }
 
@@ -175,12 +174,12 @@ __global__ __launch_bounds__(32 * WARPS, 2) void gather(const __grid_constant__ 
         return;
 
     const int g = threadIdx.x % 32 / 4, first_slice = threadIdx.x % 4 * LANES;
-    float2 *out =
-        job.grids + ((int64_t)first_slice * side + (y < 0 ? y + side : y) + g / TILE) * pitch + x + g % TILE;
+    float2 *out = job.grids + ((int64_t)first_slice * columns + x + g / TILE) * side +
+                  (y < 0 ? y + side : y) + g % TILE;
 #pragma unroll
-    for (int lane = 0; lane < LANES; lane++, out += (int64_t)side * pitch)
+    for (int lane = 0; lane < LANES; lane++, out += (int64_t)side * columns)
         for (int row = 0; row < 2 && first_slice + lane < job.slices; row++)
-            out[2 * row * pitch] = {totals[lane][row][0], totals[lane][row][1]};
+            out[2 * row * side] = {totals[lane][row][0], totals[lane][row][1]};
 }
 
 } // namespace
@@ -188,6 +187,6 @@ __global__ __launch_bounds__(32 * WARPS, 2) void gather(const __grid_constant__ 
 void gather_launch(const gather_job &job, int parts, cudaStream_t stream) {
     const int side = job.plan.side;
     const int blocks =
-        CROWDED_TILES + divide_up(grid_pitch(side), ACROSS * TILE) * 2 * divide_up(side / 2, DOWN * TILE);
+        CROWDED_TILES + divide_up(grid_columns(side), ACROSS * TILE) * divide_up(side, DOWN * TILE);
     (parts == 2 ? gather<2> : gather<1>)<<<blocks, 32 * WARPS, 0, stream>>>(job);
 }

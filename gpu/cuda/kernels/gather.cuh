@@ -13,13 +13,13 @@ struct gather_job {
     const char *samples; /* the first slice's group */
     int64_t group_bytes, part_bytes;
     int slices;
-    float2 *grids; /* [slice][y][x], with whole tiles in a row */
+    float2 *grids; /* [slice][x][y], with x up to the end of the last tile */
 };
 
 /* The grids come out this many times too large. */
 constexpr float GATHER_SCALE = 1024;
 
-__host__ __device__ inline int grid_pitch(int side) {
+__host__ __device__ inline int grid_columns(int side) {
     return side / 2 + GRIDDING_TILE;
 }
 
