@@ -1,9 +1,7 @@
-pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(cbor REQUIRED IMPORTED_TARGET libcbor)
 
-add_library(frames STATIC bitshuffle.c cbor_json.c compression.c dectris.c frame.c json_header.c mean.c name.c
-                          sequence.c)
-target_link_libraries(frames PUBLIC proto PkgConfig::cbor PRIVATE PkgConfig::lz4)
+add_library(frames STATIC cbor_json.c dectris.c frame.c json_header.c mean.c name.c sequence.c)
+target_link_libraries(frames PUBLIC formats PkgConfig::cbor)
 
 add_library(feed STATIC control.c cutter.c endpoints.c feed.c impersonate.c journal.c lane.c outlet.c player.c
                         receiver.c rolling.c run.c takes.c)

@@ -1,7 +1,7 @@
 /* One message of a detector's stream, whatever its format. */
 #pragma once
 
-#include "client/feed/compression.h"
+#include "client/formats/compression.h"
 #include "proto/message.h"
 
 #define MAX_FRAME_BYTES MAX_CHUNK_BYTES

@@ -7,8 +7,8 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "client/feed/compression.h"
 #include "client/feed/impersonate.h"
+#include "client/formats/compression.h"
 #include "proto/pixels.h"
 
 #define PUSH_QUEUE_FRAMES 16

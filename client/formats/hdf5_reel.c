@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
+#include "client/formats/hdf5_chunks.h"
 #include "client/formats/hdf5_read.h"
 #include "client/formats/hdf5_storage.h"
 #include "proto/pixels.h"
@@ -16,10 +17,12 @@ struct hdf5_reel {
     /* The library has one lock for everything, so plain pixels are read past it. -1 if they are not plain. */
     int fd;
     int64_t offset;
+    struct chunks *chunks; /* likewise for chunks, or NULL */
 };
 
 static void release(struct reel *reel) {
     const struct hdf5_reel *own = (struct hdf5_reel *)reel;
+    chunks_close(own->chunks);
     H5Dclose(own->dataset);
     if (own->fd >= 0)
         close(own->fd);
@@ -35,6 +38,17 @@ static bool read_plainly(const struct reel *reel, struct range outer, struct ran
                      own->offset + (i * reel->shape[1] + inner.first) * line_bytes))
             return fail(error, STATUS_SYSTEM, "cannot read %s: %m", reel->name);
     return true;
+}
+
+static bool read_by_chunks(const struct reel *reel, struct range outer, struct range inner, void *out,
+                           struct error *error) {
+    return chunks_read(((const struct hdf5_reel *)reel)->chunks, outer, inner, out, error) ||
+           fail(error, error->status, "%s: %s", reel->name, error->text);
+}
+
+static bool use_chunks(struct hdf5_reel *own, struct error *error) {
+    own->reel.read = read_by_chunks;
+    return (own->chunks = chunks_open(own->dataset, own->reel.pixel_type, error));
 }
 
 static bool read_by_library(const struct reel *reel, struct range outer, struct range inner, void *out,
@@ -131,7 +145,7 @@ static struct reel *open_dataset(const struct place *place, bool is_volume, stru
         hdf5_check_storage(dataset, reel->name, &storage, findings, error)) {
         memcpy(reel->block, storage.block, sizeof reel->block);
         reel->is_unwritten = !storage.has_values;
-        if (study_type(own, error))
+        if (study_type(own, error) && (!storage.is_for_chunks || use_chunks(own, error)))
             return reel;
     }
     reel_close(reel);

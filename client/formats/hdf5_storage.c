@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
+#include "client/formats/hdf5_chunks.h"
 #include "client/formats/hdf5_read.h"
 
 #define MOST_VIRTUAL_LEVELS 8
@@ -163,15 +164,17 @@ static bool study_dataset(hid_t dataset, int level, const struct study *study) {
     findings_add_file(study->findings, path);
     const hid_t layout = H5Dget_create_plist(dataset), space = H5Dget_space(dataset);
     const H5D_layout_t kind = H5Pget_layout(layout);
-    const bool ok = kind == H5D_VIRTUAL ? study_mappings(layout, space, path, level, study)
-                                        : check_filters(layout, study->error);
     if (kind == H5D_CHUNKED) {
         study_chunks(dataset, layout, space, study->storage);
+        study->storage->is_for_chunks = level == 0 && !study->storage->has_holes && chunks_can_read(dataset);
     } else if (kind != H5D_VIRTUAL) {
         const bool stored = H5Dget_storage_size(dataset) > 0 || H5Pget_external_count(layout) > 0;
         study->storage->has_values |= stored;
         study->storage->has_holes |= !stored;
     }
+    const bool ok = kind == H5D_VIRTUAL
+                        ? study_mappings(layout, space, path, level, study)
+                        : study->storage->is_for_chunks || check_filters(layout, study->error);
     H5Sclose(space);
     H5Pclose(layout);
     return ok;

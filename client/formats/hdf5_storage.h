@@ -7,6 +7,7 @@
 struct storage {
     int64_t block[2]; /* of a compressed stack: the first two sizes of its chunks */
     bool has_values, has_holes;
+    bool is_for_chunks; /* whether hdf5_chunks.h is to read it */
 };
 
 /* Fails if a filter's plugin, or a file or dataset behind a virtual dataset, is missing. */

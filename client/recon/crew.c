@@ -6,10 +6,13 @@
 
 #define MOMENT_NS 100000000L
 
-int crew_size_for_files(void) {
+int crew_size_for(enum file_work work) {
+    static const struct {
+        int percent_of_cores, most;
+    } sizes[] = {[WORK_READING] = {50, 8}, [WORK_DECOMPRESSING] = {100, 32}, [WORK_WRITING] = {75, 12}};
     cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (int)clamp64(CPU_COUNT(&allowed) / 2, 2, 8)
-                                                               : 2;
+    const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    return (int)clamp64(cores * sizes[work].percent_of_cores / 100, 2, sizes[work].most);
 }
 
 void crew_fail(struct crew *crew, const struct error *reason) {

@@ -30,8 +30,9 @@ struct crew {
         .member_left = PTHREAD_COND_INITIALIZER                                                              \
     }
 
-/* How many threads to use for reading or for writing. */
-int crew_size_for_files(void);
+/* How many threads to use for work on files. A crew has room for a reading and a writing kind together. */
+enum file_work { WORK_READING, WORK_DECOMPRESSING, WORK_WRITING };
+int crew_size_for(enum file_work work);
 
 void crew_start(struct crew *crew, int threads, crew_task *task, void *context);
 void crew_fail(struct crew *crew, const struct error *reason);

@@ -60,7 +60,7 @@ bool download_slices(tomod_job *job, slice_writer *write, void *context, struct 
     struct download download = {job, write, context, crew, 0};
     const tomod_job_info *info;
     if (download_wait_for_start(job, crew, &info, error)) {
-        crew_start(crew, crew_size_for_files(), write_slices, &download);
+        crew_start(crew, crew_size_for(WORK_WRITING), write_slices, &download);
         for (const double start = now_s(); !crew_is_done(crew);) {
             struct progress progress = {
                 download.written, info->slices, "slices", {TOMOD_JOB_PROGRESS_INIT}, now_s() - start};

@@ -50,6 +50,11 @@ static struct cutting cut_projections(const struct source *source, struct range 
     return count_pieces((struct cutting){STACK_PROJECTIONS, frames, rows, piece_frames, piece_rows, 0});
 }
 
+static int count_readers(const struct source *source) {
+    const struct source_stack *stack = &source->stacks[STACK_PROJECTIONS];
+    return crew_size_for(stack->whole_frames || stack->block_frames > 1 ? WORK_DECOMPRESSING : WORK_READING);
+}
+
 static bool fill(struct sender *sender, int stack, struct range frames, struct range rows, void *pixels,
                  struct error *error) {
     struct source *source = sender->source;
@@ -134,7 +139,7 @@ static void start(struct sender *sender, const tomod_job_input *input, struct cr
     sender->crew = crew;
     for (size_t i = 0; i < COUNT_OF(sender->cuttings); i++)
         sender->pieces_left += sender->cuttings[i].pieces;
-    crew_start(crew, crew_size_for_files(), send_pieces, sender);
+    crew_start(crew, count_readers(source), send_pieces, sender);
 }
 
 void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew) {

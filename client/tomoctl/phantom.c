@@ -147,7 +147,7 @@ static bool write_scan(const struct options *options, struct error *error) {
               (!geometry || scan_file_store_settings(&writing.file, geometry, error));
     json_decref(geometry);
     if (ok) {
-        crew_start(&writing.crew, 2 * crew_size_for_files(), write_frames, &writing);
+        crew_start(&writing.crew, 2 * crew_size_for(WORK_READING), write_frames, &writing);
         for (const double start = now_s(); !crew_is_done(&writing.crew);)
             terminal.progress(&terminal,
                               &(struct progress){min64(writing.next_frame, shape.frames), shape.frames,

@@ -1,8 +1,8 @@
 /* tomoctl replay: a scan in files to a detector's stream. */
 #include <inttypes.h>
 
-#include "client/feed/compression.h"
 #include "client/feed/player.h"
+#include "client/formats/compression.h"
 #include "client/tomoctl/terminal.h"
 
 struct playing {

@@ -191,7 +191,7 @@ def test_compression(tomoctl, tmp_path, monkeypatch, options):
 
 def test_missing_plugin(tomoctl, tmp_path):
     path = scans.write_exchange(
-        tmp_path / "scan.h5", DATA, np.radians(DEGREES), FLATS, **hdf5plugin.Bitshuffle()
+        tmp_path / "scan.h5", DATA, np.radians(DEGREES), FLATS, fletcher32=True, **hdf5plugin.Bitshuffle()
     )
     said = tomoctl.refusal(path, env=os.environ | {"HDF5_PLUGIN_PATH": str(tmp_path)})
     assert "install the package bitshuffle" in said

@@ -14,6 +14,10 @@ bool compression_check(const uint8_t *packed, size_t size, int64_t bytes, struct
 /* `element` is a pixel's size: 1, 2 or 4. */
 bool decompress(uint8_t *out, int64_t bytes, const uint8_t *packed, size_t size, int compression, int element,
                 struct error *error);
+/* Likewise for an HDF5 chunk, but it passes over blocks with none of the `wanted` bytes. As the filters'
+ * plugins do, it allows padding at the end, and takes a bslz4 block size of 0 for the usual one. */
+bool decompress_chunk(uint8_t *out, int64_t bytes, struct range wanted, const uint8_t *packed, size_t size,
+                      int compression, int element, struct error *error);
 
 size_t compression_bound(int64_t bytes);
 /* `out` has room for compression_bound. Returns the size. */

@@ -1,4 +1,4 @@
-#include "client/feed/bitshuffle.h"
+#include "client/formats/bitshuffle.h"
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")

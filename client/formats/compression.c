@@ -1,11 +1,11 @@
-#include "client/feed/compression.h"
+#include "client/formats/compression.h"
 
 #include <inttypes.h>
 #include <lz4.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/feed/bitshuffle.h"
+#include "client/formats/bitshuffle.h"
 
 #define HEADER_BYTES 12
 #define BLOCK_BYTES 8192
@@ -31,7 +31,7 @@ static int64_t tail_bytes(int64_t bytes, int compression, int element) {
     return compression == COMPRESSION_BSLZ4 ? bytes % (8 * element) : 0;
 }
 
-bool compression_check(const uint8_t *packed, size_t size, int64_t bytes, struct error *error) {
+static bool check_sizes(const uint8_t *packed, size_t size, int64_t bytes, struct error *error) {
     if (size < HEADER_BYTES || (int64_t)size < bytes / LZ4_BEST_RATIO)
         return fail(error, STATUS_INVALID, "%zu compressed bytes cannot hold the image's %" PRId64, size,
                     bytes);
@@ -39,11 +39,19 @@ bool compression_check(const uint8_t *packed, size_t size, int64_t bytes, struct
         return fail(error, STATUS_INVALID,
                     "the compression header states %" PRIu64 " bytes, but the image has %" PRId64,
                     read_big(packed, 8), bytes);
-    return read_big(packed + 8, 4) > 0 ||
-           fail(error, STATUS_INVALID, "the compression header states blocks of 0 bytes");
+    return true;
 }
 
-/* Moves `at` past the block. `shuffled` is room for one, or NULL for plain lz4. */
+static bool check_block(int64_t block, struct error *error) {
+    return block > 0 || fail(error, STATUS_INVALID, "the compression header states blocks of 0 bytes");
+}
+
+bool compression_check(const uint8_t *packed, size_t size, int64_t bytes, struct error *error) {
+    return check_sizes(packed, size, bytes, error) && check_block((int64_t)read_big(packed + 8, 4), error);
+}
+
+/* Moves `at` past the block, and does no more if `out` is NULL. `shuffled` is room for one, or NULL for plain
+ * lz4. */
 static bool decompress_block(uint8_t *out, int bytes, const uint8_t **at, const uint8_t *end,
                              uint8_t *shuffled, int element) {
     const int64_t length = end - *at >= 4 ? (int64_t)read_big(*at, 4) : INT64_MAX;
@@ -51,6 +59,8 @@ static bool decompress_block(uint8_t *out, int bytes, const uint8_t **at, const 
         return false;
     const char *block = (const char *)*at + 4;
     *at += 4 + length;
+    if (!out)
+        return true;
     if (!shuffled && length == bytes)
         memcpy(out, block, (size_t)bytes);
     else if (LZ4_decompress_safe(block, (char *)(shuffled ? shuffled : out), (int)length, bytes) != bytes)
@@ -60,11 +70,14 @@ static bool decompress_block(uint8_t *out, int bytes, const uint8_t **at, const 
     return true;
 }
 
-bool decompress(uint8_t *out, int64_t bytes, const uint8_t *packed, size_t size, int compression, int element,
-                struct error *error) {
-    if (!compression_check(packed, size, bytes, error))
+static bool decompress_blocks(uint8_t *out, int64_t bytes, struct range wanted, const uint8_t *packed,
+                              size_t size, int compression, int element, bool is_chunk, struct error *error) {
+    if (!check_sizes(packed, size, bytes, error))
         return false;
-    const int64_t block = (int64_t)read_big(packed + 8, 4), tail = tail_bytes(bytes, compression, element);
+    const int64_t stated = (int64_t)read_big(packed + 8, 4), tail = tail_bytes(bytes, compression, element);
+    const int64_t block = stated == 0 && is_chunk && compression == COMPRESSION_BSLZ4 ? BLOCK_BYTES : stated;
+    if (!check_block(block, error))
+        return false;
     if (tail_bytes(block, compression, element) != 0)
         return fail(error, STATUS_INVALID, "bslz4's block size, %" PRId64 ", is no multiple of %d", block,
                     8 * element);
@@ -74,14 +87,25 @@ bool decompress(uint8_t *out, int64_t bytes, const uint8_t *packed, size_t size,
     const uint8_t *at = packed + HEADER_BYTES, *end = packed + size;
     bool ok = true;
     for (int64_t done = 0; ok && done < bytes - tail; done += block)
-        ok =
-            decompress_block(out + done, (int)min64(block, bytes - tail - done), &at, end, shuffled, element);
+        ok = decompress_block(done < wanted.end && done + block > wanted.first ? out + done : NULL,
+                              (int)min64(block, bytes - tail - done), &at, end, shuffled, element);
     free(shuffled);
-    if (!ok || end - at != tail)
+    if (!ok || end - at < tail || (end - at > tail && !is_chunk))
         return fail(error, STATUS_INVALID, "the %s data is broken at or before byte %td of %zu",
                     compression_names[compression], at - packed, size);
     memcpy(out + bytes - tail, at, (size_t)tail);
     return true;
+}
+
+bool decompress(uint8_t *out, int64_t bytes, const uint8_t *packed, size_t size, int compression, int element,
+                struct error *error) {
+    return decompress_blocks(out, bytes, (struct range){0, bytes}, packed, size, compression, element, false,
+                             error);
+}
+
+bool decompress_chunk(uint8_t *out, int64_t bytes, struct range wanted, const uint8_t *packed, size_t size,
+                      int compression, int element, struct error *error) {
+    return decompress_blocks(out, bytes, wanted, packed, size, compression, element, true, error);
 }
 
 size_t compression_bound(int64_t bytes) {
