@@ -113,7 +113,17 @@ bool draft_publish(struct draft *draft, struct error *error) {
         return false;
     }
     draft->exists = false;
-    return !moved_old || remove_tree(old) || fail(error, STATUS_SYSTEM, "cannot remove %s: %m", old);
+    return !moved_old || draft_remove(old, error);
+}
+
+bool draft_check_removable(const char *folder, draft_owns *owns, struct error *error) {
+    struct draft draft = {.owns = owns, .force = true};
+    snprintf(draft.final_path, sizeof draft.final_path, "%s", folder);
+    return check_folder(&draft, error);
+}
+
+bool draft_remove(const char *folder, struct error *error) {
+    return remove_tree(folder) || fail(error, STATUS_SYSTEM, "cannot remove %s: %m", folder);
 }
 
 void draft_discard(struct draft *draft) {

@@ -23,3 +23,8 @@ bool draft_begin(struct draft *draft, const char *final_path, draft_owns *owns, 
 bool draft_publish(struct draft *draft, struct error *error);
 /* Removes it, unless it was published. */
 void draft_discard(struct draft *draft);
+
+/* For a folder that goes with an output. The check refuses one with anything in it that `owns` does not know.
+ */
+bool draft_check_removable(const char *folder, draft_owns *owns, struct error *error);
+bool draft_remove(const char *folder, struct error *error);

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/formats/hdf5_util.h"
+#include "client/formats/hdf5_parts.h"
 #include "client/formats/record.h"
 #include "client/formats/sink.h"
 
@@ -43,27 +43,45 @@ static bool describe(const struct sink *sink, hid_t file) {
     return ok;
 }
 
+static bool lay_out_whole(struct sink *sink, hid_t file, const int64_t shape[3], struct error *error) {
+    int64_t offset = 0;
+    if (!hdf5_lay_out(file, "/exchange/data", sink->volume.pixel_type, shape, &offset))
+        return hdf5_fail(error, "HDF5");
+    for (int64_t i = 0; i < shape[0]; i++)
+        sink->offsets[i] = offset + i * sink_slice_bytes(sink);
+    return true;
+}
+
 static bool lay_out(struct sink *sink, struct error *error) {
     const struct volume *volume = &sink->volume;
-    int64_t offset = 0;
+    const int64_t shape[] = {volume->slices, volume->height, volume->width};
     hdf5_be_quiet();
     const hid_t file = H5Fcreate(sink->draft.path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
-    const bool ok = file >= 0 && hdf5_write_text(file, "/implements", "exchange:process") &&
-                    hdf5_lay_out(file, "/exchange/data", volume->pixel_type,
-                                 (int64_t[]){volume->slices, volume->height, volume->width}, &offset) &&
-                    hdf5_write_text_attribute(file, "/exchange/data", "axes", "z:y:x") &&
-                    describe(sink, file);
-    for (int64_t i = 0; i < volume->slices; i++)
-        sink->offsets[i] = offset + i * sink_slice_bytes(sink);
-    return ((file >= 0 && H5Fclose(file) >= 0) && ok) || hdf5_fail(error, "HDF5");
+    if (file < 0 || !hdf5_write_text(file, "/implements", "exchange:process"))
+        return hdf5_close_written(file, false, error);
+    if (!(sink->parts ? parts_lay_out(sink->parts, file, "/exchange/data", volume->pixel_type, shape, error)
+                      : lay_out_whole(sink, file, shape, error))) {
+        H5Fclose(file);
+        return false;
+    }
+    const bool ok =
+        hdf5_write_text_attribute(file, "/exchange/data", "axes", "z:y:x") && describe(sink, file);
+    return hdf5_close_written(file, ok, error);
+}
+
+static bool write_to_part(struct sink *sink, int64_t slice, const void *pixels, struct error *error) {
+    return parts_write(sink->parts, slice - sink->volume.first_slice, pixels, error);
 }
 
 static bool finish(struct sink *sink, struct error *error) {
+    if (sink->parts && !parts_close_files(sink->parts, error))
+        return false;
     char *report = json_dumps(sink->report, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     const hid_t file = H5Fopen(sink->draft.path, H5F_ACC_RDWR, H5P_DEFAULT);
     const bool ok = file >= 0 && report && hdf5_write_text(file, RECORD_DATASET, report);
     free(report);
-    return ((file >= 0 && H5Fclose(file) >= 0) && ok) || hdf5_fail(error, "HDF5");
+    return hdf5_close_written(file, ok, error);
 }
 
 const struct sink_format hdf5_format = {NULL, lay_out, sink_write_at_offset, finish};
+const struct sink_format hdf5_parts_format = {NULL, lay_out, write_to_part, finish};

@@ -1,15 +1,29 @@
 #include "client/formats/hdf5_util.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "proto/pixels.h"
 
+/* The library's clean-up at exit crashes on a file that it failed to close, as on a full disk. */
+static void forgo_clean_up(void) {
+    H5dont_atexit();
+}
+
 void hdf5_be_quiet(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, forgo_clean_up);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
 }
 
 static herr_t keep_innermost(unsigned depth, const H5E_error2_t *entry, void *reason) {
-    if (depth == 0)
+    /* A failed write's text has the system's reason in the midst of a dozen numbers. */
+    static const char mark[] = "error message = '";
+    const char *quoted = entry->min_num == H5E_WRITEERROR ? strstr(entry->desc, mark) : NULL;
+    if (depth == 0 && quoted)
+        error_set(reason, STATUS_SYSTEM, "%.*s", (int)strcspn(quoted + strlen(mark), "'"),
+                  quoted + strlen(mark));
+    else if (depth == 0)
         error_set(reason, STATUS_SYSTEM, "%s", entry->desc);
     return 0;
 }
@@ -18,6 +32,12 @@ bool hdf5_fail(struct error *error, const char *what) {
     struct error reason = {STATUS_SYSTEM, "HDF5 gives no reason"};
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
     return fail(error, STATUS_SYSTEM, "%s: %s", what, reason.text);
+}
+
+bool hdf5_close_written(hid_t file, bool written, struct error *error) {
+    if (!written)
+        hdf5_fail(error, "HDF5");
+    return file >= 0 && (H5Fclose(file) >= 0 || hdf5_fail(error, "HDF5")) && written;
 }
 
 hid_t hdf5_type_of(int pixel_type) {

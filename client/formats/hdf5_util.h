@@ -10,6 +10,8 @@
 void hdf5_be_quiet(void);
 /* Sets the error to `what`, with the library's reason for its latest failure. Returns false. */
 bool hdf5_fail(struct error *error, const char *what);
+/* Closes a file, whose id may be negative. Fails if that does, or if `written` is false. */
+bool hdf5_close_written(hid_t file, bool written, struct error *error);
 
 /* The little-endian type of an enum pixel_type. The caller closes it. */
 hid_t hdf5_type_of(int pixel_type);

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
+#include "client/formats/hdf5_parts.h"
+#include "client/formats/mapped_write.h"
 #include "client/formats/record.h"
 #include "proto/message.h"
 #include "proto/pixels.h"
@@ -28,12 +30,27 @@ static const struct sink_format *format_for(const char *path) {
     return !strchr(last_name(path), '.') || is_folder(path) ? &tiff_folder_format : NULL;
 }
 
-bool sink_open(struct sink *sink, const char *path, bool force, struct error *error) {
+static bool find_old_parts(struct sink *sink, struct error *error) {
+    return (sink->format != &hdf5_format && !sink->parts) || !sink->draft.force ||
+           parts_find(sink->draft.final_path, sink->old_parts, error);
+}
+
+static bool begin_parts(struct sink *sink, struct error *error) {
+    sink->format = &hdf5_parts_format;
+    sink->parts = calloc(1, sizeof *sink->parts);
+    return sink->parts ? parts_begin(sink->parts, sink->draft.final_path, error)
+                       : fail(error, STATUS_NO_MEMORY, "out of memory");
+}
+
+bool sink_open(struct sink *sink, const char *path, struct sink_options options, struct error *error) {
     *sink = (struct sink){.format = format_for(path), .fd = -1};
     if (!sink->format)
         return fail(error, STATUS_INVALID,
                     "the output must end in .h5, .tif, .zarr or .png, or in / for a folder, not '%s'", path);
-    return draft_begin(&sink->draft, path, sink->format->owns, force, error);
+    if (options.parts && sink->format != &hdf5_format)
+        return fail(error, STATUS_INVALID, "--parts needs an output that ends in .h5, not '%s'", path);
+    return draft_begin(&sink->draft, path, sink->format->owns, options.force, error) &&
+           (!options.parts || begin_parts(sink, error)) && find_old_parts(sink, error);
 }
 
 static bool take_report(struct sink *sink, const char *report, struct error *error) {
@@ -68,7 +85,11 @@ bool sink_begin(struct sink *sink, const char *report, struct error *error) {
     sink->fd = open(sink->draft.path, O_RDWR | O_CLOEXEC);
     if (!sink->offsets || sink->fd < 0)
         return fail(error, STATUS_SYSTEM, "cannot write %s: %m", sink->draft.final_path);
-    return sink->format->lay_out(sink, error) || name_the_output(sink, error);
+    if (!sink->format->lay_out(sink, error))
+        return name_the_output(sink, error);
+    sink->is_mapped =
+        mapping_suits(sink->fd, sink->offsets[sink->volume.slices - 1] + sink_slice_bytes(sink));
+    return true;
 }
 
 double sink_voxel_um(const struct sink *sink) {
@@ -85,13 +106,25 @@ int64_t sink_slice_bytes(const struct sink *sink) {
 }
 
 bool sink_write_at_offset(struct sink *sink, int64_t slice, const void *pixels, struct error *error) {
-    return write_at(sink->fd, pixels, sink_slice_bytes(sink),
-                    sink->offsets[slice - sink->volume.first_slice]) ||
+    return (sink->is_mapped ? write_mapped : write_at)(sink->fd, pixels, sink_slice_bytes(sink),
+                                                       sink->offsets[slice - sink->volume.first_slice]) ||
            fail(error, STATUS_SYSTEM, "%m");
 }
 
 bool sink_write(struct sink *sink, int64_t slice, const void *pixels, struct error *error) {
     return sink->format->write(sink, slice, pixels, error) || name_the_output(sink, error);
+}
+
+/* Nothing refers to the new parts until the file takes its name, and nothing to the old ones after that. */
+static bool publish(struct sink *sink, struct error *error) {
+    struct error ignored;
+    if (!find_old_parts(sink, error) || (sink->parts && !draft_publish(&sink->parts->draft, error)))
+        return false;
+    if (draft_publish(&sink->draft, error))
+        return !sink->old_parts[0] || draft_remove(sink->old_parts, error);
+    if (sink->parts)
+        draft_remove(sink->parts->draft.final_path, &ignored);
+    return false;
 }
 
 bool sink_finish(struct sink *sink, const char *report, struct error *error) {
@@ -102,12 +135,13 @@ bool sink_finish(struct sink *sink, const char *report, struct error *error) {
         return fail(error, STATUS_SYSTEM, "cannot write %s: %m", sink->draft.final_path);
     return take_report(sink, report, error) &&
            (!sink->format->finish || sink->format->finish(sink, error) || name_the_output(sink, error)) &&
-           draft_publish(&sink->draft, error);
+           publish(sink, error);
 }
 
 void sink_close(struct sink *sink) {
     if (sink->fd >= 0)
         close(sink->fd);
+    parts_free(sink->parts);
     draft_discard(&sink->draft);
     free(sink->offsets);
     json_decref(sink->report);

@@ -21,6 +21,10 @@ struct sink {
     /* For formats that lay the file out first, and then have each slice written at its offset. */
     int fd;
     int64_t *offsets;
+    bool is_mapped;
+
+    struct parts *parts;      /* NULL unless it is HDF5 in parts */
+    char old_parts[PATH_MAX]; /* the folder that goes when the output is replaced, or "" */
 };
 
 /* A format writes under sink->draft.path. lay_out and finish may be NULL. */
@@ -30,10 +34,15 @@ struct sink_format {
     bool (*write)(struct sink *sink, int64_t slice, const void *pixels, struct error *error);
     bool (*finish)(struct sink *sink, struct error *error);
 };
-extern const struct sink_format hdf5_format, tiff_format, tiff_folder_format, zarr_format, png_format;
+extern const struct sink_format hdf5_format, hdf5_parts_format, tiff_format, tiff_folder_format, zarr_format,
+    png_format;
+
+struct sink_options {
+    bool force, parts;
+};
 
 /* Fails early if the output cannot be written. Call sink_close even after a failure. */
-bool sink_open(struct sink *sink, const char *path, bool force, struct error *error);
+bool sink_open(struct sink *sink, const char *path, struct sink_options options, struct error *error);
 /* The reports are JSON, from tomod_job_get_report. */
 bool sink_begin(struct sink *sink, const char *report, struct error *error);
 /* Several threads may call it at once. */

@@ -65,7 +65,7 @@ static bool try_centers(struct upload *upload, const struct options *options, st
     struct sink sink;
     if (!source_check_output(&upload->input.source, options->output, error))
         return false;
-    bool ok = sink_open(&sink, options->output, options->force, error);
+    bool ok = sink_open(&sink, options->output, (struct sink_options){.force = options->force}, error);
     sink.additions = upload->input.additions;
     if ((ok = ok && sweep_run(upload, &sweep, &sink, error))) {
         say_warnings(sink.report);

@@ -3,14 +3,17 @@
 
 struct options {
     char output[PATH_MAX], mask_from[PATH_MAX];
-    bool force, quiet;
+    struct sink_options sink;
+    bool quiet;
 };
 
 #define AT(member) offsetof(struct options, member)
 static const struct field option_fields[] = {
     {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1,
      .help = "NAME.h5, NAME.tif, NAME.zarr, a folder for a TIFF per slice, or NAME.png for the middle slice"},
-    {"force", FIELD_BOOL, AT(force), "false", .help = "Replace an existing output"},
+    {"force", FIELD_BOOL, AT(sink.force), "false", .help = "Replace an existing output"},
+    {"parts", FIELD_BOOL, AT(sink.parts), "false",
+     .help = "Keep NAME.h5's slices in a folder of files beside it, which is faster to write"},
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
     {"mask_from", FIELD_TEXT, AT(mask_from), "", .max = PATH_MAX - 1,
      .help = "Keep voxels at zero where this volume is zero: HDF5 or TIFF, of one slice or of all; or none"},
@@ -26,8 +29,9 @@ static bool reconstruct(struct upload *upload, const struct options *options, do
         !source_check_output(&upload->input.mask, options->output, error))
         return false;
     command_catch_signals();
-    const bool ok =
-        sink_open(&sink, options->output, options->force, error) && recon_input(upload, &sink, error);
+    const bool ok = sink_open(&sink, options->output, options->sink, error) &&
+                    source_check_output(&upload->input.mask, sink.old_parts, error) &&
+                    recon_input(upload, &sink, error);
     if (ok)
         summarise_volume(&sink, now_s() - start, options->quiet);
     sink_close(&sink);

@@ -15,7 +15,8 @@
 struct options {
     char output[PATH_MAX];
     int64_t count;
-    bool existing, force, quiet;
+    struct sink_options sink;
+    bool existing, quiet;
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -25,8 +26,10 @@ static const struct field option_fields[] = {
     {"count", FIELD_INTEGER, AT(count), "none", 1, 1e15, .help = "Stop after this many scans"},
     {"existing", FIELD_BOOL, AT(existing), "false",
      .help = "Begin with the ended scans that the daemon still has"},
-    {"force", FIELD_BOOL, AT(force), "false",
+    {"force", FIELD_BOOL, AT(sink.force), "false",
      .help = "Replace an existing output; otherwise the new one gets _2, _3, ..."},
+    {"parts", FIELD_BOOL, AT(sink.parts), "false",
+     .help = "Keep NAME.h5's slices in a folder of files beside it, which is faster to write"},
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
     {0},
 };
@@ -83,7 +86,7 @@ static bool choose_path(const struct options *options, const char *name, int64_t
     for (int copy = 1; copy <= MOST_COPIES; copy++) {
         if (!fill_pattern(options->output, name, id, copy, path, error))
             return false;
-        if (options->force || access(path, F_OK) != 0) {
+        if (options->sink.force || access(path, F_OK) != 0) {
             /* The pattern chooses the format, not a dot in the scan's name. */
             const char *last = last_name(options->output);
             if (last[0] && !strchr(last, '.'))
@@ -100,7 +103,7 @@ static bool try_output(const struct options *options, struct error *error) {
     struct sink sink;
     if (!choose_path(options, "", 0, path, error))
         return false;
-    const bool ok = sink_open(&sink, path, options->force, error);
+    const bool ok = sink_open(&sink, path, options->sink, error);
     sink_close(&sink);
     return ok;
 }
@@ -112,7 +115,7 @@ static bool save_scan(const struct saver *saver, tomod_scan *scan, struct error 
 
     if (!choose_path(&saver->options, tomod_scan_name(scan), tomod_scan_id(scan), path, error))
         return false;
-    const bool ok = sink_open(&sink, path, saver->options.force, error) &&
+    const bool ok = sink_open(&sink, path, saver->options.sink, error) &&
                     recon_scan(scan, saver->settings, &sink, &terminal, error);
     if (ok)
         summarise_volume(&sink, now_s() - start, saver->options.quiet);

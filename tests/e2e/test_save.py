@@ -127,3 +127,11 @@ def test_a_bad_pattern_is_refused_at_once(daemon, tmp_path, pattern, said):
         said
         in run("tomoctl", "save", "--server", daemon.endpoint, "-o", pattern, status=1, cwd=tmp_path).stderr
     )
+
+
+def test_in_parts(daemon, start_save, tmp_path):
+    save = start_save(daemon, "--count", 1, "--parts")
+    feed(daemon.client(), "a")
+    assert save.wait() == 0
+    assert relative_error(read_volume(tmp_path / "a.h5")[0], WANTED) < 2e-4
+    assert [len(list(folder.iterdir())) for folder in tmp_path.glob("*.parts-*")] == [2]
