@@ -1,5 +1,7 @@
 add_executable(bench-ceilings ceilings.c)
-target_link_libraries(bench-ceilings PRIVATE formats PkgConfig::zmq)
+target_link_libraries(bench-ceilings PRIVATE proto PkgConfig::zmq)
+add_executable(bench-compress compress.c)
+target_link_libraries(bench-compress PRIVATE recon PkgConfig::hdf5)
 add_executable(bench-client client.c)
 target_link_libraries(bench-client PRIVATE libtomod phantom)
 add_executable(bench-live live.c)

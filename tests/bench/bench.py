@@ -14,12 +14,16 @@ import numpy as np
 
 from compare import compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
+from peers import Floats
 from python_client import FEEDING, READING, RECON, compare_clients
+from volumes import compress, read_slice, renew
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
 KERNEL_WRONG = 0.02  # from few samples
 FEED_CONNECTIONS = 8
+CHECKED_SLICES = 12
+FILES_DIFFER = 1e-3  # of the largest value: a slice may depend a little on how the job was cut
 
 
 def show(name: str, value: str, error: float | None = None) -> None:
@@ -56,8 +60,9 @@ def iteration_error(devices: str, folder: Path) -> float:
 
 
 class Bench:
-    def __init__(self, size: int, rows: int, folder: Path) -> None:
+    def __init__(self, size: int, rows: int, folder: Path, file_settings: list[str], file_runs: int) -> None:
         self.size, self.rows, self.folder = size, rows, folder
+        self.file_settings, self.file_runs = file_settings, file_runs
         self.scan_bytes, self.slice_bytes = 2 * size * size * rows, 4 * size * size
         self.devices = "cuda:0" if has_gpu() else "host"
         self.ring = {"output_ring_bytes": str(min(384, rows) * self.slice_bytes)}
@@ -246,33 +251,45 @@ class Bench:
             )
             show("tomod, the whole volume after the last frame", f"{result['volume_s']} s", result["error"])
 
+    def time_recon(self, scan: Path, volume: Path, *flags: str) -> tuple[float, list[Floats]]:
+        """The seconds, and some slices from all over the volume."""
+        renew(volume.parent)
+        start = time.perf_counter()
+        output_of("tomoctl", "recon", scan, "--quiet", *flags, output=volume)
+        seconds = time.perf_counter() - start
+        rows = [self.rows // 2, *np.linspace(0, self.rows - 1, CHECKED_SLICES, dtype=int)]
+        return seconds, [read_slice(volume, row, self.size) for row in rows]
+
     def files(self) -> None:
-        """File to file"""
-        scan, volume = self.scan_file(), self.folder / "volume.h5"
-        with running_daemon(devices=self.devices, memory=self.scan_bytes // 2) as daemon:
-            # Before and after, since a virtual machine may be slow to give out memory for the first time.
-            bare = [
-                results_of(
-                    "bench-ceilings", input=scan, output=volume, output_bytes=self.rows * self.slice_bytes
-                )
-            ]
-            start = time.perf_counter()
-            settings = {"center": (self.size - 1) / 2, "mask": "none"}
-            output_of("tomoctl", "recon", scan, "--quiet", output=volume, server=daemon.local, **settings)
-            seconds = time.perf_counter() - start
-            with h5py.File(volume) as file:
-                error = error_of(
-                    file["exchange/data"][self.rows // 2], truth_of(self.size, self.rows, self.rows // 2)
-                )
-            volume.unlink()
-            bare.append(
-                results_of(
-                    "bench-ceilings", input=scan, output=volume, output_bytes=self.rows * self.slice_bytes
-                )
-            )
-        bare_s = min(result[0]["seconds"] for result in bare)
-        show("a bare parallel read and write of the same bytes", f"{bare_s:.2f} s")
-        show("tomod, tomoctl recon", f"{seconds:.2f} s, {seconds / bare_s:.2f} times that", error)
+        """File to file with tomoctl recon and a running daemon, in s for each run"""
+        scan, packed, outputs = self.scan_file(), self.folder / "packed.h5", self.folder / "outputs"
+        compress(scan, packed)
+        ratio = scan.stat().st_size / packed.stat().st_size
+        ways = [
+            ("to a TIFF folder", scan, "slices", []),
+            ("to Zarr", scan, "volume.zarr", []),
+            ("to HDF5 in parts", scan, "volume.h5", ["--parts"]),
+            ("to one HDF5 file", scan, "volume.h5", []),
+            (f"from bitshuffle-LZ4 ({ratio:.2f} to 1) to a TIFF folder", packed, "slices", []),
+        ]
+        truth, first = truth_of(self.size, self.rows, self.rows // 2), None
+        # Three quarters of the pool hold scans, and a compressed one is read once only if all of it fits.
+        pool = 3 * self.scan_bytes // 2 + 16 * self.slice_bytes
+        shape = f"{self.size}x{self.size}"
+        with running_daemon(devices=self.devices, memory=pool, heat_shapes=shape) as daemon:
+            flags = [f"--server={daemon.local}", f"--center={(self.size - 1) / 2}", "--mask=none"]
+            flags += [f"--{setting}" for setting in self.file_settings]
+            for name, source, output, own in ways:
+                times = []
+                for _ in range(self.file_runs):
+                    seconds, slices = self.time_recon(source, outputs / output, *flags, *own)
+                    times.append(f"{seconds:.2f}")
+                    first = first or slices
+                    if not np.abs(np.subtract(slices, first)).max() <= FILES_DIFFER * np.abs(first).max():
+                        raise SystemExit(f"the slices {name} differ from the first run's")
+                show(f"tomod, {name}", ", ".join(times), error_of(slices[0], truth))
+        renew(outputs)
+        packed.unlink()
 
 
 def main() -> None:
@@ -295,6 +312,10 @@ def main() -> None:
     )
     parser.add_argument("--rows", type=int, help="2048 with a GPU, else 128")
     parser.add_argument("--folder", type=Path, default=Path("/dev/shm"), help="for the files: %(default)s")
+    parser.add_argument(
+        "--set", nargs="+", default=[], metavar="NAME=VALUE", help="flags for `files`, such as filter=hann"
+    )
+    parser.add_argument("--runs", type=int, default=2, help="of each way in `files`: %(default)s")
     arguments = parser.parse_args()
     size, rows = (
         arguments.size or (2048 if has_gpu() else 512),
@@ -302,7 +323,7 @@ def main() -> None:
     )
     print(f"{size} columns x {size} angles x {rows} rows, on {'the GPU' if has_gpu() else 'the host'}")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        bench = Bench(size, rows, Path(folder))
+        bench = Bench(size, rows, Path(folder), arguments.set, arguments.runs)
         for part in arguments.only:
             measure = getattr(bench, part)
             print(f"\n{measure.__doc__}", flush=True)

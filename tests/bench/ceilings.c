@@ -1,35 +1,15 @@
-/* What this machine can do without tomod: memcpy, bare ZeroMQ, or reading one file while writing another.
- * Prints one JSON object. */
-#include <fcntl.h>
-#include <limits.h>
+/* What this machine can do without tomod: memcpy, and bare ZeroMQ. Prints one JSON object. */
 #include <malloc.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zmq.h>
 
-#include "client/formats/file_io.h"
+#include "proto/basics.h"
 #include "tests/bench/together.h"
 
 #define COPY_BYTES (1 * GIB)
 #define FRAME_BYTES MIB
 #define FRAMES 1500
 #define MOST_CONNECTIONS 8
-#define PIECE_BYTES (16 * MIB)
-
-struct options {
-    char input[PATH_MAX], output[PATH_MAX];
-    int64_t output_bytes, threads;
-};
-
-#define AT(member) offsetof(struct options, member)
-static const struct field option_fields[] = {
-    {"input", FIELD_TEXT, AT(input), "", .max = PATH_MAX - 1, .help = "Time only files: read this one"},
-    {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1, .help = "and write this one"},
-    {"output_bytes", FIELD_BYTES, AT(output_bytes), "0", .max = 0x1p48, .help = "How much to write"},
-    {"threads", FIELD_INTEGER, AT(threads), "8", 1, MOST_THREADS / 2.0, .help = "Threads for each side"},
-    {0},
-};
 
 static void copy_part(void *context, int index, int count) {
     char *part = (char *)context + index * (COPY_BYTES / count);
@@ -71,45 +51,7 @@ static double zeromq_gb_s(int connections) {
     return 1e-9 * connections * FRAMES * FRAME_BYTES / seconds;
 }
 
-struct files {
-    int fds[2];
-    int64_t bytes[2];
-};
-
-/* Half of the threads read, and half write. */
-static void pass_pieces(void *context, int index, int count) {
-    const struct files *files = context;
-    const int writes = index % 2;
-    char *piece = malloc(PIECE_BYTES);
-    require(piece, "out of memory");
-    memset(piece, index + 1, PIECE_BYTES);
-    for (int64_t at = index / 2 * PIECE_BYTES; at < files->bytes[writes]; at += count / 2 * PIECE_BYTES) {
-        const int64_t bytes = min64(PIECE_BYTES, files->bytes[writes] - at);
-        require(writes ? write_at(files->fds[1], piece, bytes, at) : read_at(files->fds[0], piece, bytes, at),
-                "cannot read or write");
-    }
-    free(piece);
-}
-
-static void time_files(const struct options *options) {
-    struct files files = {
-        {open(options->input, O_RDONLY), open(options->output, O_WRONLY | O_CREAT | O_EXCL, 0600)},
-        {0, options->output_bytes}};
-    struct stat input;
-    require(fstat(files.fds[0], &input) == 0 && ftruncate(files.fds[1], options->output_bytes) == 0,
-            "cannot open the files");
-    files.bytes[0] = input.st_size;
-    printf("{\"seconds\": %.3f}\n", together(2 * options->threads, pass_pieces, &files));
-    unlink(options->output);
-}
-
-int main(int argc, char **argv) {
-    static struct options options;
-    parse_options(option_fields, &options, argc, argv);
-    if (options.input[0]) {
-        time_files(&options);
-        return EXIT_SUCCESS;
-    }
+int main(void) {
     char *memory = malloc(2 * COPY_BYTES);
     require(memory, "out of memory");
     memset(memory, 1, 2 * COPY_BYTES);
