@@ -20,6 +20,30 @@ static const struct field option_fields[] = {
     {0},
 };
 
+/* By the devices' own rates. The Fourier method takes as long as direct sums of a slice this wide would, with
+ * the same views: on a GPU, and on the host with room to spare. */
+#define FOURIER_WIDTH 768.0
+#define WORTH_SAVING_S 2.0
+
+static void suggest_fourier(const struct upload *upload) {
+    const struct recipe *recipe = &upload->needs.recipe;
+    struct error ignored;
+    if (json_object_get(upload->input.values, "method") || json_object_get(upload->input.values, "kernel") ||
+        !method_check(METHOD_FOURIER, &recipe->settings, &ignored))
+        return;
+    json_t *status = library_status(upload->client, &ignored);
+    const json_t *devices = json_object_get(status, "devices");
+    double rate = 0;
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        rate += 1e9 * json_number_value(json_object_get(json_array_get(devices, i), "rate"));
+    json_decref(status);
+    const double lines = (double)(range_count(recipe->slices) * range_count(recipe->settings.frames));
+    const double saved_s =
+        lines * ((double)recipe_slice_voxels(recipe) - FOURIER_WIDTH * recipe->corrections.columns) / rate;
+    if (rate > 0 && saved_s > WORTH_SAVING_S)
+        say("--method fourier would save the devices about %.0f s on this scan", saved_s);
+}
+
 static bool reconstruct(struct upload *upload, const struct options *options, double start,
                         struct error *error) {
 
@@ -34,6 +58,8 @@ static bool reconstruct(struct upload *upload, const struct options *options, do
                     recon_input(upload, &sink, error);
     if (ok)
         summarise_volume(&sink, now_s() - start, options->quiet);
+    if (ok && !options->quiet)
+        suggest_fourier(upload);
     sink_close(&sink);
     return ok;
 }

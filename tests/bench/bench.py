@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from compare import compare, error_of, truth_of
+from compare import KERNEL_WRONG, compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
 from peers import Floats
 from python_client import FEEDING, READING, RECON, compare_clients
@@ -20,7 +20,6 @@ from volumes import compress, read_slice, renew
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
-KERNEL_WRONG = 0.02  # from few samples
 FEED_CONNECTIONS = 8
 CHECKED_SLICES = 12
 FILES_DIFFER = 1e-3  # of the largest value: a slice may depend a little on how the job was cut
@@ -85,7 +84,9 @@ class Bench:
 
     def slices(self) -> None:
         """One slice, with the data where it is computed, in ms"""
-        for columns in (self.size // 2, self.size, 2 * self.size) if has_gpu() else (self.size,):
+        for columns in (
+            (self.size // 2, self.size, 2 * self.size, 4 * self.size) if has_gpu() else (self.size,)
+        ):
             print(f" {columns} columns and angles")
             for name, time_ms, error in compare(columns, self.folder):
                 if isinstance(time_ms, str):
@@ -101,6 +102,15 @@ class Bench:
         if not result.get("error", 0) < KERNEL_WRONG:
             raise SystemExit(f"{result['kernel']} is off float64 by {result['error']}")
         return result
+
+    def host(self) -> None:
+        """The host's cores: 32 rows from client to client after a first job, in s"""
+        client = Client(width=self.size, height=32, projections=self.size)
+        with running_daemon(devices="host", memory=64 * self.slice_bytes + (64 << 20)) as daemon:
+            for method in ("fbp", "fourier"):
+                result = client.measure(server=daemon.local, settings={"method": method}, runs=2)
+                show(f"tomod, {method}", f"{result['seconds'][1]:.3f}", result["error"])
+        client.close()
 
     def cones(self) -> None:
         """A cone's whole volume over a full turn, with the data where it is computed, in GUPS"""
@@ -127,20 +137,31 @@ class Bench:
             f"{iteration_error(self.devices, self.folder):.2g}",
         )
 
+    def bus_seconds(self) -> float:
+        """The scan goes up beside as many bytes of slices, and the rest of them come down alone."""
+        rates = results_of("bench-pcie")[0]
+        alone = self.rows * self.slice_bytes - self.scan_bytes
+        return float(1e-9 * (self.scan_bytes / rates["PCIe, each way at once"] + alone / rates["PCIe, down"]))
+
     def clients(self) -> None:
         """Client to client"""
         memory = 2 * self.scan_bytes
         with running_daemon(
             devices=self.devices, memory=memory, heat_shapes=f"{self.size}x{self.size}"
         ) as daemon:
-            result = self.measure(server=daemon.local, options=self.ring, runs=10)
-            times = result["seconds"]
-            show(
-                "tomod, shared memory",
-                f"{statistics.median(times):.3f} s ({min(times)} to {max(times)})",
-                result["error"],
-            )
-            show("the first job after ready, over the tenth", f"{times[0] / times[9]:.3f}")
+            for method in ("fourier", "fbp"):
+                result = self.measure(
+                    server=daemon.local, options=self.ring, runs=10, settings={"method": method}
+                )
+                times, median = result["seconds"], statistics.median(result["seconds"])
+                show(
+                    f"tomod, shared memory, {method}",
+                    f"{median:.3f} s ({min(times)} to {max(times)})",
+                    result["error"],
+                )
+                if has_gpu():
+                    show("over what PCIe needs", f"{median / self.bus_seconds():.2f}")
+                show("the first job, over the tenth", f"{times[0] / times[9]:.3f}")
             variants: dict[str, dict[str, object]] = {
                 "every voxel read": {"read_all": True, "readers": 4},
                 "float16 slices": {"settings": {"output_type": "float16"}},
@@ -296,6 +317,7 @@ def main() -> None:
     parts = [
         "ceilings",
         "slices",
+        "host",
         "corrections",
         "cones",
         "iteration",

@@ -1,6 +1,5 @@
 """tomod and its peers on the same phantom, each with its time and its error."""
 
-import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from machine import has_gpu, output_of, results_of
 from peers import Floats
 
 BLOCK = 8
+KERNEL_WRONG = 0.02  # from few samples
 
 
 def block_means(image: Floats, block: int) -> Floats:
@@ -59,6 +59,15 @@ def read_attenuation(path: Path, rows: slice) -> tuple[Floats, Floats]:
     return np.ascontiguousarray(-np.log(transmission).transpose(1, 0, 2)), angles_rad
 
 
+def time_whole_volume(kind: str, columns: int, method: str) -> dict[str, Any]:
+    """With the kernel and the slabs that a whole volume gets."""
+    options = {"columns": columns, "angles": columns, "method": method, "samples": 8, "runs": 5}
+    (result,) = results_of(f"bench-kernels-{kind}", "--whole", **options)
+    if not result["error"] < KERNEL_WRONG:
+        raise SystemExit(f"{result['kernel']} is off float64 by {result['error']}")
+    return result
+
+
 def compare(columns: int, folder: Path) -> Iterator[tuple[str, float | str, float]]:
     """(name, ms per slice or why there is none, error), for as many angles as columns."""
     gpu = has_gpu()
@@ -68,20 +77,18 @@ def compare(columns: int, folder: Path) -> Iterator[tuple[str, float | str, floa
     truth = truth_of(columns, 2 * rows, rows)
 
     kind = "cuda" if gpu else "host"
-    # The job has enough rows to get the kernel that is timed.
-    settings = {"center": (columns - 1) / 2, "mask": "none", "rows": f"{rows}:{2 * rows}"}
-    output_of("tomoctl", "recon", scan, "--quiet", output=volume, devices=kind, **settings)
-    with h5py.File(volume) as file:
-        ours = error_of(file["exchange/data"][0], truth)
-        kernel = json.loads(file["process/tomod/report"][()])["kernels"][0]
-    (result,) = results_of(
-        f"bench-kernels-{kind}", columns=columns, angles=columns, kernel=kernel, samples=8, runs=5
-    )
-    yield (
-        f"tomod, {kernel}: correction and filter {result['chain_ms'] - result['kernel_ms']:.3g}",
-        result["chain_ms"],
-        ours,
-    )
+    settings = {"center": (columns - 1) / 2, "mask": "none", "rows": f"{rows}:{2 * rows}", "devices": kind}
+    for method in ("fourier", "fbp"):
+        output_of("tomoctl", "recon", scan, "--quiet", "--force", output=volume, method=method, **settings)
+        with h5py.File(volume) as file:
+            ours = error_of(file["exchange/data"][0], truth)
+        result = time_whole_volume(kind, columns, method)
+        before_ms = result["chain_ms"] - result["kernel_ms"]
+        yield (
+            f"tomod, {method} ({result['kernel']}): correction and filter {before_ms:.3g}",
+            result["chain_ms"],
+            ours,
+        )
 
     sinograms, angles_rad = read_attenuation(scan, slice(rows, 2 * rows))
     scan.unlink()

@@ -14,7 +14,7 @@
 
 struct options {
     int64_t columns, frames, slices, threads, runs, samples;
-    bool project, irregular;
+    bool project, irregular, whole;
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -27,6 +27,8 @@ static const struct field option_fields[] = {
     {"samples", FIELD_INTEGER, AT(samples), "200", 1, 1e9, .help = "Voxels to check against float64"},
     {"project", FIELD_BOOL, AT(project), "false", .help = "Project a volume instead"},
     {"irregular", FIELD_BOOL, AT(irregular), "false", .help = "Move each angle by up to half a step"},
+    {"whole", FIELD_BOOL, AT(whole), "false",
+     .help = "Only the kernel and the slab that a whole volume gets"},
     {0},
 };
 
@@ -92,7 +94,8 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
     struct offer offer;
     if (!offer_for(heat, recipe, &offer, error))
         return false;
-    const bool plain = method_floats(recipe) == 0 && recipe->settings.beam == BEAM_PARALLEL;
+    const bool plain =
+        !options->whole && method_floats(recipe) == 0 && recipe->settings.beam == BEAM_PARALLEL;
     const int64_t wanted = options->slices > 0 ? options->slices : plain ? kernel->most : offer.most;
     struct timing timing = {.slices = min64(wanted, device_slab_limit(recipe, index, method_floats(recipe)))};
     if (plain) {

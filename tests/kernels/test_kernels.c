@@ -18,11 +18,11 @@ static void check_each_interpolation(struct trial_shape shape, struct settings s
 static void small_odd_shapes(void **state) {
     (void)state;
     const struct trial_shape shapes[] = {
-        {1, 1, 1, PIXEL_FLOAT32, false},     {2, 3, 2, PIXEL_FLOAT32, false},
-        {7, 5, 3, PIXEL_UINT16, false},      {65, 33, 7, PIXEL_UINT16, false},
-        {97, 31, 21, PIXEL_FLOAT32, false},  {33, 18, 65, PIXEL_UINT16, false},
-        {41, 17, 128, PIXEL_FLOAT32, false}, {131, 35, 1, PIXEL_FLOAT32, false},
-        {19, 531, 14, PIXEL_UINT16, false},
+        {1, 1, 1, PIXEL_FLOAT32, false},    {2, 3, 2, PIXEL_FLOAT32, false},
+        {7, 5, 3, PIXEL_UINT16, false},     {65, 33, 7, PIXEL_UINT16, false},
+        {97, 31, 21, PIXEL_FLOAT32, false}, {33, 18, 65, PIXEL_UINT16, false},
+        {35, 9, 40, PIXEL_UINT16, false},   {41, 17, 128, PIXEL_FLOAT32, false},
+        {131, 35, 1, PIXEL_FLOAT32, false}, {19, 531, 14, PIXEL_UINT16, false},
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         for (int mask = MASK_CIRCLE; mask <= MASK_NONE; mask++) {

@@ -77,7 +77,7 @@ __device__ inline uint64_t operand_at(uint32_t address, uint32_t column_stride) 
     return (uint64_t)column_stride << 32 | 8 << 16 | address;
 }
 
-/* sums[64 x N] += a[64 x 16] * b[16 x N], over the four warps of a warpgroup, for N = 32, 64 and 128. */
+/* sums[64 x N] += a[64 x 16] * b[16 x N], over the four warps of a warpgroup, for N = 32, 64, 96 and 128. */
 // clang-format off
 #define SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
 #define SUMS_16(i) SUMS_4(i), SUMS_4((i) + 4), SUMS_4((i) + 8), SUMS_4((i) + 12)
@@ -85,8 +85,8 @@ __device__ inline uint64_t operand_at(uint32_t address, uint32_t column_stride) 
 #define PRODUCT(n) "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 "
 #define FIRST_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define FIRST_32 FIRST_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define FIRST_64 FIRST_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
-                          ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define FIRST_48 FIRST_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define FIRST_64 FIRST_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define ADD_AND_TRANSPOSE_B ", 1, 1, 1, 1;"
 
 __device__ inline void add_product(float (&sums)[16], const uint32_t (&a)[4], uint64_t b) {
@@ -97,6 +97,11 @@ __device__ inline void add_product(float (&sums)[16], const uint32_t (&a)[4], ui
 __device__ inline void add_product(float (&sums)[32], const uint32_t (&a)[4], uint64_t b) {
     asm volatile(PRODUCT(64) "{" FIRST_32 "}, {%32, %33, %34, %35}, %36" ADD_AND_TRANSPOSE_B
                  : SUMS_16(0), SUMS_16(16) : FACTORS);
+}
+
+__device__ inline void add_product(float (&sums)[48], const uint32_t (&a)[4], uint64_t b) {
+    asm volatile(PRODUCT(96) "{" FIRST_48 "}, {%48, %49, %50, %51}, %52" ADD_AND_TRANSPOSE_B
+                 : SUMS_16(0), SUMS_16(16), SUMS_16(32) : FACTORS);
 }
 
 __device__ inline void add_product(float (&sums)[64], const uint32_t (&a)[4], uint64_t b) {

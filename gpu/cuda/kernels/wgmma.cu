@@ -221,6 +221,7 @@ template <class Shape> bool launch_as(const gpu_slab &slab, cudaStream_t stream,
 bool launch(const gpu_slab &slab, const backprojection &given, struct error *error) {
     return slab.slices <= 32   ? launch_as<block_shape<32, 4, 2>>(slab, given.stream, error)
            : slab.slices <= 64 ? launch_as<block_shape<64, 4, 2>>(slab, given.stream, error)
+           : slab.slices <= 96 ? launch_as<block_shape<96, 3, 2>>(slab, given.stream, error)
                                : launch_as<block_shape<128, 3, 1>>(slab, given.stream, error);
 }
 
