@@ -20,12 +20,11 @@ static const struct field option_fields[] = {
     {0},
 };
 
-/* By the devices' own rates. The Fourier method takes as long as direct sums of a slice this wide would, with
- * the same views: on a GPU, and on the host with room to spare. */
+/* The Fourier method takes no longer than the direct sums of this many voxels for each detector column. */
 #define FOURIER_WIDTH 768.0
 #define WORTH_SAVING_S 2.0
 
-static void suggest_fourier(const struct upload *upload) {
+static void suggest_fourier(const struct upload *upload, double elapsed_s) {
     const struct recipe *recipe = &upload->needs.recipe;
     struct error ignored;
     if (json_object_get(upload->input.values, "method") || json_object_get(upload->input.values, "kernel") ||
@@ -37,9 +36,10 @@ static void suggest_fourier(const struct upload *upload) {
     for (size_t i = 0; i < json_array_size(devices); i++)
         rate += 1e9 * json_number_value(json_object_get(json_array_get(devices, i), "rate"));
     json_decref(status);
-    const double lines = (double)(range_count(recipe->slices) * range_count(recipe->settings.frames));
+    const double direct_s =
+        fmin(elapsed_s, (double)range_count(recipe->slices) * recipe_updates(recipe) / rate);
     const double saved_s =
-        lines * ((double)recipe_slice_voxels(recipe) - FOURIER_WIDTH * recipe->corrections.columns) / rate;
+        direct_s * (1 - FOURIER_WIDTH * recipe->corrections.columns / (double)recipe_slice_voxels(recipe));
     if (rate > 0 && saved_s > WORTH_SAVING_S)
         say("--method fourier would save the devices about %.0f s on this scan", saved_s);
 }
@@ -59,7 +59,7 @@ static bool reconstruct(struct upload *upload, const struct options *options, do
     if (ok)
         summarise_volume(&sink, now_s() - start, options->quiet);
     if (ok && !options->quiet)
-        suggest_fourier(upload);
+        suggest_fourier(upload, now_s() - start);
     sink_close(&sink);
     return ok;
 }

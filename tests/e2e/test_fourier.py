@@ -99,10 +99,22 @@ def test_the_tooth_is_as_sharp_as_with_fbp(each_daemon, tmp_path):
 
 @pytest.mark.slow
 def test_recon_suggests_it_only_where_it_saves_time(daemon, tmp_path):
-    angles = half_turn(2000)
-    rows = int(2.1e9 * daemon.status()["devices"][0]["rate"] / (len(angles) * 1000**2)) + 1
-    path = write_exchange(tmp_path / "scan.h5", np.zeros((len(angles), rows, 8), np.float32), angles)
-    flags = [path, "-o", tmp_path / "out.h5", "--force", "--values", "attenuation", "--center", 3.5]
-    wide = [*flags, "--size", 1000]
-    assert daemon.tomoctl("recon", *wide).stderr.count("--method fourier") == 1
-    assert "--method fourier" not in daemon.tomoctl("recon", *flags).stderr
+    def said(views, size):
+        path = write_exchange(tmp_path / "scan.h5", np.zeros((views, 4, 8), np.float32), half_turn(views))
+        flags = [
+            "-o",
+            tmp_path / "out.png",
+            "--force",
+            "--values",
+            "attenuation",
+            "--center",
+            3.5,
+            "--size",
+            size,
+        ]
+        return daemon.tomoctl("recon", path, *flags).stderr.count("--method fourier")
+
+    assert said(4000, 8) == 0
+    # However fast this machine is, one of these takes long enough.
+    jobs = [(1000 << n, 2000) for n in range(7)] + [(64000, 8000)]
+    assert next(filter(None, (said(*job) for job in jobs))) == 1
