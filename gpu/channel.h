@@ -4,6 +4,7 @@
 
 #include "gpu/device.h"
 #include "gpu/live/picture.h"
+#include "proto/look/look.h"
 
 #define POOL_SEGMENT 0 /* rings have the ids after it */
 #define MAX_HEAT_SHAPES 8
@@ -39,6 +40,7 @@ struct order {
     struct recipe recipe;
     struct stack_place stacks[STACK_COUNT], mask; /* the mask has no frames if there is none */
     int64_t angles, shifts;                       /* the shifts are at 0 if there are none */
+    bool looks; /* makes an ORDER_CENTER a look at the whole scan instead */
     int kernel;
     struct range slices;
     int64_t out_segment, out[MAX_SLAB_SLICES];
@@ -109,6 +111,8 @@ struct report {
     enum report_kind kind;
     int64_t id;
     struct error error; /* STATUS_OK if the order was carried out */
+    bool has_look;      /* if it was ordered, or else with the job's middle slice */
+    struct look look;
     union {
         struct worker_card card;
         struct offer offer;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/plan/flats.h"
+#include "proto/plan/frame_list.h"
 
 bool slab_init(struct slab *slab, struct error *error) {
     memset(slab, 0, sizeof *slab);
@@ -22,6 +23,8 @@ void slab_destroy(struct slab *slab) {
 static void find_views(struct slab *slab) {
     const struct settings *settings = &slab->recipe.settings;
     const double sense = settings->rotation == ROTATION_CCW ? -1 : 1;
+    uint64_t excluded[MAX_JOB_FRAMES / 64 + 1] = {0};
+    frame_list_mark(settings->exclude_frames, settings->frames, excluded);
     views_clear(&slab->views);
     for (int64_t word = settings->frames.first / 64; word * 64 < settings->frames.end; word++) {
         uint64_t in_every_row = ~UINT64_C(0);
@@ -29,7 +32,7 @@ static void find_views(struct slab *slab) {
             in_every_row &= stack_row_bits(&slab->stacks[STACK_PROJECTIONS], row)[word];
         const int64_t end = min64(word * 64 + 64, settings->frames.end);
         for (int64_t frame = max64(word * 64, settings->frames.first); frame < end; frame++)
-            if (bit_is_set(&in_every_row, frame % 64))
+            if (bit_is_set(&in_every_row, frame % 64) && !bit_is_set(excluded, frame - settings->frames.first))
                 views_add(&slab->views, (int)(frame - settings->frames.first),
                           slab->recipe.projected_views ? 0 : sense * slab->angles_rad[frame]);
     }

@@ -6,7 +6,11 @@
 
 enum { ROTATION_CW, ROTATION_CCW };
 enum { VALUES_COUNTS, VALUES_TRANSMISSION, VALUES_ATTENUATION };
-enum { STRIPES_NONE, STRIPES_VO, STRIPES_SORTING, STRIPES_WAVELET };
+enum { CHECKS_ALL, CHECKS_NONE };
+enum { BAD_FRAMES_DROP, BAD_FRAMES_KEEP };
+enum { OVERHANG_AUTO, OVERHANG_NONE, OVERHANG_LEFT, OVERHANG_RIGHT, OVERHANG_BOTH };
+enum { NORMALIZE_NONE, NORMALIZE_MONITOR, NORMALIZE_AIR };
+enum { STRIPES_NONE, STRIPES_VO, STRIPES_SORTING, STRIPES_WAVELET, STRIPES_AUTO };
 enum {
     FILTER_RAMP,
     FILTER_SHEPP_LOGAN,
@@ -44,6 +48,8 @@ enum setting_flag {
 #define MAX_KERNEL_NAME 23
 #define MAX_ROI_TEXT 31
 #define MAX_POLYNOMIAL_TEXT 159
+#define MAX_FRAME_LIST 1023
+#define MAX_AIR_TEXT 31
 #define MAX_BIN 32
 #define MAX_STRIPE_WINDOW 255
 #define MAX_WAVELET_LEVELS 10
@@ -69,6 +75,11 @@ struct settings {
     int values;
     double white;
     int64_t flats_before;
+    int normalize;
+    char air[MAX_AIR_TEXT + 1];
+
+    int checks, bad_frames, overhang;
+    char exclude_frames[MAX_FRAME_LIST + 1];
 
     double zingers;
     double delta_beta, energy, distance; /* keV and metres */

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/formats/angle_table.h"
+#include "client/formats/file_io.h"
+
 static bool parse_span(const char *text, double *start, double *stop) {
     char *colon, *end = NULL;
     *start = strtod(text, &colon);
@@ -29,9 +32,20 @@ bool angles_to_radians(struct numbers *angles, const char *name, struct error *e
     return true;
 }
 
+bool angles_read(struct numbers *angles, const char *path, struct error *error) {
+    size_t size;
+    *angles = (struct numbers){0};
+    char *text = read_text_file(path, &size, error);
+    const bool ok = text && ((angle_table_is_in(text) ? angle_table_parse(angles, text, error)
+                                                      : numbers_parse(angles, text, size, error)) ||
+                             fail(error, error->status, "%s: %s", path, error->text));
+    free(text);
+    return ok;
+}
+
 static double *read_list(const char *path, int64_t count, struct error *error) {
     struct numbers angles;
-    if (numbers_read(&angles, path, error) && angles_to_radians(&angles, path, error) &&
+    if (angles_read(&angles, path, error) && angles_to_radians(&angles, path, error) &&
         (angles.count == count ||
          fail(error, STATUS_INVALID, "%s has %" PRId64 " angles for %" PRId64 " projections", path,
               angles.count, count)))

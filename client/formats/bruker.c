@@ -66,7 +66,7 @@ static void describe_files(struct scanner *scanner) {
     scanner->rows = ini_count(ini, SECTION, "Number of Rows", MAX_ROWS);
     scanner->columns = ini_count(ini, SECTION, "Number of Columns", MAX_COLUMNS);
     scanner->start_deg = number(scanner, "Scanning Start Angle", 0);
-    scanner->step_deg = ini_positive(ini, SECTION, "Rotation Step (deg)");
+    scanner->step_deg = text(scanner, "Rotation Step (deg)", NULL) ? ini_positive(ini, SECTION, "Rotation Step (deg)") : NAN;
     scanner->white = white_level(scanner);
     scanner_note(scanner, "sample", scanner->name);
     scanner_note(scanner, "scanner", ini_text(ini, "System", "Scanner", NULL));
@@ -79,12 +79,14 @@ static void describe_lengths(struct scanner *scanner) {
     const char *voxel_key = text(scanner, "Scaled Image Pixel Size (um)", NULL)
                                 ? "Scaled Image Pixel Size (um)"
                                 : "Image Pixel Size (um)";
-    const double source_axis = ini_positive(ini, SECTION, "Object to Source (mm)"),
-                 source_detector = ini_positive(ini, SECTION, "Camera to Source (mm)"),
-                 voxel_mm = ini_positive(ini, SECTION, voxel_key) / 1000;
+    const double source_axis = scanner_positive(scanner, SECTION, "Object to Source (mm)", "source_axis"),
+                 source_detector = scanner_positive(scanner, SECTION, "Camera to Source (mm)", "source_detector"),
+                 voxel_mm = scanner_positive(scanner, SECTION, voxel_key, "pixel_size") / 1000;
     scanner_set_mm(scanner, "source_axis", "Object to Source (mm)", source_axis);
     scanner_set_mm(scanner, "source_detector", "Camera to Source (mm)", source_detector);
     scanner_set_mm(scanner, "pixel_size", voxel_key, voxel_mm * source_detector / source_axis);
+    if (isnan(source_axis + source_detector) && !isnan(voxel_mm))
+        scanner_need(scanner, "pixel_size", "without both distances, the camera's pixel is not known: give --pixel-size");
 
     const char *ratio_key =
         ini_text(ini, "System", "CameraXYRatio", NULL) ? "CameraXYRatio" : "Camera X/Y Ratio";
@@ -105,7 +107,7 @@ static void describe_axis(struct scanner *scanner) {
         scanner_set(scanner, "center_row", "Optical Axis (line)",
                     json_real((double)(scanner->rows - 1) - number(scanner, "Optical Axis (line)", NAN)));
     const double roll_deg = number(scanner, "Image Rotation", 0), slope = fabs(tan(roll_deg * (M_PI / 180)));
-    if (roll_deg != 0)
+    if (!scanner_is_slight(slope * (double)max64(scanner->rows, scanner->columns) / 2))
         scanner_need(scanner, "center_slope",
                      "Image Rotation is %g degrees, and its direction is not known: give --center-slope %.6f "
                      "or %.6f, or 0 if the images are already upright. The right one is sharpest in the top "

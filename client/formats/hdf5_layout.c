@@ -7,6 +7,7 @@
 #include "client/formats/hdf5_read.h"
 #include "client/formats/layout.h"
 #include "client/formats/record.h"
+#include "client/formats/source.h"
 #include "proto/settings.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -117,10 +118,53 @@ static void lay_out_exchange(const struct search *search) {
     find_setting(search, "energy", NAMES(INSTRUMENT "monochromator/energy"));
     find_setting(
         search, "distance",
-        NAMES(INSTRUMENT "camera_motor_stack/setup/camera_distance", INSTRUMENT "detector/distance"));
+        NAMES(INSTRUMENT "camera_motor_stack/setup/camera_distance", INSTRUMENT "detector/distance", INSTRUMENT "detector_motor_stack/setup/z"));
     find_metadata(search, "title", "title");
     find_metadata(search, "sample", "/measurement/sample/name");
     find_metadata(search, "start_time", ACQUISITION "start_date");
+}
+
+/* h5py stores a bool as an enumeration of one byte, and some writers as text. */
+static bool is_true(const struct search *search, const char *name) {
+    struct place place;
+    if (!find(search, NAMES(name), &place))
+        return false;
+    char *text = hdf5_read_text(search->file, place.object);
+    const bool says_so = text && strcasecmp(text, "true") == 0;
+    free(text);
+    return says_so || number_or_zero(search, name) != 0;
+}
+
+/* 1 for a half turn, 0 for another angle, and -1 if it is not stated. */
+static int half_turn(const struct search *search, const char *name) {
+    char units[32];
+    const double angle = find_number(search, NAMES(name), units);
+    return isnan(angle) ? -1 : fabs(fabs(angle) * (strncasecmp(units, "rad", 3) == 0 ? 180 / M_PI : 1) - 180) < 1;
+}
+
+/* ESRF's nxtomo library has NeXus's axes, with y up and x across. It used to have z up and y across. */
+static void find_flip(const struct search *search) {
+    struct layout *layout = search->layout;
+    const int x = half_turn(search, "transformations/rx"), y = half_turn(search, "transformations/ry"),
+              z = half_turn(search, "transformations/rz");
+    const bool z_is_up = x < 0 && z >= 0;
+    layout->flip_is_ambiguous = x < 0 && z < 0 && y > 0;
+    if (x < 0 && y < 0 && z < 0)
+        layout->flip = is_true(search, "x_flipped") * FLIP_COLUMNS | is_true(search, "y_flipped") * FLIP_ROWS;
+    else if (z_is_up)
+        layout->flip = (z > 0) * FLIP_COLUMNS | (y > 0) * FLIP_ROWS;
+    else
+        layout->flip = ((y > 0) * FLIP_COLUMNS | (x > 0) * FLIP_ROWS) ^ (z > 0) * FLIP_BOTH;
+}
+
+/* `path` leads from the search's group to the NXdetector. */
+static void describe_detector(const struct search *from, const char *path) {
+    struct search search = *from;
+    const size_t used = strlen(search.group);
+    snprintf(search.group + used, sizeof search.group - used, "%s", path);
+    find_flip(&search);
+    find(&search, NAMES("pixel_mask", "detectorSpecific/pixel_mask"), &search.layout->pixel_mask);
+    search.layout->saturation = number_or_zero(&search, "saturation_value");
 }
 
 static void lay_out_nxtomo(const struct search *search) {
@@ -131,6 +175,11 @@ static void lay_out_nxtomo(const struct search *search) {
                "instrument/detector/image_key", "data/image_key"),
          &layout->image_key);
     find(search, NAMES("sample/rotation_angle", "data/rotation_angle"), &layout->angles);
+    describe_detector(search, "/instrument/detector");
+    find(search, NAMES("control/data"), &layout->monitor);
+    find(search, NAMES("sample/x_translation"), &layout->translations[0]);
+    find(search, NAMES("sample/y_translation"), &layout->translations[1]);
+    find(search, NAMES("sample/z_translation"), &layout->translations[2]);
     find_setting(search, "pixel_size", NAMES("sample/x_pixel_size", "instrument/detector/x_pixel_size"));
     find_setting(
         search, "energy",
@@ -146,6 +195,7 @@ static void lay_out_detector(const struct search *search) {
     find(search, NAMES("data"), layout->stacks[STACK_PROJECTIONS]);
     find(search, NAMES("image_key_control", "image_key"), &layout->image_key);
     find(search, NAMES("rotation_angle"), &layout->angles);
+    describe_detector(search, "");
     find_setting(search, "pixel_size", NAMES("x_pixel_size"));
     find_setting(search, "distance", NAMES("distance"));
 }

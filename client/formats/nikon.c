@@ -27,7 +27,8 @@ static void refuse_other_kinds(struct scanner *scanner) {
     if (strcasecmp(units, "mm") != 0)
         ini_refuse(ini, STATUS_UNSUPPORTED, "Units is '%.40s'; only mm is supported", units);
     const double tilt = number(scanner, "ObjectTilt", 0), increment = number(scanner, "Increment", 1);
-    if (tilt != 0)
+    const double reach = fmax(number(scanner, "DetectorPixelsX", 0), number(scanner, "DetectorPixelsY", 0)) / 2;
+    if (!scanner_is_slight(tilt * (M_PI / 180) * reach))
         ini_refuse(ini, STATUS_UNSUPPORTED,
                    "ObjectTilt is %g degrees, and an axis that leans along the beam is not supported. To do "
                    "without it, set it to 0 in a copy of the file",
@@ -48,10 +49,11 @@ static void describe_files(struct scanner *scanner) {
     scanner->rows = ini_count(ini, SECTION, "DetectorPixelsY", MAX_ROWS);
     scanner->columns = ini_count(ini, SECTION, "DetectorPixelsX", MAX_COLUMNS);
     scanner->start_deg = number(scanner, "InitialAngle", 0);
-    scanner->step_deg = number(scanner, "AngularStep", NAN);
+    scanner->step_deg = has(scanner, "AngularStep") ? number(scanner, "AngularStep", NAN) : NAN;
     if (scanner->step_deg == 0)
         ini_refuse(ini, STATUS_INVALID, "AngularStep is 0");
     scanner->lists_angles = strcasecmp(ini_text(ini, "CTPro", "AngleFile_Use", "False"), "True") == 0;
+    scanner->may_lack_list = strcasecmp(ini_text(ini, "CTPro", "AngleFile_IgnoreErrors", "False"), "True") == 0;
     scanner->white = has(scanner, "WhiteLevel") ? ini_positive(ini, SECTION, "WhiteLevel") : 0;
     scanner_note(scanner, "sample", name);
     scanner_note(scanner, "scanner", "Nikon");
@@ -65,19 +67,24 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
     const bool has_offset = has(scanner, "ObjectOffsetX"), has_roll = has(scanner, "ObjectRoll");
     const char *offset_key = has_offset ? "ObjectOffsetX" : "CentreOfRotationTop",
                *roll_key = has_roll ? "ObjectRoll" : "CentreOfRotationTop less CentreOfRotationBottom";
-    const double offset = has_offset ? number(scanner, offset_key, 0) * magnification : (top + bottom) / 2;
-    const double slope = has_roll ? tan(number(scanner, roll_key, 0) * (M_PI / 180)) * height / width
-                                  : (bottom - top) / width / (double)scanner->rows;
+    const double stated_offset = has_offset ? number(scanner, offset_key, 0) : (top + bottom) / 2,
+                 stated_roll = has_roll ? tan(number(scanner, roll_key, 0) * (M_PI / 180)) : bottom - top;
+    const double offset = stated_offset * (has_offset ? magnification : 1);
+    const double slope = has_roll ? stated_roll * height / width : stated_roll / width / (double)scanner->rows;
     /* It is zero until Nikon's software has measured it. */
-    if (offset != 0)
+    if (stated_offset != 0 && isnan(offset / width))
+        scanner_need(scanner, "center", "%s needs the lengths that are missing: give --center", offset_key);
+    else if (stated_offset != 0)
         scanner_set(scanner, "center", offset_key,
                     json_real((double)(scanner->columns - 1) / 2 + offset / width));
-    if (fabs(slope) > MAX_CONE_SLOPE)
+    if (stated_roll != 0 && isnan(slope))
+        scanner_need(scanner, "center_slope", "%s needs the pixel's size: give --center-slope", roll_key);
+    else if (fabs(slope) > MAX_CONE_SLOPE)
         scanner_need(scanner, "center_slope",
                      "%s makes the axis move %.4g columns per row, but the limit is %g: --center-slope "
                      "overrides it",
                      roll_key, slope, MAX_CONE_SLOPE);
-    else if (slope != 0)
+    else if (stated_roll != 0)
         scanner_set(scanner, "center_slope", roll_key, json_real(slope));
 
     /* The detector faces the source, not the axis, so a far-off axis sees it turned. */
@@ -87,10 +94,10 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
         warnings_add(scanner->source->findings.warnings, WARNING_OFFSET_AS_SHIFT, offset_key, error_columns);
 }
 
-static void need_unless_zero(struct scanner *scanner, const char *key, const char *setting,
+static void need_unless_slight(struct scanner *scanner, const char *key, double pixel_mm, const char *setting,
                              const char *advice) {
     const double value = number(scanner, key, 0);
-    if (value != 0)
+    if (value != 0 && !scanner_is_slight(value / pixel_mm))
         scanner_need(scanner, setting, "%s is %g mm, and its direction is not known: give %s", key, value,
                      advice);
 }
@@ -103,13 +110,12 @@ static void warn_of_beam_hardening(struct scanner *scanner) {
 }
 
 void nikon_describe(struct scanner *scanner) {
-    struct ini *ini = &scanner->ini;
     refuse_other_kinds(scanner);
     describe_files(scanner);
-    const double source_axis = ini_positive(ini, SECTION, "SrcToObject"),
-                 source_detector = ini_positive(ini, SECTION, "SrcToDetector"),
-                 width = ini_positive(ini, SECTION, "DetectorPixelSizeX"),
-                 height = ini_positive(ini, SECTION, "DetectorPixelSizeY");
+    const double source_axis = scanner_positive(scanner, SECTION, "SrcToObject", "source_axis"),
+                 source_detector = scanner_positive(scanner, SECTION, "SrcToDetector", "source_detector"),
+                 width = scanner_positive(scanner, SECTION, "DetectorPixelSizeX", "pixel_size"),
+                 height = scanner_positive(scanner, SECTION, "DetectorPixelSizeY", "pixel_height");
     scanner_set_mm(scanner, "source_axis", "SrcToObject", source_axis);
     scanner_set_mm(scanner, "source_detector", "SrcToDetector", source_detector);
     scanner_set_mm(scanner, "pixel_size", "DetectorPixelSizeX", width);
@@ -117,8 +123,8 @@ void nikon_describe(struct scanner *scanner) {
         scanner_set_mm(scanner, "pixel_height", "DetectorPixelSizeY", height);
     scanner_set(scanner, "rotation", "", json_string("ccw"));
     describe_axis(scanner, source_detector, source_detector / source_axis, width, height);
-    need_unless_zero(scanner, "DetectorOffsetX", "center", "the axis's column as --center, or --center auto");
-    need_unless_zero(scanner, "DetectorOffsetY", "center_row", "the central ray's row as --center-row");
-    need_unless_zero(scanner, "ObjectOffsetY", "source_axis", "the true distance as --source-axis");
+    need_unless_slight(scanner, "DetectorOffsetX", width, "center", "the axis's column as --center, or --center auto");
+    need_unless_slight(scanner, "DetectorOffsetY", height, "center_row", "the central ray's row as --center-row");
+    need_unless_slight(scanner, "ObjectOffsetY", width * source_axis / source_detector, "source_axis", "the true distance as --source-axis");
     warn_of_beam_hardening(scanner);
 }

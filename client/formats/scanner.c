@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
@@ -65,7 +66,19 @@ void scanner_set(struct scanner *scanner, const char *setting, const char *key, 
 }
 
 void scanner_set_mm(struct scanner *scanner, const char *setting, const char *key, double mm) {
-    scanner_set(scanner, setting, key, json_sprintf("%.12gmm", mm));
+    if (!isnan(mm))
+        scanner_set(scanner, setting, key, json_sprintf("%.12gmm", mm));
+}
+
+double scanner_positive(struct scanner *scanner, const char *section, const char *key, const char *setting) {
+    if (ini_text(&scanner->ini, section, key, NULL))
+        return ini_positive(&scanner->ini, section, key);
+    char flag[64];
+    snprintf(flag, sizeof flag, "%s", setting);
+    for (char *at = flag; (at = strchr(at, '_'));)
+        *at = '-';
+    scanner_need(scanner, setting, "[%s] has no %s: give --%s", section, key, flag);
+    return NAN;
 }
 
 void scanner_note(struct scanner *scanner, const char *name, const char *text) {
@@ -206,20 +219,36 @@ static int64_t parse_angles(const char *text, double *angles_deg, int64_t most) 
     return count;
 }
 
+void scanner_follow_step(struct scanner *scanner, double *angles, double turn, const char *path) {
+    const int64_t count = scanner->source->stacks[STACK_PROJECTIONS].frames;
+    double travel = 0;
+    for (int64_t i = 1; i < count; i++)
+        travel += remainder(angles[i] - angles[i - 1], turn);
+    if (!(travel * scanner->step_deg < 0))
+        return;
+    warnings_add(scanner->source->findings.warnings, WARNING_ANGLES_REVERSED, last_name(path));
+    for (int64_t i = 1; i < count; i++)
+        angles[i] = 2 * angles[0] - angles[i];
+}
+
 static bool read_angles(struct scanner *scanner, double *angles_deg, int64_t count, struct error *error) {
     const struct path stem = stem_of(scanner);
     const struct path path = beside(scanner, scanner->name ? scanner->name : last_name(stem.text), ".ang");
     size_t size;
+    if (scanner->may_lack_list && access(path.text, F_OK) != 0) {
+        warnings_add(scanner->source->findings.warnings, WARNING_ANGLE_FILE_MISSING, last_name(path.text));
+        return true;
+    }
     findings_add_file(&scanner->source->findings, path.text);
     char *text = read_text_file(path.text, &size, error);
     const int64_t listed = text ? parse_angles(skip_byte_order_mark(text), angles_deg, count) : -1;
     free(text);
     if (listed >= 0 && listed < count)
         return fail(error, STATUS_INVALID, "%s has no angle for projection %" PRId64, path.text, listed + 1);
-    /* Readers differ on the list's sign, so it is trusted only where it runs the way of the stated step. */
-    if (listed == count && count > 1 &&
-        remainder(angles_deg[1] - angles_deg[0], 360) * scanner->step_deg <= 0)
-        return fail(error, STATUS_INVALID, "%s runs against AngularStep", path.text);
+    if (listed == count && count > 1 && angles_deg[count - 1] == angles_deg[0] && angles_deg[1] == angles_deg[0])
+        return fail(error, STATUS_INVALID, "the angles in %s do not change", path.text);
+    if (listed == count)
+        scanner_follow_step(scanner, angles_deg, 360, path.text);
     return listed >= 0;
 }
 
@@ -227,6 +256,9 @@ double *scanner_angles(struct scanner *scanner, struct error *error) {
     const int64_t count = scanner->source->stacks[STACK_PROJECTIONS].frames;
     double *angles = malloc((size_t)count * sizeof *angles);
     bool ok = angles || fail(error, STATUS_NO_MEMORY, "out of memory");
+    ok = ok && (!isnan(scanner->step_deg) ||
+                fail(error, STATUS_INVALID, "%s has no %s: give --angles", scanner->path,
+                     is_nikon(scanner->path) ? "AngularStep" : "Rotation Step (deg)"));
     for (int64_t i = 0; ok && i < count; i++)
         angles[i] = scanner->start_deg + scanner->step_deg * (double)i;
     if (ok && scanner->lists_angles)

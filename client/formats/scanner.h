@@ -15,8 +15,9 @@ struct scanner {
     int64_t digits; /* 0 if they are not stated */
     int64_t least_files, most_files, rows, columns;
 
-    double start_deg, step_deg;
+    double start_deg, step_deg; /* the second is NaN if it is not stated */
     bool lists_angles; /* a file of their own has the true ones */
+    bool may_lack_list;
     double white;      /* 0 if there is none */
 };
 
@@ -28,6 +29,9 @@ json_t *scanner_read(struct scanner *scanner, struct error *error);
 bool scanner_complete(struct scanner *scanner, struct error *error);
 /* A new array with an angle in radians for each projection, or NULL. */
 double *scanner_angles(struct scanner *scanner, struct error *error);
+/* Readers differ on the sign of Nikon's lists, so the stated step gives the direction. `turn` is a whole one in
+ * the angles' unit. */
+void scanner_follow_step(struct scanner *scanner, double *angles, double turn, const char *path);
 void scanner_free(struct scanner *scanner);
 
 /* ---- For each maker's reader */
@@ -35,7 +39,14 @@ void scanner_free(struct scanner *scanner);
 void nikon_describe(struct scanner *scanner);
 void bruker_describe(struct scanner *scanner);
 
-/* These make a setting. `key` is what the file calls it, in case that it is out of range. */
+/* A number above zero. If the file lacks it the result is NaN, and the user must give this setting. */
+double scanner_positive(struct scanner *scanner, const char *section, const char *key, const char *setting);
+/* Whether a lean or a shift that moves things by this many pixels can be left out. */
+static inline bool scanner_is_slight(double pixels) {
+    return pixels < 0.1 && pixels > -0.1;
+}
+
+/* These make a setting, unless the length is NaN. `key` is what the file calls it, in case that it is out of range. */
 void scanner_set(struct scanner *scanner, const char *setting, const char *key, json_t *value);
 void scanner_set_mm(struct scanner *scanner, const char *setting, const char *key, double mm);
 /* Adds a text to the metadata, if there is one. */

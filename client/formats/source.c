@@ -1,10 +1,13 @@
 /* Opens a scan's frames, from where the user says they are, or else from where its layout has them. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
 #include "client/formats/hdf5_read.h"
+#include "client/formats/series_order.h"
+#include "client/formats/source_beam.h"
 #include "client/formats/source_parts.h"
 
 #define AT(member) offsetof(struct source_options, member)
@@ -24,6 +27,14 @@ const struct field source_fields[] = {
     {"input_order", FIELD_CHOICE, AT(input_order), "auto",
      .choices = (const char *const[]){"auto", "projection", "sinogram", NULL},
      .help = "What each image of the input is"},
+    {"sort_by", FIELD_CHOICE, AT(sort_by), "auto", .choices = (const char *const[]){"auto", "name", "number", NULL},
+     .help = "The order of files whose names have another number, such as the angle, before a running one"},
+    {"flip", FIELD_CHOICE, AT(flip), "auto",
+     .choices = (const char *const[]){"auto", "none", "columns", "rows", "both", NULL},
+     .help = "What is mirrored in the frames; auto is as the file says"},
+    {"transpose", FIELD_BOOL, AT(transpose), "false", .help = "The rotation axis lies along the frames' rows"},
+    {"no_data", FIELD_REAL, AT(no_data), "auto", -3.4e38, 3.4e38,
+     .help = "The value of pixels that measured nothing; auto is as the file says"},
     {0},
 };
 
@@ -147,6 +158,19 @@ static bool add_calibration(struct opening *opening, int stack, struct reel *fra
            add_constant(source, stack, opening->layout.constants[stack], error);
 }
 
+/* A scan that was stopped has keys for frames that never came. */
+static void cut_keys(struct opening *opening, const struct reel *frames) {
+    const int64_t count = frames->shape[frames->order == ORDER_SINOGRAM];
+    bool lost_any = false;
+    for (int64_t i = count; i < opening->keys.count; i++)
+        lost_any |= opening->keys.values[i] >= KEY_PROJECTION && opening->keys.values[i] <= KEY_DARK;
+    if (opening->options->image_key[0] || !lost_any || count == 0)
+        return;
+    warnings_add(opening->source->findings.warnings, WARNING_ABORTED_SCAN, count, opening->keys.count);
+    opening->planned_frames = opening->keys.count;
+    opening->keys.count = count;
+}
+
 static bool add_stacks(struct opening *opening, struct reel *frames, json_t *const beside[STACK_COUNT],
                        struct error *error) {
     struct source *source = opening->source;
@@ -161,8 +185,10 @@ static bool add_stacks(struct opening *opening, struct reel *frames, json_t *con
     struct place key = opening->layout.image_key;
     if (options->image_key[0])
         place_parse(&key, options->image_key, opening->input.file);
-    if ((key.file[0] && !source_read_numbers(source, &key, &opening->keys, error)) ||
-        !source_add(source, STACK_PROJECTIONS, frames, &opening->keys, error))
+    if (key.file[0] && !source_read_numbers(source, &key, &opening->keys, error))
+        return false;
+    cut_keys(opening, frames);
+    if (!source_add(source, STACK_PROJECTIONS, frames, &opening->keys, error))
         return false;
     if (source->stacks[STACK_PROJECTIONS].frames == 0)
         return fail(error, STATUS_INVALID, "the image key, %s, marks no frame as a projection",
@@ -194,13 +220,16 @@ static bool open_tiff(struct opening *opening, struct error *error) {
         json_decref(given);
         series[stack] = folder ? split_off(series[0], stack) : NULL;
     }
-    series_warn_of_gaps(series[0], findings);
-    const bool ok =
+    bool is_plain = true;
+    bool ok =
         (json_array_size(series[0]) > 0 ||
          fail(error, STATUS_INVALID, "%s has only flats and darks: name the projections' own folder",
               opening->input.file)) &&
         series_check_names(series[0], error) &&
-        add_stacks(opening, tiff_reel_open(series[0], findings, error), series, error);
+        series_put_in_order(series[0], opening->options->sort_by, &is_plain, error);
+    if (ok && is_plain)
+        series_warn_of_gaps(series[0], findings);
+    ok = ok && add_stacks(opening, tiff_reel_open(series[0], findings, error), series, error);
     for (int i = 0; i < STACK_COUNT; i++)
         json_decref(series[i]);
     return ok;
@@ -225,7 +254,7 @@ static bool open_frames(struct opening *opening, struct error *error) {
 
 bool source_open(struct source *source, const char *path, const struct source_options *options,
                  struct error *error) {
-    *source = (struct source){.settings = json_object(),
+    *source = (struct source){.no_data = NAN, .settings = json_object(),
                               .metadata = json_object(),
                               .needs = json_object(),
                               .findings = {json_array(), warnings_new()}};
@@ -234,7 +263,7 @@ bool source_open(struct source *source, const char *path, const struct source_op
                               .layout = {.settings = source->settings, .metadata = source->metadata},
                               .scanner = {.source = source}};
     place_parse(&opening.input, path, "");
-    const bool ok = open_frames(&opening, error) && source_find_views(&opening, error);
+    const bool ok = open_frames(&opening, error) && source_find_views(&opening, error) && source_find_detector(&opening, error);
     free(opening.keys.values);
     scanner_free(&opening.scanner);
     return ok;
@@ -244,6 +273,8 @@ void source_close(struct source *source) {
     reel_close(source->reels);
     for (int i = 0; i < STACK_COUNT; i++)
         free(source->stacks[i].runs);
+    beam_free(source->beam);
+    free(source->monitor);
     free(source->angles_rad);
     free(source->shifts_columns);
     json_decref(source->settings);

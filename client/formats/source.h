@@ -3,12 +3,18 @@
 
 #include "client/formats/reel.h"
 
+enum flip { FLIP_NONE, FLIP_COLUMNS, FLIP_ROWS, FLIP_BOTH };
+
 /* What the user says of the input. The texts are places, as place_parse reads them. */
 struct source_options {
     char angles[PATH_MAX];
     bool angles_inclusive;
     char flats[PATH_MAX], darks[PATH_MAX], image_key[PATH_MAX], shifts[PATH_MAX];
     int input_order; /* 0 for auto, or else one more than the order */
+    int flip;        /* likewise */
+    int sort_by;
+    bool transpose;
+    double no_data;
 };
 extern const struct field source_fields[];
 
@@ -25,6 +31,7 @@ struct source_stack {
      */
     bool whole_frames;
     int64_t block_frames; /* how many frames are compressed together */
+    int64_t block_rows;   /* and how many rows */
 
     struct reel_run *runs;
     int64_t run_count;
@@ -35,6 +42,12 @@ struct source {
     struct source_stack stacks[STACK_COUNT];
     double *angles_rad;     /* one for each projection */
     double *shifts_columns; /* likewise, or NULL */
+    double no_data;         /* the value of pixels that measured nothing, or NaN */
+    int flip;               /* how the frames are mirrored. Reading does not undo it */
+    bool is_transposed;     /* reading does, and `rows` and `columns` count after it */
+    double *monitor;        /* for each frame of the projections' reel, or NULL */
+    const struct reel *pixel_mask; /* or NULL. Where it is not zero, the mean flat has no value */
+    struct beam *beam;      /* see source_beam.h; or NULL */
     json_t *settings;       /* what the files say, such as pixel_size; flags override it */
     json_t *metadata;       /* what else they say, such as the sample's name */
     json_t *needs; /* by setting: why the user must give it, since the files' own value is of no use */
@@ -53,6 +66,9 @@ bool source_read(struct source *source, int stack, struct range frames, struct r
 /* Fills `out`, [row][column], with the frames' mean, by the rule of flats.h. */
 bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,
                       float zinger_ratio, float *out, struct error *error);
+
+/* Takes the frames of a list, as in frame_list.h, out of a stack. Later ones move up. */
+bool source_leave_out(struct source *source, int stack, const char *list, struct error *error);
 
 /* Fails if the files need a setting that `given` lacks. */
 bool source_check_needs(const struct source *source, const json_t *given, struct error *error);

@@ -11,6 +11,7 @@ struct opening {
     struct place input;
     struct layout layout;
     struct scanner scanner; /* its path is empty for other scans */
+    int64_t planned_frames; /* that the key listed, if the scan stopped before; else 0 */
     struct numbers keys;    /* if one stack holds every kind of frame: an enum image_key for each */
 };
 
@@ -25,6 +26,14 @@ struct reel *source_keep(struct source *source, struct reel *reel);
  * The projections come first, with their reel's order stated. */
 bool source_add(struct source *source, int stack, struct reel *reel, const struct numbers *keys,
                 struct error *error);
+
+/* Like source_read, but in the stored type, and with the beam as it was. */
+bool source_read_upright(struct source *source, int stack, struct range frames, struct range rows, void *out,
+                         struct error *error);
+
+/* ---- source_detector.c */
+
+bool source_find_detector(struct opening *opening, struct error *error);
 
 /* ---- source_views.c */
 

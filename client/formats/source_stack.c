@@ -2,9 +2,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "client/formats/source_beam.h"
 #include "client/formats/source_parts.h"
 #include "proto/plan/flats.h"
+#include "proto/plan/frame_list.h"
 
 struct reel *source_keep(struct source *source, struct reel *reel) {
     if (reel) {
@@ -80,15 +83,29 @@ bool source_add(struct source *source, int index, struct reel *reel, const struc
     stack->pixel_type = reel->pixel_type;
     stack->order = order;
     stack->whole_frames |= reel->block[!by_rows] > 1;
+    stack->block_rows = max64(stack->block_rows, reel->block[!by_rows]);
     stack->block_frames = max64(stack->block_frames, reel->block[by_rows]);
     return keys && keys->values ? add_keyed_runs(stack, index, reel, frames, keys, error)
                                 : add_run(stack, reel, (struct range){0, frames}, error);
 }
 
-bool source_read(struct source *source, int index, struct range frames, struct range rows, void *out,
-                 struct error *error) {
-    const struct source_stack *stack = &source->stacks[index];
-    const int64_t line_bytes = source->columns * pixel_bytes(stack->pixel_type);
+bool source_leave_out(struct source *source, int index, const char *list, struct error *error) {
+    struct source_stack *stack = &source->stacks[index];
+    const struct source_stack whole = *stack;
+    stack->frames = stack->run_count = 0;
+    stack->runs = NULL;
+    bool ok = true;
+    for (int64_t i = 0, number = 0; i < whole.run_count; i++)
+        for (int64_t frame = whole.runs[i].frames.first; ok && frame < whole.runs[i].frames.end; frame++)
+            ok = frame_list_has(list, number++) ||
+                 add_run(stack, whole.runs[i].reel, (struct range){frame, frame + 1}, error);
+    free(whole.runs);
+    return ok;
+}
+
+static bool read_stored(const struct source_stack *stack, struct range frames, struct range rows, void *out,
+                        struct error *error) {
+    const int64_t line_bytes = stack->runs[0].reel->shape[2] * pixel_bytes(stack->runs[0].reel->pixel_type);
     bool ok = true;
     for (int64_t i = 0, first = 0; ok && i < stack->run_count;
          first += range_count(stack->runs[i++].frames)) {
@@ -114,6 +131,42 @@ bool source_read(struct source *source, int index, struct range frames, struct r
     return ok;
 }
 
+bool source_read_upright(struct source *source, int index, struct range frames, struct range rows, void *out,
+                         struct error *error) {
+    const struct source_stack *stack = &source->stacks[index];
+    if (!source->is_transposed)
+        return read_stored(stack, frames, rows, out, error);
+    const int64_t bytes = pixel_bytes(stack->runs[0].reel->pixel_type);
+    char *stored = malloc((size_t)(source->rows * source->columns * bytes)), *to = out;
+    bool ok = stored || fail(error, STATUS_NO_MEMORY, "out of memory");
+    for (int64_t frame = frames.first; ok && frame < frames.end; frame++) {
+        ok = read_stored(stack, (struct range){frame, frame + 1}, (struct range){0, source->columns}, stored, error);
+        for (int64_t row = rows.first; ok && row < rows.end; row++)
+            for (int64_t k = 0; k < source->columns; k++, to += bytes)
+                memcpy(to, stored + (k * source->rows + row) * bytes, (size_t)bytes);
+    }
+    free(stored);
+    return ok;
+}
+
+bool source_read(struct source *source, int stack, struct range frames, struct range rows, void *out,
+                 struct error *error) {
+    return stack == STACK_PROJECTIONS && source->beam ? beam_read(source, frames, rows, out, error)
+                                                      : source_read_upright(source, stack, frames, rows, out, error);
+}
+
+static bool apply_pixel_mask(const struct source *source, struct range rows, float *flat, struct error *error) {
+    const struct reel *mask = source->pixel_mask;
+    const int64_t count = range_count(rows) * source->columns, bytes = pixel_bytes(mask->pixel_type);
+    char *marks = malloc((size_t)(count * bytes));
+    const bool ok = (marks || fail(error, STATUS_NO_MEMORY, "out of memory")) &&
+                    mask->read(mask, (struct range){0, 1}, rows, marks, error);
+    for (int64_t i = 0; ok && i < count * bytes; i++)
+        flat[i / bytes] = marks[i] ? NAN : flat[i / bytes];
+    free(marks);
+    return ok;
+}
+
 bool source_read_mean(struct source *source, int stack, struct range frames, struct range rows,
                       float zinger_ratio, float *out, struct error *error) {
     const int64_t count = range_count(rows) * source->columns;
@@ -122,9 +175,9 @@ bool source_read_mean(struct source *source, int stack, struct range frames, str
     /* No type of pixel is larger than the mean's. */
     for (int64_t frame = frames.first; ok && frame < frames.end; frame++)
         if ((ok = source_read(source, stack, (struct range){frame, frame + 1}, rows, out, error)))
-            flats_add(sums, out, source->stacks[stack].pixel_type, count, NAN);
+            flats_add(sums, out, source->stacks[stack].pixel_type, count, (float)source->no_data);
     if (ok)
         flats_mean(sums, count, zinger_ratio, out);
     free(sums);
-    return ok;
+    return ok && (stack != STACK_FLATS || !source->pixel_mask || apply_pixel_mask(source, rows, out, error));
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/formats/angles.h"
+#include "client/formats/file_io.h"
 #include "client/formats/hdf5_read.h"
 #include "client/formats/hdf5_storage.h"
 #include "client/formats/source_parts.h"
@@ -13,14 +14,16 @@
 /* Degrees that span less than this are more likely radians. */
 #define SUSPECT_SPAN_DEG 7
 
-bool source_read_numbers(struct source *source, const struct place *place, struct numbers *numbers,
+typedef bool text_reader(struct numbers *numbers, const char *path, struct error *error);
+
+static bool read_list(struct source *source, const struct place *place, text_reader *read_text, struct numbers *numbers,
                          struct error *error) {
     *numbers = (struct numbers){0};
     findings_add_file(&source->findings, place->file);
     if (!place->object[0] && hdf5_is_file(place->file))
         return fail(error, STATUS_INVALID, "%s is HDF5: name the list in it, as FILE::DATASET", place->file);
     if (!place->object[0])
-        return numbers_read(numbers, place->file, error);
+        return read_text(numbers, place->file, error);
     struct storage storage;
     const hid_t dataset = hdf5_open_dataset(place, error);
     const bool ok = dataset >= 0 &&
@@ -30,13 +33,27 @@ bool source_read_numbers(struct source *source, const struct place *place, struc
     return ok;
 }
 
+bool source_read_numbers(struct source *source, const struct place *place, struct numbers *numbers,
+                         struct error *error) {
+    return read_list(source, place, numbers_read, numbers, error);
+}
+
+/* A Nikon scanner's own lists of angles. They may have one more, which closes the turn. */
+static bool is_nikons(const struct place *place) {
+    return !place->object[0] && (has_suffix(place->file, ".ang") || has_suffix(place->file, "_ctdata.txt"));
+}
+
 /* Reads a number for each projection, from a list that may have them for the other frames too. */
-static bool read_for_projections(struct opening *opening, const struct place *place, const char *things,
+static bool read_for_projections(struct opening *opening, const struct place *place, const char *things, text_reader *read_text,
                                  struct numbers *numbers, struct error *error) {
     const int64_t projections = opening->source->stacks[STACK_PROJECTIONS].frames;
     const struct numbers *keys = &opening->keys;
-    if (!source_read_numbers(opening->source, place, numbers, error))
+    if (!read_list(opening->source, place, read_text, numbers, error))
         return false;
+    if (opening->planned_frames > 0 && numbers->count == opening->planned_frames)
+        numbers->count = keys->count;
+    if (is_nikons(place) && numbers->count == projections + 1)
+        numbers->count = projections;
     if (keys->values && numbers->count == keys->count) {
         numbers->count = 0;
         for (int64_t i = 0; i < keys->count; i++)
@@ -59,11 +76,13 @@ static bool read_for_projections(struct opening *opening, const struct place *pl
 static bool read_angles(struct opening *opening, const struct place *place, struct error *error) {
     struct source *source = opening->source;
     struct numbers angles;
-    const bool ok = read_for_projections(opening, place, "angles", &angles, error) &&
+    const bool ok = read_for_projections(opening, place, "angles", angles_read, &angles, error) &&
                     angles_to_radians(&angles, place_text(place).text, error);
     source->angles_rad = angles.values;
     if (!ok)
         return false;
+    if (is_nikons(place))
+        scanner_follow_step(&opening->scanner, angles.values, 2 * M_PI, place->file);
     double low = INFINITY, high = -INFINITY;
     for (int64_t i = 0; i < angles.count; i++) {
         low = fmin(low, angles.values[i]);
@@ -127,7 +146,7 @@ static bool find_shifts(struct opening *opening, struct error *error) {
     if (!place.file[0] || strcmp(given, "none") == 0)
         return true;
     struct numbers shifts;
-    const bool ok = read_for_projections(opening, &place, "shifts", &shifts, error);
+    const bool ok = read_for_projections(opening, &place, "shifts", numbers_read, &shifts, error);
     source->shifts_columns = shifts.values;
     return ok && (!shifts.units[0] || strncasecmp(shifts.units, "pix", 3) == 0 ||
                   strcasecmp(shifts.units, "px") == 0 ||

@@ -142,13 +142,11 @@ static bool decode_page(TIFF *tiff, const struct tiff_reel *own, struct range ro
 
 static bool read_coded_page(const struct tiff_reel *own, const struct page *page, struct range rows,
                             void *out, struct error *error) {
-    TIFF *tiff = tiff_open(page->path, error);
+    TIFF *tiff = tiff_open_at(page->path, page->directory, error);
     if (!tiff)
         return false;
     struct form form; /* the file may have changed since it was first opened */
-    const bool ok = (TIFFCurrentDirOffset(tiff) == page->directory ||
-                     TIFFSetSubDirectory(tiff, page->directory) || tiff_fail(error, page->path)) &&
-                    read_form(tiff, page->path, &form, error) && check_form(own, &form, page->path, error) &&
+    const bool ok = read_form(tiff, page->path, &form, error) && check_form(own, &form, page->path, error) &&
                     (decode_page(tiff, own, rows, out) || tiff_fail(error, page->path));
     TIFFClose(tiff);
     return ok;
@@ -235,10 +233,13 @@ static bool add_directory(struct tiff_reel *own, TIFF *tiff, const char *path, i
     return true;
 }
 
-static bool add_file(struct tiff_reel *own, const char *path, struct error *error) {
+static bool add_file(struct tiff_reel *own, const char *path, struct findings *findings, struct error *error) {
     TIFF *tiff = tiff_open(path, error);
     if (!tiff)
         return false;
+    uint16_t orientation;
+    if (own->reel.shape[0] == 0 && TIFFGetField(tiff, TIFFTAG_ORIENTATION, &orientation) && orientation != ORIENTATION_TOPLEFT)
+        warnings_add(findings->warnings, WARNING_ORIENTATION_IGNORED, last_name(path), orientation);
     struct stat file;
     bool ok = fstat(TIFFFileno(tiff), &file) == 0 || fail(error, STATUS_SYSTEM, "%s: %m", path);
     while (ok && (ok = add_directory(own, tiff, path, file.st_size, error)) && !TIFFLastDirectory(tiff))
@@ -268,7 +269,7 @@ struct reel *tiff_reel_open(const json_t *paths, struct findings *findings, stru
         if (i == 0)
             snprintf(reel->name, sizeof reel->name, "%s", last_name(path));
         findings_add_file(findings, path);
-        ok = add_file(own, path, error);
+        ok = add_file(own, path, findings, error);
     }
     if (!ok || (reel->shape[0] == 0 && !fail(error, STATUS_INVALID, "%s has only thumbnails", reel->name))) {
         reel_close(reel);

@@ -9,3 +9,5 @@
 TIFF *tiff_open(const char *path, struct error *error);
 /* Sets the error to the path, with libtiff's reason. Returns false. */
 bool tiff_fail(struct error *error, const char *path);
+/* Like tiff_open, but at the directory with this offset, without walking through those before it. */
+TIFF *tiff_open_at(const char *path, uint64_t directory, struct error *error);

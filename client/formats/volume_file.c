@@ -62,7 +62,7 @@ static struct reel *map_reel(struct source *source, const struct reel *plain, in
 static struct reel *open_reel(struct source *source, const char *path, const char **recorded,
                               struct error *error) {
     *source = (struct source){
-        .settings = json_object(), .metadata = json_object(), .findings = {json_array(), warnings_new()}};
+        .no_data = NAN, .settings = json_object(), .metadata = json_object(), .findings = {json_array(), warnings_new()}};
     struct place place;
     place_parse(&place, path, "");
     struct reel *reel = NULL;

@@ -7,6 +7,7 @@ add_library(
   link.c
   options.c
   parcel.c
+  look.c
   plan.c
   private_daemon.c
   ring.c

@@ -1,8 +1,8 @@
 /* The plan, for the Python package that ships with this library. These symbols are no part of the C API, and
  * may change in any release. */
-#include "client/lib/client.h"
+#include "client/lib/plan.h"
+
 #include "proto/plan/flats.h"
-#include "proto/plan/needs.h"
 
 struct question {
     struct cargo cargo;
@@ -16,8 +16,9 @@ static const struct field question_fields[] = {
     {"rows", FIELD_INTEGER, AT(cargo.scan.rows), NULL, .min = 1, .max = MAX_ROWS},
     {"columns", FIELD_INTEGER, AT(cargo.scan.columns), NULL, .min = 1, .max = MAX_COLUMNS},
     {"pixel_type", FIELD_CHOICE, AT(cargo.scan.pixel_type), NULL, .choices = pixel_type_names},
-    {"flats", FIELD_INTEGER, AT(cargo.scan.flats), "0", .max = MAX_FLATS},
-    {"darks", FIELD_INTEGER, AT(cargo.scan.darks), "0", .max = MAX_FLATS},
+    {"flats", FIELD_INTEGER, AT(cargo.scan.flats), "0", .max = MAX_FRAMES},
+    {"darks", FIELD_INTEGER, AT(cargo.scan.darks), "0", .max = MAX_FRAMES},
+    {"no_data", FIELD_REAL, AT(cargo.scan.no_data), "none", .min = -3.4e38, .max = 3.4e38},
     {"mask_slices", FIELD_INTEGER, AT(cargo.mask.rows), "0", .max = MAX_ROWS},
     {"mask_height", FIELD_INTEGER, AT(cargo.mask.frames), "0", .max = MAX_SLICE_WIDTH},
     {"mask_width", FIELD_INTEGER, AT(cargo.mask.columns), "0", .max = MAX_SLICE_WIDTH},
@@ -44,10 +45,8 @@ static bool answer(json_t *asked, json_t *values, struct needs *needs, struct er
     return plan_needs(needs, values, &question.cargo, error);
 }
 
-/* The answer is JSON, for tomod_free. Its "options" are those given, changed for the job that was asked
- * about. */
-TOMOD_API tomod_status tomodx_plan(const tomod_options *question, const tomod_options *options, char **out,
-                                   tomod_error *said) {
+json_t *plan_answer(const tomod_options *question, const tomod_options *options, struct needs *needs,
+                    struct error *error) {
     json_t *values = json_copy(options->values), *others = json_object(), *value;
     const char *name;
     json_object_foreach(options->values, name, value) {
@@ -57,11 +56,21 @@ TOMOD_API tomod_status tomodx_plan(const tomod_options *question, const tomod_op
             json_object_del(values, name);
         }
     }
+    const bool ok = answer(question->values, values, needs, error);
+    json_object_update_new(values, others);
+    if (ok)
+        return values;
+    json_decref(values);
+    return NULL;
+}
+
+/* The answer is JSON, for tomod_free. */
+TOMOD_API tomod_status tomodx_plan(const tomod_options *question, const tomod_options *options, char **out,
+                                   tomod_error *said) {
     struct needs needs;
     struct error error;
-    bool ok = answer(question->values, values, &needs, &error);
-    json_object_update_new(values, others);
-    ok = ok &&
+    json_t *values = plan_answer(question, options, &needs, &error);
+    const bool ok = values &&
          give_json(json_pack("{sO s[II] s[II] sI sI sb sI sI}", "options", values, "rows",
                              (json_int_t)needs.rows.first, (json_int_t)needs.rows.end, "slices",
                              (json_int_t)needs.recipe.slices.first, (json_int_t)needs.recipe.slices.end,

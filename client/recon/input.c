@@ -1,5 +1,6 @@
 #include "client/recon/input.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -54,19 +55,62 @@ static bool settle_values(struct input *input, json_t *typed_settings, struct er
     return fields_parse(settings_table, &input->settings, input->values, "setting", error);
 }
 
-/* Checks what is stored, and fills the two objects with it. */
-static bool take_stored(struct input *input, json_t *options, json_t *settings, struct error *error) {
+/* So that it means the same from any folder. NULL if it is not UTF-8, which JSON cannot hold. */
+static json_t *absolute_place(const char *text) {
+    char folder[PATH_MAX];
+    const bool stays = text[0] == '/' || strncmp(text, "::", 2) == 0 || strcmp(text, "none") == 0 ||
+                       angles_are_a_span(text) || !getcwd(folder, sizeof folder);
+    return stays ? json_string(text) : json_sprintf("%s/%s", folder, text);
+}
+
+/* Checks the record, and fills `options` with its own. Returns it as a new object, or NULL. */
+static json_t *read_stored(struct input *input, json_t *options, struct error *error) {
     json_t *record = record_read(input->settings_from, error);
     if (!record)
-        return false;
+        return NULL;
     json_object_update(options, json_object_get(json_object_get(record, "input"), "options"));
-    json_object_update(settings, json_object_get(record, "settings"));
     snprintf(input->stored_mask, sizeof input->stored_mask, "%s",
              message_text(json_object_get(record, "input"), "mask_from"));
+    if (fields_parse(source_fields, &input->options, options, "input option", error) &&
+        fields_parse(settings_table, &input->settings, json_object_get(record, "settings"), "setting", error))
+        return record;
     json_decref(record);
-    return (fields_parse(source_fields, &input->options, options, "input option", error) &&
-            fields_parse(settings_table, &input->settings, settings, "setting", error)) ||
-           fail(error, error->status, "%s: %s", input->settings_from, error->text);
+    error_set(error, error->status, "%s: %s", input->settings_from, error->text);
+    return NULL;
+}
+
+/* Once the source is open: the settings of the record, which may be NULL, and those typed. */
+static void gather_values(struct input *input, const json_t *record, json_t *typed_options, json_t *typed_settings) {
+    json_object_update(input->values, stored_settings_for(record, &input->fingerprint));
+    drop_displaced(NULL, input->values, typed_options, typed_settings);
+    if (!record || stored_choices(record)) {
+        input->chosen = record ? json_copy(stored_choices(record)) : json_object();
+        drop_displaced(NULL, input->chosen, typed_options, typed_settings);
+        json_object_update(input->chosen, typed_settings);
+    } else {
+        json_t *applied = json_copy(input->values), *path = absolute_place(input->path), *value;
+        const char *name;
+        json_object_foreach(typed_settings, name, value) json_object_del(applied, name);
+        if (!json_equal(path, json_object_get(json_object_get(record, "input"), "path")))
+            stored_warn(applied, &input->source);
+        json_decref(path);
+        json_decref(applied);
+    }
+    json_object_update(input->values, typed_settings);
+}
+
+/* In a parallel beam, a mirror image is the view from the other side, and slices are rows. */
+static bool undo_flip(struct input *input, struct error *error) {
+    struct source *source = &input->source;
+    if (source->flip != FLIP_NONE && input->settings.beam != BEAM_PARALLEL) {
+        warnings_add(source->findings.warnings, WARNING_FLIP_IGNORED);
+        return input->options.flip == 0 ||
+               fail(error, STATUS_UNSUPPORTED, "--flip is for a parallel beam: mirror a cone's frames themselves");
+    }
+    for (int64_t i = 0; source->flip & FLIP_COLUMNS && i < source->stacks[STACK_PROJECTIONS].frames; i++)
+        source->angles_rad[i] += M_PI;
+    input->reverses_slices = source->flip & FLIP_ROWS;
+    return true;
 }
 
 /* The library takes texts and numbers. */
@@ -81,14 +125,6 @@ static void spell_out(json_t *values) {
         else if (json_is_boolean(value))
             json_object_set_new(values, name, json_string(json_is_true(value) ? "true" : "false"));
     }
-}
-
-/* So that it means the same from any folder. NULL if it is not UTF-8, which JSON cannot hold. */
-static json_t *absolute_place(const char *text) {
-    char folder[PATH_MAX];
-    const bool stays = text[0] == '/' || strncmp(text, "::", 2) == 0 || strcmp(text, "none") == 0 ||
-                       angles_are_a_span(text) || !getcwd(folder, sizeof folder);
-    return stays ? json_string(text) : json_sprintf("%s/%s", folder, text);
 }
 
 static void store_path(json_t *object, const char *name, const char *path, struct source *source) {
@@ -126,6 +162,9 @@ static void describe(struct input *input) {
         (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames, "settings");
     json_object_update_new(input->additions, warnings_new());
     json_object_update_new(json_object_get(input->additions, "input"), warnings_new());
+    json_object_update_new(json_object_get(input->additions, "input"),
+                           json_pack("{ss sO* ss}", "fingerprint", input->fingerprint.text, "chosen", input->chosen, "flip",
+                                     fields_find(source_fields, "flip")->choices[1 + (input->settings.beam == BEAM_PARALLEL ? input->source.flip : FLIP_NONE)]));
     pass_warnings(input, &input->source);
     /* The daemon knows only of the means that it was sent. */
     if (input->settings.flats_before >= 0)
@@ -138,22 +177,28 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     json_t *options = json_object();
     input->path = path;
     input->values = json_object();
-    bool ok = !input->settings_from[0] || take_stored(input, options, input->values, error);
-    drop_displaced(options, input->values, typed_options, typed_settings);
+    json_t *record = input->settings_from[0] ? read_stored(input, options, error) : NULL;
+    drop_displaced(options, NULL, typed_options, typed_settings);
     json_object_update(options, typed_options);
-    json_object_update(input->values, typed_settings);
-    ok = ok && fields_parse(source_fields, &input->options, options, "input option", error) &&
-         source_open(&input->source, path, &input->options, error) &&
-         source_check_needs(&input->source, input->values, error);
+    bool ok = (record || !input->settings_from[0]) &&
+              fields_parse(source_fields, &input->options, options, "input option", error) &&
+              source_open(&input->source, path, &input->options, error) &&
+              fingerprint_take(&input->fingerprint, &input->source, error);
+    if (ok)
+        gather_values(input, record, typed_options, typed_settings);
+    ok = ok && source_check_needs(&input->source, input->values, error);
     json_decref(options);
+    json_decref(record);
     drop_displaced(NULL, input->source.settings, NULL, typed_settings);
     json_object_update_missing(input->values, input->source.settings);
-    if (!ok || !settle_values(input, typed_settings, error))
+    if (!ok || !settle_values(input, typed_settings, error) || !undo_flip(input, error))
         return false;
     const int64_t flats = input->source.stacks[STACK_FLATS].frames;
     if (input->settings.flats_before > flats)
         return fail(error, STATUS_INVALID, "flats_before is %" PRId64 ", but the scan has %" PRId64 " flats",
                     input->settings.flats_before, flats);
+    if (input->source.pixel_mask && (flats == 0 || input->settings.values != VALUES_COUNTS || !isnan(input->settings.white)))
+        warnings_add(input->source.findings.warnings, WARNING_PIXEL_MASK_IGNORED);
     spell_out(input->values);
     describe(input);
     return true;
@@ -165,6 +210,8 @@ bool input_open_mask(struct input *input, const char *typed, struct error *error
         return true;
     if (!volume_open_mask(&input->mask, path, error))
         return fail(error, error->status, "the mask: %s", error->text);
+    if (input->reverses_slices && input->mask.rows > 1)
+        return fail(error, STATUS_UNSUPPORTED, "with mirrored rows, a mask must have one slice: or give --flip none");
     store_path(json_object_get(input->additions, "input"), "mask_from", path, &input->mask);
     pass_warnings(input, &input->mask);
     return true;
@@ -184,6 +231,7 @@ void input_close(struct input *input) {
     source_close(&input->mask);
     source_close(&input->source);
     json_decref(input->values);
+    json_decref(input->chosen);
     json_decref(input->additions);
 }
 

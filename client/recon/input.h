@@ -3,6 +3,7 @@
 
 #include "client/formats/source.h"
 #include "client/recon/listener.h"
+#include "client/recon/stored.h"
 #include "proto/settings.h"
 
 #define INPUT_HELP                                                                                           \
@@ -21,6 +22,9 @@ struct input {
     char stored_mask[PATH_MAX];
     struct source mask; /* it has no rows if there is none */
     json_t *values;     /* the settings that were stated anywhere, as texts and numbers */
+    json_t *chosen;     /* those that the user chose; NULL if an older record hides which they are */
+    struct fingerprint fingerprint;
+    bool reverses_slices; /* since the frames' rows are mirrored */
     json_t *additions;  /* what the stored report should say beyond the job's own: for sink->additions */
 };
 extern const struct field input_fields[];

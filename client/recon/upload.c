@@ -23,7 +23,7 @@ static struct scan_shape shape_of(struct source *source, const struct settings *
                                sender.means[STACK_FLATS],
                                sender.means[STACK_DARKS],
                                projections->pixel_type,
-                               NAN};
+                               source->no_data};
 }
 
 /* A new object. */
@@ -149,6 +149,8 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
     tomod_options_set(options, "metadata", metadata);
     tomod_options_set(options, "kind", kind);
     tomod_options_set(options, "flats_before", shape.flats == 2 ? "1" : NULL);
+    if (!isnan(source->no_data))
+        tomod_options_set_number(options, "no_data", source->no_data);
     if (window_rows > 0)
         tomod_options_set_number(options, "window_rows", (double)window_rows);
     const bool opened =

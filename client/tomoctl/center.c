@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "client/formats/file_io.h"
+#include "client/recon/survey.h"
 #include "client/recon/sweep.h"
 #include "client/tomoctl/terminal.h"
 
@@ -24,13 +25,6 @@ static const struct field option_fields[] = {
     {0},
 };
 
-/* Takes over the value. */
-static void print_json(json_t *value) {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    putchar('\n');
-    json_decref(value);
-}
-
 static bool find_center(struct upload *upload, const struct options *options, struct error *error) {
     json_t *report = recon_find_center(upload, error);
     if (!report)
@@ -38,6 +32,7 @@ static bool find_center(struct upload *upload, const struct options *options, st
     const json_t *settings = json_object_get(report, "settings");
     json_t *center = json_object_get(settings, "center");
     json_t *confidence = json_object_get(report, "center_confidence");
+    warnings_copy(report, upload->input.additions, NULL);
     say_warnings(report);
     if (options->json) {
         json_t *result = json_pack("{sO sO* sO*}", "center", center, "center_confidence", confidence,
@@ -102,7 +97,7 @@ static bool run(struct call *call, struct error *error) {
               input_open(&upload.input, call->input, groups[UPLOAD_OPTIONS].given,
                          groups[UPLOAD_SETTINGS].given, error);
     command_catch_signals();
-    ok = ok && (options.output[0] ? try_centers : find_center)(&upload, &options, error);
+    ok = ok && survey_input(&upload.input, !options.output[0], error) && (options.output[0] ? try_centers : find_center)(&upload, &options, error);
     upload_close(&upload);
     return ok;
 }

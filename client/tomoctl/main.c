@@ -4,7 +4,7 @@
 #include "client/tomoctl/command.h"
 
 static const struct command *const commands[] = {
-    &recon_command,  &project_command, &center_command, &feed_command,    &save_command,
+    &recon_command, &check_command,  &project_command, &center_command, &feed_command,    &save_command,
     &replay_command, &web_command,     &keygen_command, &phantom_command, &status_command,
 };
 

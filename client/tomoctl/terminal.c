@@ -50,6 +50,12 @@ void say_warnings(const json_t *report) {
         say("warning: %s", json_string_value(json_array_get(warnings, i)));
 }
 
+void print_json(json_t *value) {
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(value);
+}
+
 static void join_texts(const json_t *texts, char *out, size_t size) {
     size_t used = 0;
     out[0] = 0;

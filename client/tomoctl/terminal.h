@@ -7,6 +7,8 @@
 /* Prints warnings, draws a progress bar if there is a terminal, and cancels on a signal. */
 extern const struct listener terminal;
 
+/* On standard output. Takes over the value. */
+void print_json(json_t *value);
 void say_warnings(const json_t *report);
 /* Prints the report's warnings and, unless `quiet`, a line on what was written. */
 void summarise_volume(const struct sink *sink, double seconds, bool quiet);

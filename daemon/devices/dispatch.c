@@ -26,7 +26,7 @@ static void order_slab(struct server *server, const struct assignment *slab) {
     struct worker *worker = &server->workers[slab->device];
     struct order order = {.kind = job->phase == JOB_CENTERING ? ORDER_CENTER : ORDER_SLAB,
                           .id = job->id,
-                          .recipe = job->recipe};
+                          .recipe = job->recipe, .looks = job->is_looking};
     scan_place_order(job->scan, &order);
     job_inputs_place_order(&job->inputs, &order);
     if (order.kind == ORDER_SLAB) {
@@ -88,10 +88,14 @@ static void take_result(struct server *server, int device, const struct report *
     worker->slice_iterations = 0;
     if (report->error.status != STATUS_OK) {
         job_fail(job, &report->error);
+    } else if (job->phase == JOB_CENTERING && job->is_looking) {
+        job_take_look(server, job, &report->look);
     } else if (job->phase == JOB_CENTERING) {
         job_take_center(server, job, &report->center);
     } else if (job->phase == JOB_RUNNING) {
         worker->slabs_done++;
+        if (report->has_look)
+            job->look = report->look;
         job_take_slab(job, worker, &slab, &report->slab);
     }
 }

@@ -59,6 +59,10 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
         !fields_update(settings_table, &settings, request->settings, "setting", error) ||
         !job_inputs_plan(&draft.recipe, request, scan, &settings, error))
         return NULL;
+    if (settings.rings == STRIPES_AUTO && scan->kind != SCAN_HELD) {
+        error_set(error, STATUS_UNSUPPORTED, "rings auto needs a held scan, or a client that looks at the scan first");
+        return NULL;
+    }
     /* Whoever sent a mean of flats has cleaned it by the scan's own setting. */
     draft.flat_keeps_zingers = scan->shape.flats == 1 && recipe_uses_stack(&draft.recipe, STACK_FLATS) &&
                                !isnan(settings.zingers) && isnan(scan->settings.zingers);
@@ -200,8 +204,8 @@ static void start_running(struct server *server, struct job *job) {
     struct error error;
     if (isnan(settings->center))
         adopt_center(job);
-    const struct arcs arcs = {scan_arc(job->scan, settings->frames, false),
-                              scan_arc(job->scan, settings->frames, true)};
+    const struct arcs arcs = {scan_arc(job->scan, settings, false),
+                              scan_arc(job->scan, settings, true)};
     if (!recipe_finish(&job->recipe, settings->center, arcs, &error) ||
         !job_inputs_check_mask(&job->inputs, &job->recipe, &error)) {
         job_fail(job, &error);
@@ -215,8 +219,12 @@ static void start_running(struct server *server, struct job *job) {
     job_tell_phase(job);
 }
 
-static void start_centering(struct server *server, struct job *job) {
-    job->scan->center_finder = job;
+/* Of the search for the centre, or of the look. */
+static void start_centering(struct server *server, struct job *job, bool looks) {
+    job->is_looking = looks;
+    if (!looks)
+        job->scan->center_finder = job;
+    job->states[0] = 0;
     job->phase = JOB_CENTERING;
     scheduler_add(&server->scheduler, &job->work, job, &job->reader->account, 1, job->states);
     work_set_room(&job->work, 1, 1);
@@ -235,13 +243,40 @@ void job_take_center(struct server *server, struct job *job, const struct center
     job->phase = JOB_WAITING;
 }
 
+void job_take_look(struct server *server, struct job *job, const struct look *look) {
+    struct settings settings = job->recipe.settings;
+    struct recipe recipe;
+    struct error error;
+    job->look = *look;
+    job->is_looking = false;
+    look_decide(&job->look, &settings, false);
+    scheduler_remove(&server->scheduler, &job->work);
+    job->phase = JOB_WAITING;
+    if (!recipe_begin(&recipe, &settings, &job->scan->shape, &error)) {
+        job_fail(job, &error);
+        return;
+    }
+    job->recipe = recipe;
+    job->recipe.is_checked = true;
+}
+
+/* Only a held scan has all its rows at once. A job does not wait for them, unless it must choose its rings. */
+static bool wants_look(const struct job *job) {
+    const struct recipe *recipe = &job->recipe;
+    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views && job->scan->kind == SCAN_HELD;
+}
+
 static void wait_for_data(struct server *server, struct job *job) {
     struct scan *scan = job->scan;
     if (scan->settled && scan->stacks[STACK_PROJECTIONS]->stored_lines == 0) {
         job_fail(job, &(struct error){STATUS_STATE, "the scan ended without a single projection"});
+    } else if (wants_look(job) && scan_rows_are_ready(scan, &job->recipe, (struct range){0, scan->shape.rows})) {
+        start_centering(server, job, true);
+    } else if (job->recipe.settings.rings == STRIPES_AUTO) {
+        return; /* the look chooses them */
     } else if (wants_center(job)) {
         if (!scan->center_finder && scan_rows_are_ready(scan, &job->recipe, job->recipe.settings.center_rows))
-            start_centering(server, job);
+            start_centering(server, job, false);
     } else {
         /* Once any slice is ready, all the angles are known. */
         const struct range slices = take_noticed_slices(job);
@@ -278,7 +313,8 @@ void job_take_slab(struct job *job, const struct worker *worker, const struct as
     const int64_t count = range_count(slab->slices);
     totals->missing_frames = max64(totals->missing_frames, result->missing_frames);
     totals->wedge_rad = fmax(totals->wedge_rad, result->wedge_rad);
-    totals->empty_slices += result->missing_frames == range_count(job->recipe.settings.frames) ? count : 0;
+    const int64_t frames = range_count(job->recipe.settings.frames) - job->recipe.excluded;
+    totals->empty_slices += result->missing_frames == frames ? count : 0;
     add_name(totals->devices, worker->name);
     add_name(totals->kernels, kernel);
     for (int64_t i = 0; i < count; i++) {

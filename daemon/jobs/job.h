@@ -6,7 +6,7 @@
 
 enum job_phase {
     JOB_WAITING,   /* for its first rows, or its centre */
-    JOB_CENTERING, /* a device is finding the scan's centre for it */
+    JOB_CENTERING, /* a device is finding the scan's centre for it, or looking at the scan */
     JOB_RUNNING,
     JOB_DONE, /* every slice is computed; some may still be on their way */
     JOB_FAILED,
@@ -36,6 +36,8 @@ struct job {
 
     struct recipe recipe;
     double center_confidence; /* NaN if the centre was given */
+    struct look look;
+    bool is_looking;
     bool states_center_rows, flat_keeps_zingers, cancelled_slabs;
     bool serves_live;     /* it only finds the centre, and is closed if it stands in a request's way */
     struct range noticed; /* rows that may have become ready */
@@ -55,6 +57,7 @@ void job_close(struct job *job);
 
 /* A device's answers. */
 void job_take_center(struct server *server, struct job *job, const struct center *center);
+void job_take_look(struct server *server, struct job *job, const struct look *look);
 void job_take_slab(struct job *job, const struct worker *worker, const struct assignment *slab,
                    const struct slab_result *result);
 

@@ -28,6 +28,11 @@ static json_t *warnings_of(const struct job *job) {
         warnings_add(warnings, WARNING_MISSING_WEDGE, totals->wedge_rad * 180 / M_PI);
     if (totals->repaired_pixels > 0)
         warnings_add(warnings, WARNING_REPAIRED_PIXELS, totals->repaired_pixels);
+    if (job->recipe.short_rad > 0)
+        warnings_add(warnings, WARNING_SHORT_ARC, job->recipe.short_rad * 180 / M_PI);
+    look_warn(&job->look, warnings);
+    const int overhang = job->recipe.settings.overhang;
+    look_warn_of_overhang(overhang == OVERHANG_AUTO ? job->look.overhang : overhang, &job->recipe, warnings);
     return warnings;
 }
 
@@ -91,6 +96,8 @@ void job_tell_phase(const struct job *job) {
                                                 totals->wedge_rad * 180 / M_PI, "devices", totals->devices,
                                                 "kernels", totals->kernels));
         json_object_update_new(event, warnings_of(job));
+        if (job->recipe.is_checked)
+            json_object_set_new(event, "left_out", look_describe_left_out(&job->look));
         if (job->recipe.settings.iterations > 0)
             json_object_set_new(event, "residuals", residuals_of(job));
         client_tell(job->reader, event);

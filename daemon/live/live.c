@@ -19,6 +19,7 @@ static void end_center_job(struct server *server, struct live_view *live) {
 static void begin_center_job(struct server *server, struct live_view *live, struct scan *scan) {
     struct error ignored;
     json_t *settings = json_deep_copy(live->settings);
+    json_object_update_new(settings, json_pack("{ss ss}", "checks", "none", "rings", "none"));
     struct job *job =
         job_create(server, scan, &(struct open_job_request){.settings = settings}, live->reader, &ignored);
     json_decref(settings);

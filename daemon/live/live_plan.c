@@ -26,7 +26,7 @@ static struct arcs arcs_of(const struct scan *scan, const struct settings *setti
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
     const bool known = scan->kind != SCAN_ROLLING &&
                        (scan->has_angles || scan->settled || projections->whole_frames == scan->shape.frames);
-    const struct arc arc = scan_arc(scan, settings->frames, false);
+    const struct arc arc = scan_arc(scan, settings, false);
     return (struct arcs){known || settings->weighting != WEIGHTING_OFFSET ? arc : FULL_TURN,
                          known ? arc : FULL_TURN};
 }

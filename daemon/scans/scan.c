@@ -6,6 +6,7 @@
 #include "daemon/jobs/job.h"
 #include "daemon/scans/scan_memory.h"
 #include "daemon/scans/watch.h"
+#include "proto/plan/frame_list.h"
 
 static const char *const state_names[] = {"open", "ended", "aborted"};
 
@@ -126,15 +127,18 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
     return true;
 }
 
-struct arc scan_arc(const struct scan *scan, struct range frames, bool arrived) {
+struct arc scan_arc(const struct scan *scan, const struct settings *settings, bool arrived) {
     static struct views views;
     if (!views.list && !views_init(&views))
         abort();
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
     const double *angles_rad = projections->angles_rad;
+    const struct range frames = settings->frames;
+    uint64_t excluded[MAX_JOB_FRAMES / 64 + 1] = {0};
+    frame_list_mark(settings->exclude_frames, frames, excluded);
     views_clear(&views);
     for (int64_t frame = frames.first; frame < frames.end; frame++)
-        if (!isnan(angles_rad[frame]) && (!arrived || projections->states[frame].stored_rows > 0))
+        if (!isnan(angles_rad[frame]) && (!arrived || (projections->states[frame].stored_rows > 0 && !bit_is_set(excluded, frame - frames.first))))
             views_add(&views, 0, angles_rad[frame]);
     return views_arc(&views);
 }

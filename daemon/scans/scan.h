@@ -57,8 +57,9 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
 /* Moves a streamed scan's window after its jobs, and tells the producer. */
 void scan_follow_jobs(struct server *server, struct scan *scan);
 
-/* Of the frames whose angles are known, or only of those that have also begun to arrive. */
-struct arc scan_arc(const struct scan *scan, struct range frames, bool arrived);
+/* Of the settings' frames whose angles are known, or only of those that have also begun to arrive and are
+ * not excluded. */
+struct arc scan_arc(const struct scan *scan, const struct settings *settings, bool arrived);
 /* Rises with whatever makes its filtered frames stale. */
 int64_t scan_revision(const struct scan *scan);
 /* Says in an order where the scan lies in the pool. */

@@ -2,6 +2,7 @@
  * views up to the logarithm, and then groups of slices for the passes over whole sinograms. */
 #pragma once
 
+#include "gpu/steps/air.h"
 #include "gpu/steps/phase.h"
 #include "gpu/steps/stripes_sorting.h"
 #include "gpu/steps/stripes_wavelet.h"
@@ -60,6 +61,8 @@ static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t
     for (; batch->first_view < of->view_count; batch->first_view += most) {
         batch->views = (int)min64(most, of->view_count - batch->first_view);
         measure(batch, of->raw.columns + 2 * batch->margin, batch->views + 2 * batch->margin, batch->rows);
+        if (APPLIES(of->plan, CORRECTION_AIR))
+            normalize_by_air(batch);
         if (!APPLIES(of->plan, CORRECTION_PHASE))
             store_binned(batch, (int)divide_up(of->plan.columns, LANES), batch->views, of->slices);
         else if (!retrieve_phase(&job, error))

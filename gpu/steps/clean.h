@@ -13,6 +13,7 @@ struct batch {
         zinger_step; /* the threshold is a factor of transmission, or a step in attenuation */
     int pitch;
     float *measured; /* [row][margin + view][margin + column], unbinned */
+    float *air;      /* [row][margin + view], if lines are normalized */
 };
 
 /* Continues an array as c b | a b c | b a, by one: an end is then not its own neighbour. */
@@ -127,5 +128,6 @@ static inline struct batch batch_lay_out(const struct sinograms *of, int views, 
         APPLIES(of->plan, CORRECTION_PHASE) || !batch.margin ? 0 : logf(of->plan.zinger_ratio);
     batch.pitch = (int)round_up(max64(of->raw.columns, of->plan.pitch * of->plan.bin) + 2, LINE_ALIGNMENT);
     batch.measured = arena_floats(arena, range_count(rows) * (views + 2 * batch.margin) * batch.pitch);
+    batch.air = arena_floats(arena, APPLIES(of->plan, CORRECTION_AIR) ? range_count(rows) * (views + 2 * batch.margin) : 0);
     return batch;
 }

@@ -4,6 +4,7 @@
 
 #include "gpu/center/center.h"
 #include "gpu/methods/method.h"
+#include "gpu/worker/slab_look.h"
 
 enum task_state { TASK_WAITING, TASK_RUNNING, TASK_OVER };
 
@@ -56,14 +57,22 @@ void tasks_take(const struct order *order, const char *pool, char *out) {
     struct report *report = &task->report;
     *report = (struct report){.kind = REPORT_DONE, .id = order->id};
     task->state = TASK_OVER;
+    if (order->looks) {
+        order_place_slab(order, pool, slab);
+        report->has_look = scan_look(slab, &report->look, &report->error);
+        return;
+    }
     if (!fill_slab(slab, order, pool, out, &report->error))
         return;
     if (order->kind == ORDER_CENTER) {
         center_find(slab, &report->center, &report->error);
         return;
     }
-    report->slab.missing_frames = range_count(slab->recipe.settings.frames) - slab->views.count;
+    report->slab.missing_frames = range_count(slab->recipe.settings.frames) - slab->recipe.excluded - slab->views.count;
     report->slab.wedge_rad = slab->views.wedge_rad;
+    report->has_look = slab_wants_look(slab);
+    if (report->has_look && !slab_look(slab, &report->look, &report->error))
+        return;
     if (slab->views.count > 0)
         task->state = TASK_WAITING;
     else

@@ -13,6 +13,8 @@
 #define SHORT_SCAN_GAP_DEGREES 5.0
 /* An arc may fall this short of what it needs, since users round their angles. */
 #define ARC_SLACK_DEGREES 0.1
+/* With a warning, it may be this many steps short: scanners stop at the last whole one. */
+#define ARC_SLACK_STEPS 2
 /* No slice projects further from the axis than the widest one's corner does in a parallel beam. */
 #define FURTHEST_COLUMNS (M_SQRT1_2 * MAX_SLICE_WIDTH)
 
@@ -156,7 +158,11 @@ static bool weigh(struct recipe *recipe, struct arcs arcs, double overlap, struc
     cone->start_rad = arc.start_rad;
     cone->spare_rad = (arc.span_rad - M_PI) / 2;
     const double fan_deg = 2 * degrees(fan_angle_at(cone, overlap));
-    return *weighting != WEIGHTING_PARKER || degrees(arc.span_rad) + ARC_SLACK_DEGREES >= 180 + fan_deg ||
+    const double short_deg = 180 + fan_deg - degrees(arc.span_rad);
+    if (*weighting != WEIGHTING_PARKER || short_deg <= ARC_SLACK_DEGREES)
+        return true;
+    recipe->short_rad = short_deg * M_PI / 180;
+    return (recipe->short_rad < ARC_SLACK_STEPS * arc.step_rad && cone->spare_rad > 0) ||
            fail(error, STATUS_INVALID,
                 "the views cover too short an arc: %.1f degrees, where a fan of %.1f needs %.1f. Check the "
                 "angles, or set weighting uniform to take what there is",

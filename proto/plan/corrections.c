@@ -6,10 +6,12 @@
 #include <string.h>
 
 #include "proto/plan/flats.h"
+#include "proto/plan/frame_list.h"
 
 #define WAVELENGTH_M_KEV 1.23984198e-9
 /* Paganin's kernel falls by e over the root of its area, and is cut off after this many such lengths. */
 #define HALO_LENGTHS 6
+#define AIR_SHARE 0.03 /* of the columns, on each side */
 #define MAX_HALO 8192
 #define LARGEST_COEFFICIENT 1e6
 
@@ -60,6 +62,32 @@ static bool plan_hardening(struct corrections *plan, const struct settings *sett
                 MAX_HARDENING_TERMS, LARGEST_COEFFICIENT, text);
 }
 
+static bool plan_automatic_air(struct corrections *plan, const struct settings *settings, struct error *error) {
+    const int64_t columns = range_count(settings->columns), width = max64(1, llround(AIR_SHARE * (double)columns));
+    plan->air[0] = (struct range){0, settings->overhang == OVERHANG_LEFT ? 0 : width};
+    plan->air[1] = (struct range){settings->overhang == OVERHANG_RIGHT ? columns : columns - width, columns};
+    return settings->overhang != OVERHANG_BOTH ||
+           fail(error, STATUS_INVALID,
+                "normalize air needs open beam, but the sample overhangs both sides: name its columns as air");
+}
+
+static bool plan_air(struct corrections *plan, const struct settings *settings, struct error *error) {
+    if (strcmp(settings->air, "auto") == 0)
+        return plan_automatic_air(plan, settings, error);
+    const struct range columns = settings->columns;
+    const char *text = settings->air;
+    bool inside = true;
+    struct range air;
+    for (int side = 0; side < 2 && frame_list_next(&text, &air); side++) {
+        inside &= range_holds(columns, air);
+        plan->air[side] = (struct range){air.first - columns.first, air.end - columns.first};
+    }
+    return (inside && !*text && text != settings->air) ||
+           fail(error, STATUS_INVALID,
+                "air must be auto, A:B or A:B,C:D, within columns %" PRId64 ":%" PRId64 ", not '%s'",
+                columns.first, columns.end, settings->air);
+}
+
 static bool check_odd(const char *name, int64_t value, struct error *error) {
     return value % 2 == 1 || fail(error, STATUS_INVALID, "%s is %" PRId64 ", but must be odd", name, value);
 }
@@ -74,6 +102,13 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
     if (uses_flats && settings->flats_before > scan->flats)
         return fail(error, STATUS_INVALID, "flats_before is %" PRId64 ", but the scan has %" PRId64 " flats",
                     settings->flats_before, scan->flats);
+    if (settings->rings == STRIPES_AUTO && settings->checks == CHECKS_NONE)
+        return fail(error, STATUS_INVALID, "rings auto chooses from the look at the scan, so it needs checks all");
+    if (settings->normalize == NORMALIZE_MONITOR)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "normalize monitor is for files that have one, with tomoctl: set normalize air");
+    if (settings->normalize != NORMALIZE_AIR && strcmp(settings->air, "auto") != 0)
+        return fail(error, STATUS_INVALID, "air applies only to normalize air");
     *plan = (struct corrections){
         .bin = (int)settings->bin,
         .scan_rows = (int)scan->rows,
@@ -94,6 +129,7 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
         bool (*plan)(struct corrections *plan, const struct settings *settings, struct error *error);
     } table[CORRECTION_COUNT] = {
         [CORRECTION_FLAT_DRIFT] = {.applies = uses_flats && flats_series(settings, scan->flats) == 2},
+        [CORRECTION_AIR] = {.applies = settings->normalize == NORMALIZE_AIR, .plan = plan_air},
         [CORRECTION_ZINGERS] = {.applies = plan->zinger_ratio > 0, .compares_views = true},
         [CORRECTION_CROP_AND_BIN] = {.applies = columns != scan->columns},
         [CORRECTION_PHASE] = {.applies = !isnan(settings->delta_beta), .plan = plan_phase},

@@ -12,6 +12,7 @@
 /* In the order in which they are made. Each has a row in corrections.c. */
 enum correction {
     CORRECTION_FLAT_DRIFT,
+    CORRECTION_AIR,
     CORRECTION_ZINGERS,
     CORRECTION_CROP_AND_BIN,
     CORRECTION_PHASE,
@@ -33,6 +34,7 @@ struct corrections {
     float center_slope, center_row;
     float axis_shift;   /* recipe_finish may move every line by a fraction of a column */
     float zinger_ratio; /* 0 for none */
+    struct range air[2]; /* unbinned, from the first column in use; one may be empty */
 
     double phase_area; /* the filter is 1 / (1 - phase_area * Laplacian) */
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/pixels.h"
+#include "proto/plan/frame_list.h"
 #include "proto/plan/geometry.h"
 
 /* A full turn is taken for an offset-axis scan when the axis is this share of the width off the middle. */
@@ -128,12 +129,18 @@ static double binned_center(const struct settings *settings, double center) {
     return (center - (double)settings->columns.first + 0.5) / (double)settings->bin - 0.5;
 }
 
+bool recipe_overhangs_near_side(const struct recipe *recipe, int overhang) {
+    const double off_middle =
+        binned_center(&recipe->settings, recipe->settings.center) - (recipe->corrections.columns - 1) / 2.0;
+    return fabs(off_middle) >= 1 && overhang == (off_middle < 0 ? OVERHANG_LEFT : OVERHANG_RIGHT);
+}
+
 /* Whether the settings would make it an offset-axis scan, if it were a full turn. */
 static bool may_be_offset(const struct recipe *recipe, double off_middle) {
     const int columns = recipe->corrections.columns;
     return recipe->settings.weighting == WEIGHTING_OFFSET ||
            (recipe->settings.weighting == WEIGHTING_AUTO && fabs(off_middle) <= (columns - 1) / 2.0 - 1 &&
-            fabs(off_middle) > OFFSET_AXIS_SHARE * columns);
+            (fabs(off_middle) > OFFSET_AXIS_SHARE * columns || recipe_overhangs_near_side(recipe, recipe->settings.overhang)));
 }
 
 /* The columns of the field, as wide as it may turn out once the centre and the angles are known. */
@@ -159,6 +166,16 @@ static bool begin_grid(struct recipe *recipe, struct error *error) {
            (!geometry->bound_grid || geometry->bound_grid(recipe, recipe->widest_size - size, error));
 }
 
+static bool count_excluded(struct recipe *recipe, struct error *error) {
+    const struct settings *settings = &recipe->settings;
+    uint64_t bits[MAX_JOB_FRAMES / 64 + 1] = {0};
+    if (!frame_list_check(settings->exclude_frames, recipe->scan.frames, "exclude_frames", "frames", error))
+        return false;
+    recipe->excluded = frame_list_mark(settings->exclude_frames, settings->frames, bits);
+    return recipe->excluded < range_count(settings->frames) ||
+           fail(error, STATUS_INVALID, "exclude_frames leaves none of the frames");
+}
+
 bool recipe_begin(struct recipe *recipe, const struct settings *given, const struct scan_shape *scan,
                   struct error *error) {
     *recipe = (struct recipe){
@@ -171,7 +188,7 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
         !close_range(&settings->frames, scan->frames, "frames", "frames", error) ||
         (range_is_stated(settings->center_rows) &&
          !close_range(&settings->center_rows, scan->rows, "center_rows", "rows", error)) ||
-        !check_settings(settings, scan, error) || !method_check(recipe->method, settings, error) ||
+        !check_settings(settings, scan, error) || !count_excluded(recipe, error) || !method_check(recipe->method, settings, error) ||
         !geometry_check(recipe->geometry, settings, error) || !geometry_of(recipe)->begin(recipe, error) ||
         !corrections_plan(&recipe->corrections, settings, scan, error))
         return false;
@@ -222,6 +239,7 @@ bool recipe_finish(struct recipe *recipe, double detector_center, struct arcs ar
     const double off_middle = center - (columns - 1) / 2.0;
     const double overlap = (columns - 1) / 2.0 - fabs(off_middle);
     settings->center = detector_center;
+    recipe->is_full_turn = arc_is_full_turn(arcs.measured);
     if (!geometry->weigh(recipe, arcs, overlap, error))
         return false;
     const bool offset = settings->weighting == WEIGHTING_OFFSET;

@@ -56,6 +56,10 @@ struct recipe {
     struct row_layout row;
     struct cone cone;
     bool weighs_full_turn; /* whether views share out a full turn, or opposed ones count as the same */
+    bool is_checked;       /* whether the daemon has had the whole scan looked at */
+    bool is_full_turn;     /* whether the frames that arrived make one */
+    double short_rad;      /* by which a cone's views fall short of the arc that they need */
+    int64_t excluded;      /* how many of the job's frames exclude_frames names */
     bool outside_field;    /* whether the mask leaves none of its voxels */
     int projected_views;   /* of a forward projection, whose scan is a volume; else 0 */
     double voxel_size_m;   /* NaN if the pixel size is not known */
@@ -87,6 +91,8 @@ bool method_check(int method, const struct settings *settings, struct error *err
 
 /* For the geometries. Takes offset weights if the settings or the centre call for them, and checks them. */
 bool recipe_try_offset(struct recipe *recipe, struct arc arc, double overlap, struct error *error);
+/* Whether that overhang is on the side nearer the axis alone, once the centre is known. */
+bool recipe_overhangs_near_side(const struct recipe *recipe, int overhang);
 /* How far from the axis the furthest voxel lies. */
 double grid_reach(const struct slice_grid *grid);
 

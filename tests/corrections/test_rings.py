@@ -69,6 +69,27 @@ def test_vo_takes_stripes_that_sorting_leaves(each_client, flaw):
     assert share_left(each_client, striped, rings="vo") < 0.25
 
 
+def test_auto_leaves_a_scan_without_rings_alone(client):
+    angles, clean, _ = phantom()
+    exact = np.exp(-disc_sinogram(angles, 320, CENTER, [(0.005, 0, 0, 0.3), (0.01, 0.1, 0, 0.02)])) * WHITE
+    for scan in (clean, exact):
+        plain, auto = (
+            one_slice(client, scan, angles, center=CENTER, values="counts", white=WHITE, rings=rings)
+            for rings in ("none", "auto")
+        )
+        assert np.array_equal(plain, auto)
+
+
+@pytest.mark.parametrize(("wide", "sizes"), [(0, (5, 11)), (14, (5, 31))])
+def test_auto_fits_its_sizes_to_the_stripes(each_client, wide, sizes):
+    striped = faint_sample()
+    striped[:, 20::9] += np.random.default_rng(1).normal(0, 0.03, 34)
+    striped[:, 204 : 204 + wide] += 0.15
+    assert share_left(each_client, striped, rings="auto") < 0.3
+    used = each_client.reconstruct(np.float32(striped[:, None]), half_turn(300), rings="auto")[1]["settings"]
+    assert (used["rings"], used["rings_size"], used["rings_large_size"]) == ("vo", *sizes)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("rings", ["vo", "wavelet"])
 def test_the_gpu_agrees_with_the_host(daemon, gpu_daemon, rings):

@@ -98,13 +98,39 @@ def test_nikon_angle_file_counts_only_if_the_scan_says_so(tomoctl, tmp_path):
 
     write(degrees[:-1])
     assert f"no angle for projection {VIEWS}" in tomoctl.refusal(path)
-    write(-degrees)
-    assert "runs against AngularStep" in tomoctl.refusal(path)
+    write(200 - degrees)
+    check_balls(volume_of(tomoctl, path, "--center", MIDDLE), NIKON_AXES)
+    assert tomoctl.report()["input"]["warning_codes"] == ["angles_reversed"]
     write(degrees)
     check_balls(volume_of(tomoctl, path, "--center", MIDDLE), NIKON_AXES)
     nikon_file(path, {"InitialAngle": 100})
     write(-degrees)
     check_balls(volume_of(tomoctl, path, "--center", MIDDLE), NIKON_AXES)
+
+
+def test_nikon_may_do_without_its_angle_file(tomoctl, tmp_path):
+    path = nikon(tmp_path / "scan", angle_file=True)
+    path.write_text(path.read_text().replace("AngleFile_Use", "AngleFile_IgnoreErrors=True\nAngleFile_Use"))
+    check_balls(volume_of(tomoctl, path, "--center", MIDDLE), NIKON_AXES)
+    assert tomoctl.report()["input"]["warning_codes"] == ["angle_file_missing"]
+
+
+@pytest.mark.parametrize(
+    ("write", "keys"),
+    [(nikon_file, {"ObjectTilt": 0.1, "DetectorOffsetX": 0.01}), (bruker_file, {"Image Rotation": "0.10000"})],
+)
+def test_what_moves_nothing_by_a_tenth_of_a_pixel_is_passed_over(tomoctl, folder, write, keys):
+    path = write(folder / ("a.xtekct" if write is nikon_file else "a.log"), keys)
+    assert settings_of(tomoctl, path)["center_slope"] == 0
+
+
+def test_flags_supply_missing_keys(tomoctl, folder):
+    path = nikon_file(folder / "a.xtekct", {"SrcToObject": None, "AngularStep": None})
+    flags = ["--source-axis", f"{SOURCE_AXIS}mm", "--angles", "0:360"]
+    assert "--angles" in tomoctl.refusal(path, *flags[:2])
+    assert "--source-axis" in tomoctl.refusal(path, *flags[2:])
+    whole = volume_of(tomoctl, nikon_file(folder / "b.xtekct"), *flags[2:])
+    assert np.array_equal(volume_of(tomoctl, path, *flags), whole)
 
 
 @pytest.mark.parametrize(("direction", "sense", "files"), [("CC", 1, VIEWS + 1), ("CW", -1, VIEWS)])

@@ -15,6 +15,14 @@ def test_tooth_needs_no_flags(tomoctl):
     assert report["settings"]["center"] == pytest.approx(295.5, abs=1)
 
 
+def test_automatic_rings_are_gentle_on_measured_scans(tomoctl):
+    neutron = measured("neutron-360-rings/sinogram_360_neutron_image.tif")
+    for flags in ([measured("aps-tooth/tooth.h5")], [neutron, "--angles", "0:360", "--white", 46900]):
+        tomoctl.volume(*flags, "--rings", "auto", "--size", 16, center="auto")
+        used = tomoctl.report()["settings"]
+        assert used["rings"] == "vo" and used["rings_size"] <= 7 and used["rings_large_size"] <= 15
+
+
 def test_tiff_stack(tomoctl):
     folder = measured("dls-tiff-stack")
     flags = [folder / "tiffs", "--flats", folder / "flat_00001.tiff", "--darks", folder / "dark_00001.tiff"]

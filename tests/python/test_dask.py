@@ -115,7 +115,7 @@ def test_rows_are_read_only_when_needed_and_once(threads):
         return DATA[:, block_id[1]][:, None]
 
     data = da.map_blocks(load, chunks=(FRAMES, (1,) * ROWS, COLUMNS), meta=DATA[:0, :0, :0])
-    volume = tomod.dask.recon(data, THETA, center=CENTER, chunks=5, **STACKS, **CONE, weighting="uniform")
+    volume = tomod.dask.recon(data, THETA, center=CENTER, chunks=5, checks="none", **STACKS, **CONE, weighting="uniform")
     assert read == []
     volume[20:25].compute()
     assert set(range(20, 25)) < set(read) < set(range(15, 30))
@@ -123,8 +123,19 @@ def test_rows_are_read_only_when_needed_and_once(threads):
     volume.compute()
     assert sorted(read) == list(range(ROWS))
     read.clear()
-    assert tomod.dask.recon(data, THETA, **STACKS).chunks[0] == (ROWS,)
+    assert tomod.dask.recon(data, THETA, checks="none", **STACKS).chunks[0] == (ROWS,)
     assert 8 <= len(read) <= 32
+
+
+def test_bad_frames_are_left_out_of_every_chunk(threads):
+    data, flats = DATA.copy(), FLATS.copy()
+    data[9], flats[0] = 100, 0
+    settings = {"flats": flats, "darks": DARKS, "flats_before": 2, "center": CENTER}
+    with pytest.warns(tomod.DataWarning) as said:
+        volume = tomod.dask.recon(da.from_array(data, (1, -1, -1)), THETA, chunks=16, **settings)
+    assert len(said) == 2
+    settings |= {"flats": FLATS[1:], "flats_before": 1, "exclude_frames": "9"}
+    assert_same(volume, tomod.recon(DATA, THETA, server=dask.config.get("tomod.server"), **settings))
 
 
 @pytest.mark.parametrize(

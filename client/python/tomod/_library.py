@@ -134,6 +134,10 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
 # For this package alone, from client/lib/plan.c.
 UNPUBLISHED: dict[str, tuple[Any, ...]] = {
     "plan": (c_int, P, P, P, P),
+    "glimpse_new": (c_int, P, P, P, P, P, P),
+    "glimpse_add": (None, P, c_int, c_int64, c_int64, c_int64, P, c_int),
+    "glimpse_free": (None, P),
+    "look": (c_int, P, P, P),
     "flats_new": (P, c_int64),
     "flats_add": (None, P, P, c_int, c_int64, c_double),
     "flats_mean": (None, P, c_int64, c_double, P),

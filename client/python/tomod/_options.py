@@ -12,7 +12,7 @@ import numpy as np
 from tomod._errors import InvalidError
 from tomod._library import library
 
-LISTS = ("beam_hardening", "private_devices", "roi")
+LISTS = ("air", "beam_hardening", "exclude_frames", "private_devices", "roi")
 
 
 def spell(name: str, value: Any) -> str:

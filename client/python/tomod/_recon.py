@@ -12,6 +12,7 @@ from tomod._arrays import Data, Stack, angles
 from tomod._client import Client
 from tomod._errors import InvalidError, NoMemoryError, warn
 from tomod._job import Job, Progress
+from tomod._look import look
 from tomod._source import Source, scan_source
 from tomod._transfer import Transfer
 from tomod._upload import Upload
@@ -148,8 +149,10 @@ def recon(
     if mask_from is not None:
         source.mask = Stack("mask_from", mask_from, "[y, x] or [z, y, x]", (0,))
     check_apart(out, source)
-    with contextlib.closing(Upload(source, server, client)) as upload:
-        volume, report = reconstruct(upload, settings, out, progress)
+    findings = look(source, settings)
+    with contextlib.closing(Upload(findings.mend(source), server, client)) as upload:
+        volume, report = reconstruct(upload, settings | findings.settings, out, progress)
+    findings.add_to(report)
     return conclude(volume, report, return_report)
 
 
@@ -182,16 +185,17 @@ def find_center(
 ) -> Any:
     """The column of the rotation axis, as `recon` finds it with the same arguments.
 
-    It reads only `center_rows`: by default the middle rows, or those about a cone's `center_row`.
+    Besides the few rows of the checks, it reads only `center_rows`: by default the middle rows, or those about a cone's `center_row`.
     The report has `center_confidence`, from 0 to 1.
     """
     settings = stated(settings)
     if "center" in settings:
         raise InvalidError("find_center finds the centre, so it does not take center")
     source = scan_source(projections, theta, flats, darks, settings)
-
-    with contextlib.closing(Upload(source, server, client)) as upload:
-        report = find_axis(upload, settings)
+    findings = look(source, settings, for_center=True)
+    with contextlib.closing(Upload(findings.mend(source), server, client)) as upload:
+        report = find_axis(upload, settings | findings.settings)
+    findings.add_to(report)
     return conclude(float(report["settings"]["center"]), report, return_report)
 
 

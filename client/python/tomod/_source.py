@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,14 +29,20 @@ def number(settings: dict[str, Any], name: str, default: float) -> float:
     return default
 
 
-def mean_frame(stack: Stack, frames: range, rows: range, no_data: float, zingers: float) -> NDArray[Any]:
+def runs_of(frames: Sequence[int], most: int) -> Iterator[range]:
+    """Rising numbers, as ranges no longer than `most`."""
+    for run in np.split(np.asarray(frames), np.flatnonzero(np.diff(frames) > 1) + 1):
+        yield from steps(range(run[0], run[-1] + 1), most)
+
+
+def mean_frame(stack: Stack, frames: Sequence[int], rows: range, no_data: float, zingers: float) -> NDArray[Any]:
     """By the daemon's own rule."""
     mean = np.empty((1, len(rows), stack.shape[2]), np.float32)
     sums = library().tomodx_flats_new(mean.size)
     if not sums:
         raise MemoryError
     try:
-        for some in steps(frames, max(1, PIECE_PIXELS // mean.size)):
+        for some in runs_of(frames, max(1, PIECE_PIXELS // mean.size)):
             with np.errstate(all="ignore"):
                 values = np.ascontiguousarray(stack.read(as_slice(some), as_slice(rows)), stack.dtype)
             for frame in values.reshape(len(some), mean.size):
@@ -57,7 +63,7 @@ class Source:
     angles_rad: NDArray[np.float64]
     is_volume: bool = False
     # The daemon would keep every flat whole, so it gets their means: of each of these series.
-    means: dict[str, tuple[Stack, list[range]]] = field(default_factory=dict)
+    means: dict[str, tuple[Stack, Sequence[Sequence[int]]]] = field(default_factory=dict)
     mask: Stack | None = None
 
     @property

@@ -29,10 +29,9 @@ class Needs:
     slice_bytes: int
 
 
-def plan(source: Source, settings: dict[str, Any], **question: Any) -> Needs:
-    """Asks no daemon. The question may be about another job: `for_center=True`, or only some `slices`."""
-    flats = source.count("flats")
-    question |= dict(zip(("frames", "rows", "columns"), source.shape, strict=True))
+def question_of(source: Source, settings: dict[str, Any]) -> dict[str, Any]:
+    """What the library's plan must know of the arrays."""
+    question: dict[str, Any] = dict(zip(("frames", "rows", "columns"), source.shape, strict=True))
     question |= dict(
         zip(
             ("mask_slices", "mask_height", "mask_width"),
@@ -40,18 +39,24 @@ def plan(source: Source, settings: dict[str, Any], **question: Any) -> Needs:
             strict=False,
         )
     )
-    question |= {
+    return question | {
         "pixel_type": source.stack.dtype.name,
-        "flats": flats or int("flats_from" in settings),
+        "flats": source.count("flats") or int("flats_from" in settings),
         "darks": source.count("darks"),
+        "no_data": settings.get("no_data"),
         "projected_views": len(source.angles_rad) if source.is_volume else 0,
         "detector_columns": settings.get("detector_columns"),
         "by_passes": not source.is_volume and source.stack.chunks[1] > BAND_ROWS,
         "window_rows": settings.get("window_rows"),
         "machine_bytes": machine_bytes(),
     }
-    sent = settings if source.is_volume else settings | {"flats_before": 1 if flats == 2 else None}
-    with c_options(question) as asked, c_options(sent) as options:
+
+
+def plan(source: Source, settings: dict[str, Any], **question: Any) -> Needs:
+    """Asks no daemon. The question may be about another job: `for_center=True`, or only some `slices`."""
+    before = 1 if source.count("flats") == 2 else None
+    sent = settings if source.is_volume else settings | {"flats_before": before}
+    with c_options(question_of(source, settings) | question) as asked, c_options(sent) as options:
         answer = call_for_json(library().tomodx_plan, asked, options)
     return Needs(**answer | {name: range(*answer[name]) for name in ("rows", "slices")})
 

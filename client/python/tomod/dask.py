@@ -24,6 +24,7 @@ from tomod._client import Client
 from tomod._dask_worker import with_daemon
 from tomod._errors import Error, InvalidError, warn
 from tomod._options import whole
+from tomod._look import look
 from tomod._recon import Report, find_axis, reconstruct, stated, warnings_with
 from tomod._scan import steps
 from tomod._source import Source, scan_source
@@ -32,6 +33,8 @@ from tomod._upload import Upload, plan
 __all__ = ["find_center", "recon"]
 
 # A GPU is slow on fewer slices at a time.
+# The warnings that a job gives without any of the scan's pixels.
+OF_THE_GEOMETRY = ("missing_wedge", "short_arc", "overhang", "offset_unused", "offset_without_turn")
 LEAST_SLICES = 32
 LARGEST_CHUNK_BYTES = 1 << 30
 
@@ -117,7 +120,8 @@ class Order:
         thickness = chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // sample.nbytes))
         slices = list(steps(needs.slices, thickness))
         rows = [plan(source, self.settings, slices=some).rows for some in slices]
-        return Layout(slices, rows, sample.shape[1:], sample.dtype, warnings_with("missing_wedge", report))
+        warnings = [text for code in OF_THE_GEOMETRY for text in warnings_with(code, report)]
+        return Layout(slices, rows, sample.shape[1:], sample.dtype, warnings)
 
     def chunk(self, slices: range, pieces: Pieces, mask: Any, client: Client) -> Any:
         arguments = self.bands(pieces) | self.settings_for(slices)
@@ -140,17 +144,25 @@ def as_dask(stack: Stack) -> Any:
 
 
 def prepare(
-    projections: Data, theta: Data, flats: Data | None, darks: Data | None, settings: dict[str, Any]
+    projections: Data, theta: Data, flats: Data | None, darks: Data | None, settings: dict[str, Any], for_center: bool = False
 ) -> tuple[Order, dict[str, Any]]:
-    """Checks all that needs no daemon. Returns the stacks that are used, as Dask arrays."""
+    """Checks all that needs no daemon, and looks at the scan. Returns the stacks that are used, as Dask arrays."""
     if "server" in settings or "client" in settings:
         raise InvalidError(
             "each Dask worker uses its own daemon: set TOMOD_SERVER in the workers' environment"
         )
     settings = stated(settings)
     source = scan_source(projections, np.asarray(theta), flats, darks, settings)
-    stacks = {"projections": source.stack} | {name: stack for name, (stack, _) in source.means.items()}
-    arrays = {name: as_dask(stack) for name, stack in stacks.items()}
+    findings = look(source, settings, for_center)
+    for text in findings.warnings:
+        warn(text)
+    source, settings = findings.mend(source), settings | findings.settings
+    arrays = {"projections": as_dask(source.stack)}
+    for name, (stack, series) in source.means.items():
+        kept = [frame for frames in series for frame in frames]
+        arrays[name] = as_dask(stack) if len(kept) == stack.shape[0] else as_dask(stack)[kept]
+    if "flats" in arrays and "flats_before" in settings:
+        settings["flats_before"] = len(source.means["flats"][1][0])
     shapes = {name: (array.shape, array.dtype) for name, array in arrays.items()}
     return Order(shapes, source.angles_rad, settings), arrays
 
@@ -184,7 +196,7 @@ def find_center(
     projections: Data, theta: Data, *, flats: Data | None = None, darks: Data | None = None, **settings: Any
 ) -> float:
     """As tomod.find_center, but a worker reads the few rows that it takes, and asks its daemon."""
-    order, arrays = prepare(projections, theta, flats, darks, settings)
+    order, arrays = prepare(projections, theta, flats, darks, settings, for_center=True)
     if "center" in order.settings:
         raise InvalidError("find_center finds the centre, so it does not take center")
     return settle_center(order, arrays)
@@ -218,8 +230,8 @@ def recon(
     """As tomod.recon, but from Dask arrays of any chunking to a lazy volume, [z, y, x].
 
     `chunks` is the number of slices in each of its chunks, which is one task.
-    Two things are computed at once, on the workers: the centre unless it is given, from a few rows; and the
-    volume's shape, from none.
+    Three things are computed at once: the checks and, unless it is given, the centre, each from a few rows;
+    and the volume's shape, from none.
     """
     if chunks is not None and whole("chunks", chunks) < 1:
         raise InvalidError(f"chunks must be 1 or more slices, not {chunks}")

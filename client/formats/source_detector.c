@@ -1,0 +1,105 @@
+/* What a source's files say of the detector, the beam and the stage. Each is applied, or gets a warning. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "client/formats/source_parts.h"
+#include "proto/pixels.h"
+
+static bool transpose(struct source *source, struct error *error) {
+    const int64_t rows = source->rows;
+    source->rows = source->columns;
+    source->columns = rows;
+    source->is_transposed = true;
+    for (struct source_stack *stack = source->stacks; stack < source->stacks + STACK_COUNT; stack++) {
+        if (stack->frames > 0 && stack->order != ORDER_PROJECTION)
+            return fail(error, STATUS_INVALID, "--transpose is for projections, not for sinograms");
+        stack->whole_frames = true;
+        stack->block_rows = source->rows;
+    }
+    return true;
+}
+
+/* Counting detectors mark gaps and dead pixels with their type's largest value. */
+static double find_no_data(const struct opening *opening) {
+    const int type = opening->source->stacks[STACK_PROJECTIONS].pixel_type;
+    const double largest = type == PIXEL_FLOAT32 ? NAN : exp2(8 * (double)pixel_bytes(type)) - 1;
+    const double saturation = opening->layout.saturation;
+    return !isnan(opening->options->no_data)                                  ? opening->options->no_data
+           : type == PIXEL_UINT32 || (saturation > 0 && saturation < largest) ? largest
+                                                                              : NAN;
+}
+
+static void find_pixel_mask(struct opening *opening) {
+    struct source *source = opening->source;
+    const struct place *place = &opening->layout.pixel_mask;
+    if (!place->file[0])
+        return;
+    struct error ignored;
+    bool blank = false;
+    struct reel *mask = source_keep(source, hdf5_reel_open(place, &source->findings, &ignored));
+    if (mask && reel_is_blank(mask, &blank, &ignored) && blank)
+        return;
+    if (mask && !source->is_transposed && mask->shape[0] == 1 && mask->shape[1] == source->rows &&
+        mask->shape[2] == source->columns)
+        source->pixel_mask = mask;
+    else
+        warnings_add(source->findings.warnings, WARNING_PIXEL_MASK_IGNORED);
+}
+
+/* A list with a value for each of the file's frames, or NULL. */
+static double *read_for_frames(struct opening *opening, const struct place *place) {
+    struct numbers numbers = {0};
+    struct error ignored;
+    if (place->file[0] && opening->keys.values && source_read_numbers(opening->source, place, &numbers, &ignored) &&
+        (numbers.count == opening->keys.count || numbers.count == opening->planned_frames))
+        return numbers.values;
+    free(numbers.values);
+    return NULL;
+}
+
+/* The sample leaves the beam for flats, so only the projections count. Encoders jitter, so the stage must move
+ * by a pixel where that can be told. */
+static void warn_of_translation(struct opening *opening, const struct place *place, double pixel_m) {
+    struct numbers numbers = {0};
+    struct error ignored;
+    const struct numbers *keys = &opening->keys;
+    double low = INFINITY, high = -INFINITY;
+    if (place->file[0] && source_read_numbers(opening->source, place, &numbers, &ignored))
+        for (int64_t i = 0; i < numbers.count; i++)
+            if (numbers.count < keys->count || (i < keys->count && keys->values[i] == KEY_PROJECTION)) {
+                low = fmin(low, numbers.values[i]);
+                high = fmax(high, numbers.values[i]);
+            }
+    free(numbers.values);
+    static const struct field length = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
+    char text[80];
+    double moved_m = NAN;
+    snprintf(text, sizeof text, "%g%s", high - low, numbers.units);
+    field_set_text(&length, &moved_m, text, &ignored);
+    if (high > low && !(moved_m < pixel_m))
+        warnings_add(opening->source->findings.warnings, WARNING_TRANSLATION_IGNORED, place->object, text);
+}
+
+bool source_find_detector(struct opening *opening, struct error *error) {
+    struct source *source = opening->source;
+    const struct layout *layout = &opening->layout;
+    if (opening->options->transpose && !transpose(source, error))
+        return false;
+    source->no_data = find_no_data(opening);
+    source->monitor = read_for_frames(opening, &layout->monitor);
+    find_pixel_mask(opening);
+    /* The file speaks of the frames as it stores them. */
+    const int stated = source->is_transposed && (layout->flip == FLIP_COLUMNS || layout->flip == FLIP_ROWS)
+                           ? layout->flip ^ FLIP_BOTH
+                           : layout->flip;
+    source->flip = opening->options->flip > 0 ? opening->options->flip - 1 : stated;
+    if (opening->options->flip == 0 && layout->flip_is_ambiguous)
+        warnings_add(source->findings.warnings, WARNING_FLIP_ASSUMED);
+    static const struct field pixel = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
+    struct error ignored;
+    double pixel_m = NAN;
+    field_set_text(&pixel, &pixel_m, message_text(source->settings, "pixel_size"), &ignored);
+    for (size_t i = 0; i < COUNT_OF(layout->translations); i++)
+        warn_of_translation(opening, &layout->translations[i], pixel_m);
+    return true;
+}
