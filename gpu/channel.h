@@ -40,7 +40,7 @@ struct order {
     struct recipe recipe;
     struct stack_place stacks[STACK_COUNT], mask; /* the mask has no frames if there is none */
     int64_t angles, shifts;                       /* the shifts are at 0 if there are none */
-    bool looks; /* makes an ORDER_CENTER a look at the whole scan instead */
+    bool looks;                                   /* makes an ORDER_CENTER a look at the whole scan instead */
     int kernel;
     struct range slices;
     int64_t out_segment, out[MAX_SLAB_SLICES];

@@ -32,7 +32,8 @@ static void find_views(struct slab *slab) {
             in_every_row &= stack_row_bits(&slab->stacks[STACK_PROJECTIONS], row)[word];
         const int64_t end = min64(word * 64 + 64, settings->frames.end);
         for (int64_t frame = max64(word * 64, settings->frames.first); frame < end; frame++)
-            if (bit_is_set(&in_every_row, frame % 64) && !bit_is_set(excluded, frame - settings->frames.first))
+            if (bit_is_set(&in_every_row, frame % 64) &&
+                !bit_is_set(excluded, frame - settings->frames.first))
                 views_add(&slab->views, (int)(frame - settings->frames.first),
                           slab->recipe.projected_views ? 0 : sense * slab->angles_rad[frame]);
     }

@@ -69,7 +69,8 @@ const struct field settings_table[] = {
     {SETTING(normalize, CHOICE, "none"), CHOICES("none", "monitor", "air"), .flags = NOT_FOR_LIVE,
      .help = "Scales each frame by its file's beam monitor, or each of its rows so that air is at 1"},
     {SETTING(air, TEXT, "auto"), .max = MAX_AIR_TEXT, .flags = NOT_FOR_LIVE, .follows = "normalize",
-     .help = "For normalize: columns that see open beam, as A:B or A:B,C:D; auto is the outer 3% on each side"},
+     .help =
+         "For normalize: columns that see open beam, as A:B or A:B,C:D; auto is the outer 3% on each side"},
 
     {SETTING(checks, CHOICE, "all"), CHOICES("all", "none"), .flags = NOT_FOR_LIVE,
      .help = "Whether to look at the scan for bad frames, wrong levels and a wrong geometry"},
@@ -79,7 +80,8 @@ const struct field settings_table[] = {
      .follows = "bad_frames checks", .help = "Projections to leave out, such as 140:146,200"},
     {SETTING(overhang, CHOICE, "auto"), CHOICES("auto", "none", "left", "right", "both"),
      .flags = NOT_FOR_LIVE, .follows = "columns checks",
-     .help = "Where the sample reaches beyond the detector; the side nearer the axis calls for offset weights"},
+     .help =
+         "Where the sample reaches beyond the detector; the side nearer the axis calls for offset weights"},
 
     {SETTING(zingers, REAL, "none"), .min = 1e-3, .max = 100, .flags = NOT_FOR_LIVE,
      .help = "Replaces pixels that are brighter or darker than their neighbours by this share, such as 0.2"},
@@ -91,7 +93,8 @@ const struct field settings_table[] = {
      .help = "Coefficients C1,C2,...: attenuation a becomes C1 a + C2 a^2 + ..."},
     {SETTING(rings, CHOICE, "none"), CHOICES("none", "vo", "sorting", "wavelet", "auto"),
      .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
-     .help = "Ring removal; vo is sorting after steps for dead and large stripes, and auto chooses from the data"},
+     .help = "Ring removal; vo is sorting after steps for dead and large stripes, and auto chooses from the "
+             "data"},
     {SETTING(rings_size, INTEGER, "21"), .min = 3, .max = MAX_STRIPE_WINDOW,
      .help = "Strength of vo and sorting: the odd width of their median, in binned columns"},
     {SETTING(rings_large_size, INTEGER, "51"), .min = 3, .max = MAX_STRIPE_WINDOW,

@@ -21,39 +21,48 @@
 #define WARNING_FLAT_ZINGERS_KEPT                                                                            \
     "flat_zingers_kept",                                                                                     \
         "zingers cannot clean the scan's only flat: if that is a feed's mean, give --zingers to the feed"
-#define WARNING_SHORT_ARC \
-    "short_arc", "the views cover %.2f degrees less than the fan needs, so the edge of the field may be streaked"
+#define WARNING_SHORT_ARC                                                                                    \
+    "short_arc",                                                                                             \
+        "the views cover %.2f degrees less than the fan needs, so the edge of the field may be streaked"
 
 /* Of the look at a scan. */
-#define WARNING_BAD_PROJECTIONS \
+#define WARNING_BAD_PROJECTIONS                                                                              \
     "bad_projections", "%" PRId64 " of the projections are blank, half lit or saturated (%s): %s"
-#define WARNING_BAD_FLATS "bad_flats", "%" PRId64 " of the flats are dark, too bright or hold the sample (%s): %s"
+#define WARNING_BAD_FLATS                                                                                    \
+    "bad_flats", "%" PRId64 " of the flats are dark, too bright or hold the sample (%s): %s"
 #define WARNING_BAD_DARKS "bad_darks", "%" PRId64 " of the darks are lit (%s): %s"
 #define WARNING_FLATS_DARKS_SWAPPED "flats_darks_swapped", "the flats are dark and the darks are lit: %s"
-#define WARNING_NO_SIGNAL \
-    "no_signal", "the rows that were looked at have no light, or no values: check the flats, the darks and values"
-#define WARNING_IMPOSSIBLE_TRANSMISSION \
-    "impossible_transmission", "the transmission reaches %.4g, which cannot be: check the flats, or give the open " \
-    "beam's counts as white, with values counts, or set normalize air"
-#define WARNING_AIR_LEVEL \
-    "air_level", "the transmission at the detector's side is %.2f, not 1, so grey levels are off: if that is air, " \
-    "set normalize air"
-#define WARNING_FLICKER "flicker", "the beam varies by %.0f%% between frames: set normalize air, or monitor if the file has one"
-#define WARNING_OVERHANG \
+#define WARNING_NO_SIGNAL                                                                                    \
+    "no_signal",                                                                                             \
+        "the rows that were looked at have no light, or no values: check the flats, the darks and values"
+#define WARNING_IMPOSSIBLE_TRANSMISSION                                                                      \
+    "impossible_transmission",                                                                               \
+        "the transmission reaches %.4g, which cannot be: check the flats, or give the open "                 \
+        "beam's counts as white, with values counts, or set normalize air"
+#define WARNING_AIR_LEVEL                                                                                    \
+    "air_level",                                                                                             \
+        "the transmission at the detector's side is %.2f, not 1, so grey levels are off: if that is air, "   \
+        "set normalize air"
+#define WARNING_FLICKER                                                                                      \
+    "flicker", "the beam varies by %.0f%% between frames: set normalize air, or monitor if the file has one"
+#define WARNING_OVERHANG                                                                                     \
     "overhang", "the sample overhangs %s of the detector, so grey levels are not absolute"
-#define WARNING_OFFSET_UNUSED \
+#define WARNING_OFFSET_UNUSED                                                                                \
     "offset_unused", "the sample overhangs the detector's %s side, but a full turn has seen that part: set " \
-    "weighting offset"
-#define WARNING_OFFSET_WITHOUT_TURN \
-    "offset_without_turn", "the sample overhangs the detector's %s side, which is nearer the axis. An offset " \
-    "detector needs a whole turn: without it data are lacking, and grey levels are off"
-#define WARNING_AXIS_ALONG_ROWS \
-    "axis_along_rows", "the sample moves up and down, so the axis seems to lie along the rows: give --transpose, or transpose the frames"
-#define WARNING_TURNS_OTHER_WAY \
+                     "weighting offset"
+#define WARNING_OFFSET_WITHOUT_TURN                                                                          \
+    "offset_without_turn",                                                                                   \
+        "the sample overhangs the detector's %s side, which is nearer the axis. An offset "                  \
+        "detector needs a whole turn: without it data are lacking, and grey levels are off"
+#define WARNING_AXIS_ALONG_ROWS                                                                              \
+    "axis_along_rows", "the sample moves up and down, so the axis seems to lie along the rows: give "        \
+                       "--transpose, or transpose the frames"
+#define WARNING_TURNS_OTHER_WAY                                                                              \
     "turns_other_way", "opposed rays agree better if the sample turns the other way: try the other rotation"
-#define WARNING_OPPOSED_VIEWS_DIFFER \
-    "opposed_views_differ", "views half a turn apart do not match: check the angles, and whether the sample " \
-    "moved or the scan is helical"
+#define WARNING_OPPOSED_VIEWS_DIFFER                                                                         \
+    "opposed_views_differ",                                                                                  \
+        "views half a turn apart do not match: check the angles, and whether the sample "                    \
+        "moved or the scan is helical"
 
 /* Of a scan's files. */
 #define WARNING_OFFSET_AS_SHIFT                                                                              \
@@ -83,26 +92,31 @@
                            "--pixel-height is given"
 #define WARNING_UNWRITTEN_PARTS                                                                              \
     "unwritten_parts", "parts of %s were never written, and read as its fill value"
-#define WARNING_ABORTED_SCAN \
-    "aborted_scan", "the scan seems to have stopped early: it has %" PRId64 " of the %" PRId64 " frames that its key lists"
-#define WARNING_ANGLES_REVERSED \
+#define WARNING_ABORTED_SCAN                                                                                 \
+    "aborted_scan", "the scan seems to have stopped early: it has %" PRId64 " of the %" PRId64               \
+                    " frames that its key lists"
+#define WARNING_ANGLES_REVERSED                                                                              \
     "angles_reversed", "%s runs against AngularStep, so its steps are taken in AngularStep's direction"
 #define WARNING_ANGLE_FILE_MISSING "angle_file_missing", "%s is missing, so the angles follow AngularStep"
-#define WARNING_FLIP_ASSUMED \
-    "flip_assumed", "the detector's transformation ry is taken to mirror the columns, but older writers mean the " \
-    "rows: --flip settles it"
-#define WARNING_FLIP_IGNORED \
-    "flip_ignored", "the file says that its frames are mirrored, which is not undone for a cone: the volume is a " \
-    "mirror image, and may need the other --rotation"
-#define WARNING_ORIENTATION_IGNORED \
+#define WARNING_FLIP_ASSUMED                                                                                 \
+    "flip_assumed",                                                                                          \
+        "the detector's transformation ry is taken to mirror the columns, but older writers mean the "       \
+        "rows: --flip settles it"
+#define WARNING_FLIP_IGNORED                                                                                 \
+    "flip_ignored",                                                                                          \
+        "the file says that its frames are mirrored, which is not undone for a cone: the volume is a "       \
+        "mirror image, and may need the other --rotation"
+#define WARNING_ORIENTATION_IGNORED                                                                          \
     "orientation_ignored", "%s has Orientation %d, but is read as it is stored: see --flip and --transpose"
-#define WARNING_PIXEL_MASK_IGNORED \
-    "pixel_mask_ignored", "the file's pixel_mask is not applied: that needs flats, and a mask of their shape"
-#define WARNING_TRANSLATION_IGNORED \
+#define WARNING_PIXEL_MASK_IGNORED                                                                           \
+    "pixel_mask_ignored", "the file's pixel_mask is not applied: that needs flats, and a mask of their "     \
+                          "shape"
+#define WARNING_TRANSLATION_IGNORED                                                                          \
     "translation_ignored", "%s moves by %s between projections, which is not applied: see --shifts"
-#define WARNING_STORED_CROPS \
-    "stored_crops", "the stored %s crops this scan, and the record does not say whether it was chosen: type its flag"
-#define WARNING_STORED_OVERRIDES \
+#define WARNING_STORED_CROPS                                                                                 \
+    "stored_crops",                                                                                          \
+        "the stored %s crops this scan, and the record does not say whether it was chosen: type its flag"
+#define WARNING_STORED_OVERRIDES                                                                             \
     "stored_overrides", "the stored %s overrides what this scan's file states: type its flag to settle it"
 #define WARNING_PATH_NOT_STORED                                                                              \
     "path_not_stored", "the path of %s is not UTF-8, so it is not stored with the output"

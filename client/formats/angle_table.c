@@ -46,7 +46,8 @@ static char separator_of(const char *line) {
 
 /* Between blanks, a unit in brackets stays with its name. */
 static void split(struct row *row, const char *line, char separator) {
-    snprintf(row->text, sizeof row->text, "%.*s", (int)min64(LONGEST_LINE, (int64_t)strcspn(line, LINE_ENDS)), line);
+    snprintf(row->text, sizeof row->text, "%.*s", (int)min64(LONGEST_LINE, (int64_t)strcspn(line, LINE_ENDS)),
+             line);
     row->count = 0;
     for (char *at = row->text; *(at += strspn(at, " #\"")) && row->count < MOST_CELLS;) {
         row->cells[row->count++] = at;
@@ -81,7 +82,8 @@ static bool in_radians(const char *name) {
 
 static struct table find_table(const char *text) {
     struct row header, first;
-    for (const char *line = skip_byte_order_mark(text), *before = ""; *line; before = line, line = next_line(line)) {
+    for (const char *line = skip_byte_order_mark(text), *before = ""; *line;
+         before = line, line = next_line(line)) {
         struct table table = {line, ':', 2, 1, 1, false};
         if (is_numbered(line)) {
             split(&header, before, '\n');
@@ -127,7 +129,8 @@ bool angle_table_parse(struct numbers *angles, const char *text, struct error *e
         split(&row, line, table.separator);
         const double value = row.count == table.columns ? value_of(row.cells[table.angle_column]) : NAN;
         if (isnan(value))
-            return fail(error, STATUS_INVALID, "the line '%.*s' does not have %d cells with an angle in cell %d",
+            return fail(error, STATUS_INVALID,
+                        "the line '%.*s' does not have %d cells with an angle in cell %d",
                         (int)min64(60, (int64_t)strcspn(line, LINE_ENDS)), line, table.columns,
                         table.angle_column + 1);
         if (angles->count == most)

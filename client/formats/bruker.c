@@ -66,7 +66,8 @@ static void describe_files(struct scanner *scanner) {
     scanner->rows = ini_count(ini, SECTION, "Number of Rows", MAX_ROWS);
     scanner->columns = ini_count(ini, SECTION, "Number of Columns", MAX_COLUMNS);
     scanner->start_deg = number(scanner, "Scanning Start Angle", 0);
-    scanner->step_deg = text(scanner, "Rotation Step (deg)", NULL) ? ini_positive(ini, SECTION, "Rotation Step (deg)") : NAN;
+    scanner->step_deg =
+        text(scanner, "Rotation Step (deg)", NULL) ? ini_positive(ini, SECTION, "Rotation Step (deg)") : NAN;
     scanner->white = white_level(scanner);
     scanner_note(scanner, "sample", scanner->name);
     scanner_note(scanner, "scanner", ini_text(ini, "System", "Scanner", NULL));
@@ -80,13 +81,15 @@ static void describe_lengths(struct scanner *scanner) {
                                 ? "Scaled Image Pixel Size (um)"
                                 : "Image Pixel Size (um)";
     const double source_axis = scanner_positive(scanner, SECTION, "Object to Source (mm)", "source_axis"),
-                 source_detector = scanner_positive(scanner, SECTION, "Camera to Source (mm)", "source_detector"),
+                 source_detector =
+                     scanner_positive(scanner, SECTION, "Camera to Source (mm)", "source_detector"),
                  voxel_mm = scanner_positive(scanner, SECTION, voxel_key, "pixel_size") / 1000;
     scanner_set_mm(scanner, "source_axis", "Object to Source (mm)", source_axis);
     scanner_set_mm(scanner, "source_detector", "Camera to Source (mm)", source_detector);
     scanner_set_mm(scanner, "pixel_size", voxel_key, voxel_mm * source_detector / source_axis);
     if (isnan(source_axis + source_detector) && !isnan(voxel_mm))
-        scanner_need(scanner, "pixel_size", "without both distances, the camera's pixel is not known: give --pixel-size");
+        scanner_need(scanner, "pixel_size",
+                     "without both distances, the camera's pixel is not known: give --pixel-size");
 
     const char *ratio_key =
         ini_text(ini, "System", "CameraXYRatio", NULL) ? "CameraXYRatio" : "Camera X/Y Ratio";

@@ -116,9 +116,9 @@ static void lay_out_exchange(const struct search *search) {
                        INSTRUMENT "detection_system/objective/resolution", INSTRUMENT "detector/pixel_size_x",
                        INSTRUMENT "detector/x_pixel_size", INSTRUMENT "detector/pixel_size"));
     find_setting(search, "energy", NAMES(INSTRUMENT "monochromator/energy"));
-    find_setting(
-        search, "distance",
-        NAMES(INSTRUMENT "camera_motor_stack/setup/camera_distance", INSTRUMENT "detector/distance", INSTRUMENT "detector_motor_stack/setup/z"));
+    find_setting(search, "distance",
+                 NAMES(INSTRUMENT "camera_motor_stack/setup/camera_distance", INSTRUMENT "detector/distance",
+                       INSTRUMENT "detector_motor_stack/setup/z"));
     find_metadata(search, "title", "title");
     find_metadata(search, "sample", "/measurement/sample/name");
     find_metadata(search, "start_time", ACQUISITION "start_date");
@@ -139,7 +139,8 @@ static bool is_true(const struct search *search, const char *name) {
 static int half_turn(const struct search *search, const char *name) {
     char units[32];
     const double angle = find_number(search, NAMES(name), units);
-    return isnan(angle) ? -1 : fabs(fabs(angle) * (strncasecmp(units, "rad", 3) == 0 ? 180 / M_PI : 1) - 180) < 1;
+    return isnan(angle) ? -1
+                        : fabs(fabs(angle) * (strncasecmp(units, "rad", 3) == 0 ? 180 / M_PI : 1) - 180) < 1;
 }
 
 /* ESRF's nxtomo library has NeXus's axes, with y up and x across. It used to have z up and y across. */

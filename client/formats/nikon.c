@@ -27,7 +27,8 @@ static void refuse_other_kinds(struct scanner *scanner) {
     if (strcasecmp(units, "mm") != 0)
         ini_refuse(ini, STATUS_UNSUPPORTED, "Units is '%.40s'; only mm is supported", units);
     const double tilt = number(scanner, "ObjectTilt", 0), increment = number(scanner, "Increment", 1);
-    const double reach = fmax(number(scanner, "DetectorPixelsX", 0), number(scanner, "DetectorPixelsY", 0)) / 2;
+    const double reach =
+        fmax(number(scanner, "DetectorPixelsX", 0), number(scanner, "DetectorPixelsY", 0)) / 2;
     if (!scanner_is_slight(tilt * (M_PI / 180) * reach))
         ini_refuse(ini, STATUS_UNSUPPORTED,
                    "ObjectTilt is %g degrees, and an axis that leans along the beam is not supported. To do "
@@ -53,7 +54,8 @@ static void describe_files(struct scanner *scanner) {
     if (scanner->step_deg == 0)
         ini_refuse(ini, STATUS_INVALID, "AngularStep is 0");
     scanner->lists_angles = strcasecmp(ini_text(ini, "CTPro", "AngleFile_Use", "False"), "True") == 0;
-    scanner->may_lack_list = strcasecmp(ini_text(ini, "CTPro", "AngleFile_IgnoreErrors", "False"), "True") == 0;
+    scanner->may_lack_list =
+        strcasecmp(ini_text(ini, "CTPro", "AngleFile_IgnoreErrors", "False"), "True") == 0;
     scanner->white = has(scanner, "WhiteLevel") ? ini_positive(ini, SECTION, "WhiteLevel") : 0;
     scanner_note(scanner, "sample", name);
     scanner_note(scanner, "scanner", "Nikon");
@@ -70,7 +72,8 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
     const double stated_offset = has_offset ? number(scanner, offset_key, 0) : (top + bottom) / 2,
                  stated_roll = has_roll ? tan(number(scanner, roll_key, 0) * (M_PI / 180)) : bottom - top;
     const double offset = stated_offset * (has_offset ? magnification : 1);
-    const double slope = has_roll ? stated_roll * height / width : stated_roll / width / (double)scanner->rows;
+    const double slope =
+        has_roll ? stated_roll * height / width : stated_roll / width / (double)scanner->rows;
     /* It is zero until Nikon's software has measured it. */
     if (stated_offset != 0 && isnan(offset / width))
         scanner_need(scanner, "center", "%s needs the lengths that are missing: give --center", offset_key);
@@ -95,7 +98,7 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
 }
 
 static void need_unless_slight(struct scanner *scanner, const char *key, double pixel_mm, const char *setting,
-                             const char *advice) {
+                               const char *advice) {
     const double value = number(scanner, key, 0);
     if (value != 0 && !scanner_is_slight(value / pixel_mm))
         scanner_need(scanner, setting, "%s is %g mm, and its direction is not known: give %s", key, value,
@@ -123,8 +126,11 @@ void nikon_describe(struct scanner *scanner) {
         scanner_set_mm(scanner, "pixel_height", "DetectorPixelSizeY", height);
     scanner_set(scanner, "rotation", "", json_string("ccw"));
     describe_axis(scanner, source_detector, source_detector / source_axis, width, height);
-    need_unless_slight(scanner, "DetectorOffsetX", width, "center", "the axis's column as --center, or --center auto");
-    need_unless_slight(scanner, "DetectorOffsetY", height, "center_row", "the central ray's row as --center-row");
-    need_unless_slight(scanner, "ObjectOffsetY", width * source_axis / source_detector, "source_axis", "the true distance as --source-axis");
+    need_unless_slight(scanner, "DetectorOffsetX", width, "center",
+                       "the axis's column as --center, or --center auto");
+    need_unless_slight(scanner, "DetectorOffsetY", height, "center_row",
+                       "the central ray's row as --center-row");
+    need_unless_slight(scanner, "ObjectOffsetY", width * source_axis / source_detector, "source_axis",
+                       "the true distance as --source-axis");
     warn_of_beam_hardening(scanner);
 }

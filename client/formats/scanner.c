@@ -245,7 +245,8 @@ static bool read_angles(struct scanner *scanner, double *angles_deg, int64_t cou
     free(text);
     if (listed >= 0 && listed < count)
         return fail(error, STATUS_INVALID, "%s has no angle for projection %" PRId64, path.text, listed + 1);
-    if (listed == count && count > 1 && angles_deg[count - 1] == angles_deg[0] && angles_deg[1] == angles_deg[0])
+    if (listed == count && count > 1 && angles_deg[count - 1] == angles_deg[0] &&
+        angles_deg[1] == angles_deg[0])
         return fail(error, STATUS_INVALID, "the angles in %s do not change", path.text);
     if (listed == count)
         scanner_follow_step(scanner, angles_deg, 360, path.text);

@@ -16,9 +16,9 @@ struct scanner {
     int64_t least_files, most_files, rows, columns;
 
     double start_deg, step_deg; /* the second is NaN if it is not stated */
-    bool lists_angles; /* a file of their own has the true ones */
+    bool lists_angles;          /* a file of their own has the true ones */
     bool may_lack_list;
-    double white;      /* 0 if there is none */
+    double white; /* 0 if there is none */
 };
 
 /* Sets `path` if the input is a scanner's file, or a folder with one. Fails for a folder with several. */
@@ -29,8 +29,8 @@ json_t *scanner_read(struct scanner *scanner, struct error *error);
 bool scanner_complete(struct scanner *scanner, struct error *error);
 /* A new array with an angle in radians for each projection, or NULL. */
 double *scanner_angles(struct scanner *scanner, struct error *error);
-/* Readers differ on the sign of Nikon's lists, so the stated step gives the direction. `turn` is a whole one in
- * the angles' unit. */
+/* Readers differ on the sign of Nikon's lists, so the stated step gives the direction. `turn` is a whole one
+ * in the angles' unit. */
 void scanner_follow_step(struct scanner *scanner, double *angles, double turn, const char *path);
 void scanner_free(struct scanner *scanner);
 
@@ -46,7 +46,8 @@ static inline bool scanner_is_slight(double pixels) {
     return pixels < 0.1 && pixels > -0.1;
 }
 
-/* These make a setting, unless the length is NaN. `key` is what the file calls it, in case that it is out of range. */
+/* These make a setting, unless the length is NaN. `key` is what the file calls it, in case that it is out of
+ * range. */
 void scanner_set(struct scanner *scanner, const char *setting, const char *key, json_t *value);
 void scanner_set_mm(struct scanner *scanner, const char *setting, const char *key, double mm);
 /* Adds a text to the metadata, if there is one. */

@@ -21,7 +21,8 @@ struct name {
 
 static void parse_name(struct name *name) {
     const char *text = last_name(json_string_value(name->path));
-    for (const char *at = text; *(at += strcspn(at, "0123456789")) && name->count < MOST_FIELDS; name->count++) {
+    for (const char *at = text; *(at += strcspn(at, "0123456789")) && name->count < MOST_FIELDS;
+         name->count++) {
         const bool follows_point = at - text > 1 && at[-1] == '.' && isdigit((unsigned char)at[-2]);
         double value = 0, scale = 1;
         for (; isdigit((unsigned char)*at); at++) {
@@ -93,10 +94,11 @@ static bool sort_names(struct name *names, size_t count, int sort_by, struct err
     }
     for (size_t i = 1; sort_by == SORT_AUTO && i < count; i++)
         if (names[i].place < names[i - 1].place)
-            return fail(error, STATUS_INVALID,
-                        "the files' order is in doubt: %.150s follows %.150s by its running number, but not by its "
-                        "name. Give --sort-by number or --sort-by name, whichever order the angles are in",
-                        last_name(json_string_value(names[i].path)), last_name(json_string_value(names[i - 1].path)));
+            return fail(
+                error, STATUS_INVALID,
+                "the files' order is in doubt: %.150s follows %.150s by its running number, but not by its "
+                "name. Give --sort-by number or --sort-by name, whichever order the angles are in",
+                last_name(json_string_value(names[i].path)), last_name(json_string_value(names[i - 1].path)));
     return true;
 }
 

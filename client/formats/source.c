@@ -27,12 +27,14 @@ const struct field source_fields[] = {
     {"input_order", FIELD_CHOICE, AT(input_order), "auto",
      .choices = (const char *const[]){"auto", "projection", "sinogram", NULL},
      .help = "What each image of the input is"},
-    {"sort_by", FIELD_CHOICE, AT(sort_by), "auto", .choices = (const char *const[]){"auto", "name", "number", NULL},
+    {"sort_by", FIELD_CHOICE, AT(sort_by), "auto",
+     .choices = (const char *const[]){"auto", "name", "number", NULL},
      .help = "The order of files whose names have another number, such as the angle, before a running one"},
     {"flip", FIELD_CHOICE, AT(flip), "auto",
      .choices = (const char *const[]){"auto", "none", "columns", "rows", "both", NULL},
      .help = "What is mirrored in the frames; auto is as the file says"},
-    {"transpose", FIELD_BOOL, AT(transpose), "false", .help = "The rotation axis lies along the frames' rows"},
+    {"transpose", FIELD_BOOL, AT(transpose), "false",
+     .help = "The rotation axis lies along the frames' rows"},
     {"no_data", FIELD_REAL, AT(no_data), "auto", -3.4e38, 3.4e38,
      .help = "The value of pixels that measured nothing; auto is as the file says"},
     {0},
@@ -221,12 +223,11 @@ static bool open_tiff(struct opening *opening, struct error *error) {
         series[stack] = folder ? split_off(series[0], stack) : NULL;
     }
     bool is_plain = true;
-    bool ok =
-        (json_array_size(series[0]) > 0 ||
-         fail(error, STATUS_INVALID, "%s has only flats and darks: name the projections' own folder",
-              opening->input.file)) &&
-        series_check_names(series[0], error) &&
-        series_put_in_order(series[0], opening->options->sort_by, &is_plain, error);
+    bool ok = (json_array_size(series[0]) > 0 ||
+               fail(error, STATUS_INVALID, "%s has only flats and darks: name the projections' own folder",
+                    opening->input.file)) &&
+              series_check_names(series[0], error) &&
+              series_put_in_order(series[0], opening->options->sort_by, &is_plain, error);
     if (ok && is_plain)
         series_warn_of_gaps(series[0], findings);
     ok = ok && add_stacks(opening, tiff_reel_open(series[0], findings, error), series, error);
@@ -254,7 +255,8 @@ static bool open_frames(struct opening *opening, struct error *error) {
 
 bool source_open(struct source *source, const char *path, const struct source_options *options,
                  struct error *error) {
-    *source = (struct source){.no_data = NAN, .settings = json_object(),
+    *source = (struct source){.no_data = NAN,
+                              .settings = json_object(),
                               .metadata = json_object(),
                               .needs = json_object(),
                               .findings = {json_array(), warnings_new()}};
@@ -263,7 +265,8 @@ bool source_open(struct source *source, const char *path, const struct source_op
                               .layout = {.settings = source->settings, .metadata = source->metadata},
                               .scanner = {.source = source}};
     place_parse(&opening.input, path, "");
-    const bool ok = open_frames(&opening, error) && source_find_views(&opening, error) && source_find_detector(&opening, error);
+    const bool ok = open_frames(&opening, error) && source_find_views(&opening, error) &&
+                    source_find_detector(&opening, error);
     free(opening.keys.values);
     scanner_free(&opening.scanner);
     return ok;

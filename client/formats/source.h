@@ -40,16 +40,16 @@ struct source_stack {
 struct source {
     int64_t rows, columns;
     struct source_stack stacks[STACK_COUNT];
-    double *angles_rad;     /* one for each projection */
-    double *shifts_columns; /* likewise, or NULL */
-    double no_data;         /* the value of pixels that measured nothing, or NaN */
-    int flip;               /* how the frames are mirrored. Reading does not undo it */
-    bool is_transposed;     /* reading does, and `rows` and `columns` count after it */
-    double *monitor;        /* for each frame of the projections' reel, or NULL */
+    double *angles_rad;            /* one for each projection */
+    double *shifts_columns;        /* likewise, or NULL */
+    double no_data;                /* the value of pixels that measured nothing, or NaN */
+    int flip;                      /* how the frames are mirrored. Reading does not undo it */
+    bool is_transposed;            /* reading does, and `rows` and `columns` count after it */
+    double *monitor;               /* for each frame of the projections' reel, or NULL */
     const struct reel *pixel_mask; /* or NULL. Where it is not zero, the mean flat has no value */
-    struct beam *beam;      /* see source_beam.h; or NULL */
-    json_t *settings;       /* what the files say, such as pixel_size; flags override it */
-    json_t *metadata;       /* what else they say, such as the sample's name */
+    struct beam *beam;             /* see source_beam.h; or NULL */
+    json_t *settings;              /* what the files say, such as pixel_size; flags override it */
+    json_t *metadata;              /* what else they say, such as the sample's name */
     json_t *needs; /* by setting: why the user must give it, since the files' own value is of no use */
     struct findings findings;
     struct reel *reels;

@@ -24,7 +24,8 @@ struct beam {
 
 static bool shares_reel(const struct source *source) {
     const struct source_stack *stacks = source->stacks;
-    return stacks[STACK_FLATS].frames > 0 && stacks[STACK_FLATS].runs[0].reel == stacks[STACK_PROJECTIONS].runs[0].reel;
+    return stacks[STACK_FLATS].frames > 0 &&
+           stacks[STACK_FLATS].runs[0].reel == stacks[STACK_PROJECTIONS].runs[0].reel;
 }
 
 static int64_t projections_before(const struct source *source, int64_t frame) {
@@ -48,11 +49,12 @@ bool source_has_flats_between(const struct source *source) {
 static bool take_monitor(const struct source *source, int64_t frame, double *value, struct error *error) {
     *value = source->monitor[frame];
     return (*value > 0 && isfinite(*value)) ||
-           fail(error, STATUS_INVALID, "the monitor reads %g for frame %" PRId64 " of the file: set normalize air",
-                *value, frame);
+           fail(error, STATUS_INVALID,
+                "the monitor reads %g for frame %" PRId64 " of the file: set normalize air", *value, frame);
 }
 
-static bool find_series(const struct source *source, struct beam *beam, bool by_monitor, struct error *error) {
+static bool find_series(const struct source *source, struct beam *beam, bool by_monitor,
+                        struct error *error) {
     const struct source_stack *flats = &source->stacks[STACK_FLATS];
     for (int64_t i = 0, number = 0; i < flats->run_count; i++) {
         const struct range frames = flats->runs[i].frames;
@@ -93,9 +95,11 @@ static bool read_means(struct source *source, struct beam *beam, bool has_darks,
     const int64_t pixels = source->rows * source->columns;
     if (has_darks && !source_read_mean(source, STACK_DARKS, darks, rows, 0, beam->dark, error))
         return false;
-    for (struct series *series = beam->series; beam->count > 1 && series < beam->series + beam->count; series++) {
+    for (struct series *series = beam->series; beam->count > 1 && series < beam->series + beam->count;
+         series++) {
         if (!(series->beam = malloc((size_t)pixels * sizeof(float))))
-            return fail(error, STATUS_NO_MEMORY, "no memory for the means of %" PRId64 " series of flats", beam->count);
+            return fail(error, STATUS_NO_MEMORY, "no memory for the means of %" PRId64 " series of flats",
+                        beam->count);
         if (!source_read_mean(source, STACK_FLATS, series->flats, rows, zinger_ratio, series->beam, error))
             return false;
         for (int64_t k = 0; k < pixels; k++)
@@ -109,11 +113,14 @@ bool source_steady_beam(struct source *source, bool by_monitor, bool uses_flats,
     struct source_stack *stacks = source->stacks;
     uses_flats &= stacks[STACK_FLATS].frames > 0;
     if (by_monitor && !source->monitor)
-        return fail(error, STATUS_INVALID,
-                    "normalize monitor needs NXtomo's control/data, with a value for each frame: set normalize air");
+        return fail(
+            error, STATUS_INVALID,
+            "normalize monitor needs NXtomo's control/data, with a value for each frame: set normalize air");
     if (uses_flats && !shares_reel(source))
-        return fail(error, STATUS_INVALID, "the monitor has no values for flats from elsewhere: set normalize air");
-    struct beam *beam = calloc(1, sizeof *beam + (size_t)(stacks[STACK_FLATS].run_count + 1) * sizeof(struct series));
+        return fail(error, STATUS_INVALID,
+                    "the monitor has no values for flats from elsewhere: set normalize air");
+    struct beam *beam =
+        calloc(1, sizeof *beam + (size_t)(stacks[STACK_FLATS].run_count + 1) * sizeof(struct series));
     if (!(source->beam = beam) ||
         !(beam->dark = calloc((size_t)(source->rows * source->columns), sizeof(float))) ||
         !(beam->monitor = calloc((size_t)stacks[STACK_PROJECTIONS].frames, sizeof(double))))
@@ -136,19 +143,24 @@ static void steady_line(const struct source *source, int64_t frame, int64_t row,
     while (early + 2 < first + beam->count && early[1].time < (double)frame)
         early++;
     const struct series *late = early + (beam->count > 1);
-    const double share = late > early ? fmax(0, fmin(1, ((double)frame - early->time) / (late->time - early->time))) : 0;
+    const double share =
+        late > early ? fmax(0, fmin(1, ((double)frame - early->time) / (late->time - early->time))) : 0;
     const float from_early = (float)((1 - share) * beam->monitor[frame] / early->monitor),
-                from_late = (float)(share * beam->monitor[frame] / late->monitor), no_data = (float)source->no_data;
+                from_late = (float)(share * beam->monitor[frame] / late->monitor),
+                no_data = (float)source->no_data;
     for (int64_t k = 0, at = row * source->columns; k < source->columns; k++, at++) {
-        const float gain = first->beam ? first->beam[at] / (from_early * early->beam[at] + from_late * late->beam[at])
-                                       : 1 / from_early;
+        const float gain = first->beam
+                               ? first->beam[at] / (from_early * early->beam[at] + from_late * late->beam[at])
+                               : 1 / from_early;
         line[k] = line[k] == no_data ? NAN : beam->dark[at] + (line[k] - beam->dark[at]) * gain;
     }
 }
 
-bool beam_read(struct source *source, struct range frames, struct range rows, float *out, struct error *error) {
+bool beam_read(struct source *source, struct range frames, struct range rows, float *out,
+               struct error *error) {
     const int type = source->beam->stored_type;
-    const int64_t lines = range_count(frames) * range_count(rows), line_bytes = source->columns * pixel_bytes(type);
+    const int64_t lines = range_count(frames) * range_count(rows),
+                  line_bytes = source->columns * pixel_bytes(type);
     char *stored = malloc((size_t)(lines * line_bytes));
     const bool ok = (stored || fail(error, STATUS_NO_MEMORY, "out of memory")) &&
                     source_read_upright(source, STACK_PROJECTIONS, frames, rows, stored, error);

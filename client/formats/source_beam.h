@@ -12,5 +12,6 @@ bool source_steady_beam(struct source *source, bool by_monitor, bool uses_flats,
                         struct error *error);
 
 /* For source_read and source_close. */
-bool beam_read(struct source *source, struct range frames, struct range rows, float *out, struct error *error);
+bool beam_read(struct source *source, struct range frames, struct range rows, float *out,
+               struct error *error);
 void beam_free(struct beam *beam);

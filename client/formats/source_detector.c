@@ -50,15 +50,16 @@ static void find_pixel_mask(struct opening *opening) {
 static double *read_for_frames(struct opening *opening, const struct place *place) {
     struct numbers numbers = {0};
     struct error ignored;
-    if (place->file[0] && opening->keys.values && source_read_numbers(opening->source, place, &numbers, &ignored) &&
+    if (place->file[0] && opening->keys.values &&
+        source_read_numbers(opening->source, place, &numbers, &ignored) &&
         (numbers.count == opening->keys.count || numbers.count == opening->planned_frames))
         return numbers.values;
     free(numbers.values);
     return NULL;
 }
 
-/* The sample leaves the beam for flats, so only the projections count. Encoders jitter, so the stage must move
- * by a pixel where that can be told. */
+/* The sample leaves the beam for flats, so only the projections count. Encoders jitter, so the stage must
+ * move by a pixel where that can be told. */
 static void warn_of_translation(struct opening *opening, const struct place *place, double pixel_m) {
     struct numbers numbers = {0};
     struct error ignored;

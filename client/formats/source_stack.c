@@ -140,7 +140,8 @@ bool source_read_upright(struct source *source, int index, struct range frames, 
     char *stored = malloc((size_t)(source->rows * source->columns * bytes)), *to = out;
     bool ok = stored || fail(error, STATUS_NO_MEMORY, "out of memory");
     for (int64_t frame = frames.first; ok && frame < frames.end; frame++) {
-        ok = read_stored(stack, (struct range){frame, frame + 1}, (struct range){0, source->columns}, stored, error);
+        ok = read_stored(stack, (struct range){frame, frame + 1}, (struct range){0, source->columns}, stored,
+                         error);
         for (int64_t row = rows.first; ok && row < rows.end; row++)
             for (int64_t k = 0; k < source->columns; k++, to += bytes)
                 memcpy(to, stored + (k * source->rows + row) * bytes, (size_t)bytes);
@@ -151,11 +152,13 @@ bool source_read_upright(struct source *source, int index, struct range frames, 
 
 bool source_read(struct source *source, int stack, struct range frames, struct range rows, void *out,
                  struct error *error) {
-    return stack == STACK_PROJECTIONS && source->beam ? beam_read(source, frames, rows, out, error)
-                                                      : source_read_upright(source, stack, frames, rows, out, error);
+    return stack == STACK_PROJECTIONS && source->beam
+               ? beam_read(source, frames, rows, out, error)
+               : source_read_upright(source, stack, frames, rows, out, error);
 }
 
-static bool apply_pixel_mask(const struct source *source, struct range rows, float *flat, struct error *error) {
+static bool apply_pixel_mask(const struct source *source, struct range rows, float *flat,
+                             struct error *error) {
     const struct reel *mask = source->pixel_mask;
     const int64_t count = range_count(rows) * source->columns, bytes = pixel_bytes(mask->pixel_type);
     char *marks = malloc((size_t)(count * bytes));

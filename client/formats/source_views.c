@@ -16,8 +16,8 @@
 
 typedef bool text_reader(struct numbers *numbers, const char *path, struct error *error);
 
-static bool read_list(struct source *source, const struct place *place, text_reader *read_text, struct numbers *numbers,
-                         struct error *error) {
+static bool read_list(struct source *source, const struct place *place, text_reader *read_text,
+                      struct numbers *numbers, struct error *error) {
     *numbers = (struct numbers){0};
     findings_add_file(&source->findings, place->file);
     if (!place->object[0] && hdf5_is_file(place->file))
@@ -44,8 +44,8 @@ static bool is_nikons(const struct place *place) {
 }
 
 /* Reads a number for each projection, from a list that may have them for the other frames too. */
-static bool read_for_projections(struct opening *opening, const struct place *place, const char *things, text_reader *read_text,
-                                 struct numbers *numbers, struct error *error) {
+static bool read_for_projections(struct opening *opening, const struct place *place, const char *things,
+                                 text_reader *read_text, struct numbers *numbers, struct error *error) {
     const int64_t projections = opening->source->stacks[STACK_PROJECTIONS].frames;
     const struct numbers *keys = &opening->keys;
     if (!read_list(opening->source, place, read_text, numbers, error))

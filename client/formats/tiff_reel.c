@@ -233,12 +233,14 @@ static bool add_directory(struct tiff_reel *own, TIFF *tiff, const char *path, i
     return true;
 }
 
-static bool add_file(struct tiff_reel *own, const char *path, struct findings *findings, struct error *error) {
+static bool add_file(struct tiff_reel *own, const char *path, struct findings *findings,
+                     struct error *error) {
     TIFF *tiff = tiff_open(path, error);
     if (!tiff)
         return false;
     uint16_t orientation;
-    if (own->reel.shape[0] == 0 && TIFFGetField(tiff, TIFFTAG_ORIENTATION, &orientation) && orientation != ORIENTATION_TOPLEFT)
+    if (own->reel.shape[0] == 0 && TIFFGetField(tiff, TIFFTAG_ORIENTATION, &orientation) &&
+        orientation != ORIENTATION_TOPLEFT)
         warnings_add(findings->warnings, WARNING_ORIENTATION_IGNORED, last_name(path), orientation);
     struct stat file;
     bool ok = fstat(TIFFFileno(tiff), &file) == 0 || fail(error, STATUS_SYSTEM, "%s: %m", path);

@@ -25,10 +25,13 @@ static void set_handlers(void) {
 
 static const char *foreign_format(const char *path) {
     static const char *const formats[][2] = {
-        {".txrm", "a ZEISS Xradia scan"}, {".txm", "a ZEISS Xradia volume"}, {".xrm", "a ZEISS Xradia image"},
-        {".pca", "a phoenix datos|x scan"}, {".mat", "a MATLAB file"}, {".edf", "an ESRF Data Format image"},
-        {".fits", "a FITS image"}, {".dcm", "a DICOM image"}, {".mrc", "an MRC stack"}, {".npy", "a NumPy array"},
-        {".raw", "a raw image"}, {".png", "a PNG image"}, {".cbf", "a CBF image"},
+        {".txrm", "a ZEISS Xradia scan"}, {".txm", "a ZEISS Xradia volume"},
+        {".xrm", "a ZEISS Xradia image"}, {".pca", "a phoenix datos|x scan"},
+        {".mat", "a MATLAB file"},        {".edf", "an ESRF Data Format image"},
+        {".fits", "a FITS image"},        {".dcm", "a DICOM image"},
+        {".mrc", "an MRC stack"},         {".npy", "a NumPy array"},
+        {".raw", "a raw image"},          {".png", "a PNG image"},
+        {".cbf", "a CBF image"},
     };
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (has_suffix(path, formats[i][0]))
@@ -47,12 +50,14 @@ TIFF *tiff_open(const char *path, struct error *error) {
     TIFF *tiff = TIFFOpen(path, "rmc"); /* not mapped, and with its strips as they are */
     if (!tiff && foreign_format(path))
         error_set(error, STATUS_UNSUPPORTED,
-                  "%s is named like %s, which is not read: convert it to TIFF or HDF5, or load it in Python", path,
-                  foreign_format(path));
+                  "%s is named like %s, which is not read: convert it to TIFF or HDF5, or load it in Python",
+                  path, foreign_format(path));
     else if (!tiff && (has_suffix(path, ".h5") || has_suffix(path, ".hdf5") || has_suffix(path, ".nxs")))
-        error_set(error, STATUS_INVALID,
-                  "%s is neither HDF5 nor a whole TIFF file, or else a pattern matched it: name one HDF5 file, "
-                  "which may join others in a virtual dataset", path);
+        error_set(
+            error, STATUS_INVALID,
+            "%s is neither HDF5 nor a whole TIFF file, or else a pattern matched it: name one HDF5 file, "
+            "which may join others in a virtual dataset",
+            path);
     else if (!tiff)
         error_set(error, STATUS_INVALID, "%s is neither HDF5 nor a whole TIFF file: %s", path, complaint);
     complaint[0] = 0;
@@ -105,7 +110,8 @@ TIFF *tiff_open_at(const char *path, uint64_t directory, struct error *error) {
     TIFF *tiff = NULL;
     complaint[0] = 0;
     file->fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (file->fd >= 0 && fstat(file->fd, &status) == 0 && read_at(file->fd, file->header, sizeof file->header, 0)) {
+    if (file->fd >= 0 && fstat(file->fd, &status) == 0 &&
+        read_at(file->fd, file->header, sizeof file->header, 0)) {
         const bool big_endian = file->header[0] == 'M';
         const int64_t width = file->header[2 + big_endian] == TIFF_VERSION_BIG ? 8 : 4;
         for (int64_t i = 0; i < width; i++)

@@ -61,8 +61,10 @@ static struct reel *map_reel(struct source *source, const struct reel *plain, in
 /* Sets *recorded to the file that would have its record, or to NULL. It lives as long as the source. */
 static struct reel *open_reel(struct source *source, const char *path, const char **recorded,
                               struct error *error) {
-    *source = (struct source){
-        .no_data = NAN, .settings = json_object(), .metadata = json_object(), .findings = {json_array(), warnings_new()}};
+    *source = (struct source){.no_data = NAN,
+                              .settings = json_object(),
+                              .metadata = json_object(),
+                              .findings = {json_array(), warnings_new()}};
     struct place place;
     place_parse(&place, path, "");
     struct reel *reel = NULL;

@@ -1,4 +1,5 @@
-/* The look at a scan, for the Python package. Like those of plan.c, these symbols are no part of the C API. */
+/* The look at a scan, for the Python package. Like those of plan.c, these symbols are no part of the C API.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,8 +18,9 @@ TOMOD_API void tomodx_glimpse_free(struct glimpse *glimpse) {
     free(glimpse);
 }
 
-/* The question is tomodx_plan's, with all the flats and darks. *glimpse is for tomodx_glimpse_free, even after
- * a failure. The answer is JSON, for tomod_free: the frames and rows of each part, as Python's ranges. */
+/* The question is tomodx_plan's, with all the flats and darks. *glimpse is for tomodx_glimpse_free, even
+ * after a failure. The answer is JSON, for tomod_free: the frames and rows of each part, as Python's ranges.
+ */
 TOMOD_API tomod_status tomodx_glimpse_new(const tomod_options *question, const tomod_options *options,
                                           const double *angles_rad, struct glimpse **glimpse, char **out,
                                           tomod_error *said) {
@@ -30,10 +32,13 @@ TOMOD_API tomod_status tomodx_glimpse_new(const tomod_options *question, const t
               glimpse_init(*glimpse, &needs.recipe, (struct range){0, needs.recipe.scan.rows}, &error);
     if (ok) {
         const struct range frames = needs.recipe.settings.frames;
-        memcpy((*glimpse)->angles_rad, angles_rad + frames.first, (size_t)range_count(frames) * sizeof(double));
-        for (const struct glimpse_part *part = (*glimpse)->parts; part < (*glimpse)->parts + GLIMPSE_PARTS; part++)
-            json_array_append_new(parts, json_pack("[soo]", stack_names[part->stack],
-                                                   describe_stride(part->frames), describe_stride(part->rows)));
+        memcpy((*glimpse)->angles_rad, angles_rad + frames.first,
+               (size_t)range_count(frames) * sizeof(double));
+        for (const struct glimpse_part *part = (*glimpse)->parts; part < (*glimpse)->parts + GLIMPSE_PARTS;
+             part++)
+            json_array_append_new(parts,
+                                  json_pack("[soo]", stack_names[part->stack], describe_stride(part->frames),
+                                            describe_stride(part->rows)));
         ok = give_json(json_pack("{sO}", "parts", parts), out, &error);
     }
     json_decref(parts);
@@ -42,8 +47,8 @@ TOMOD_API tomod_status tomodx_glimpse_new(const tomod_options *question, const t
 }
 
 /* `pixels` are [frame][row][column], with all the part's rows. */
-TOMOD_API void tomodx_glimpse_add(const struct glimpse *glimpse, int part, int64_t first_frame, int64_t frames,
-                                  int64_t columns, const char *pixels, int type) {
+TOMOD_API void tomodx_glimpse_add(const struct glimpse *glimpse, int part, int64_t first_frame,
+                                  int64_t frames, int64_t columns, const char *pixels, int type) {
     const int64_t rows = glimpse->parts[part].rows.count;
     for (int64_t line = 0; line < frames * rows; line++)
         glimpse_add(glimpse, part, first_frame + line / rows, line % rows,

@@ -70,14 +70,15 @@ TOMOD_API tomod_status tomodx_plan(const tomod_options *question, const tomod_op
     struct needs needs;
     struct error error;
     json_t *values = plan_answer(question, options, &needs, &error);
-    const bool ok = values &&
-         give_json(json_pack("{sO s[II] s[II] sI sI sb sI sI}", "options", values, "rows",
-                             (json_int_t)needs.rows.first, (json_int_t)needs.rows.end, "slices",
-                             (json_int_t)needs.recipe.slices.first, (json_int_t)needs.recipe.slices.end,
-                             "rows_per_slice", (json_int_t)needs_rows_per_slice(&needs.recipe), "window_rows",
-                             (json_int_t)needs.window_rows, "center_first", needs.center_first, "pool_bytes",
-                             (json_int_t)needs.pool_bytes, "slice_bytes", (json_int_t)needs.slice_bytes),
-                   out, &error);
+    const bool ok =
+        values &&
+        give_json(json_pack("{sO s[II] s[II] sI sI sb sI sI}", "options", values, "rows",
+                            (json_int_t)needs.rows.first, (json_int_t)needs.rows.end, "slices",
+                            (json_int_t)needs.recipe.slices.first, (json_int_t)needs.recipe.slices.end,
+                            "rows_per_slice", (json_int_t)needs_rows_per_slice(&needs.recipe), "window_rows",
+                            (json_int_t)needs.window_rows, "center_first", needs.center_first, "pool_bytes",
+                            (json_int_t)needs.pool_bytes, "slice_bytes", (json_int_t)needs.slice_bytes),
+                  out, &error);
     json_decref(values);
     return conclude(ok, &error, said);
 }

@@ -81,10 +81,12 @@ struct destination {
 
 static bool write_to_sink(void *context, const tomod_slice *slice, struct error *error) {
     const struct destination *to = context;
-    return sink_write(to->sink, to->reversed ? to->reversed - 1 - slice->index : slice->index, slice->pixels, error);
+    return sink_write(to->sink, to->reversed ? to->reversed - 1 - slice->index : slice->index, slice->pixels,
+                      error);
 }
 
-bool download_job(tomod_job *job, struct sink *sink, int64_t reversed, struct crew *crew, struct error *error) {
+bool download_job(tomod_job *job, struct sink *sink, int64_t reversed, struct crew *crew,
+                  struct error *error) {
     const tomod_job_info *info;
     if (!download_wait_for_start(job, crew, &info, error) || !pass_report(job, sink, sink_begin, error)) {
         crew_fail(crew, error);

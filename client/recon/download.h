@@ -7,7 +7,8 @@
 
 /* Joins the crew, which may be at work already, and finishes it. Publishes the output. Unless
  * `reversed` is 0, it is the slices of the whole volume, which are then numbered from the other end. */
-bool download_job(tomod_job *job, struct sink *sink, int64_t reversed, struct crew *crew, struct error *error);
+bool download_job(tomod_job *job, struct sink *sink, int64_t reversed, struct crew *crew,
+                  struct error *error);
 
 /* Likewise, with each slice given to `write`, on several threads at once. */
 typedef bool slice_writer(void *context, const tomod_slice *slice, struct error *error);

@@ -80,7 +80,8 @@ static json_t *read_stored(struct input *input, json_t *options, struct error *e
 }
 
 /* Once the source is open: the settings of the record, which may be NULL, and those typed. */
-static void gather_values(struct input *input, const json_t *record, json_t *typed_options, json_t *typed_settings) {
+static void gather_values(struct input *input, const json_t *record, json_t *typed_options,
+                          json_t *typed_settings) {
     json_object_update(input->values, stored_settings_for(record, &input->fingerprint));
     drop_displaced(NULL, input->values, typed_options, typed_settings);
     if (!record || stored_choices(record)) {
@@ -105,7 +106,8 @@ static bool undo_flip(struct input *input, struct error *error) {
     if (source->flip != FLIP_NONE && input->settings.beam != BEAM_PARALLEL) {
         warnings_add(source->findings.warnings, WARNING_FLIP_IGNORED);
         return input->options.flip == 0 ||
-               fail(error, STATUS_UNSUPPORTED, "--flip is for a parallel beam: mirror a cone's frames themselves");
+               fail(error, STATUS_UNSUPPORTED,
+                    "--flip is for a parallel beam: mirror a cone's frames themselves");
     }
     for (int64_t i = 0; source->flip & FLIP_COLUMNS && i < source->stacks[STACK_PROJECTIONS].frames; i++)
         source->angles_rad[i] += M_PI;
@@ -162,9 +164,12 @@ static void describe(struct input *input) {
         (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames, "settings");
     json_object_update_new(input->additions, warnings_new());
     json_object_update_new(json_object_get(input->additions, "input"), warnings_new());
-    json_object_update_new(json_object_get(input->additions, "input"),
-                           json_pack("{ss sO* ss}", "fingerprint", input->fingerprint.text, "chosen", input->chosen, "flip",
-                                     fields_find(source_fields, "flip")->choices[1 + (input->settings.beam == BEAM_PARALLEL ? input->source.flip : FLIP_NONE)]));
+    json_object_update_new(
+        json_object_get(input->additions, "input"),
+        json_pack(
+            "{ss sO* ss}", "fingerprint", input->fingerprint.text, "chosen", input->chosen, "flip",
+            fields_find(source_fields, "flip")
+                ->choices[1 + (input->settings.beam == BEAM_PARALLEL ? input->source.flip : FLIP_NONE)]));
     pass_warnings(input, &input->source);
     /* The daemon knows only of the means that it was sent. */
     if (input->settings.flats_before >= 0)
@@ -197,7 +202,8 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     if (input->settings.flats_before > flats)
         return fail(error, STATUS_INVALID, "flats_before is %" PRId64 ", but the scan has %" PRId64 " flats",
                     input->settings.flats_before, flats);
-    if (input->source.pixel_mask && (flats == 0 || input->settings.values != VALUES_COUNTS || !isnan(input->settings.white)))
+    if (input->source.pixel_mask &&
+        (flats == 0 || input->settings.values != VALUES_COUNTS || !isnan(input->settings.white)))
         warnings_add(input->source.findings.warnings, WARNING_PIXEL_MASK_IGNORED);
     spell_out(input->values);
     describe(input);
@@ -211,7 +217,8 @@ bool input_open_mask(struct input *input, const char *typed, struct error *error
     if (!volume_open_mask(&input->mask, path, error))
         return fail(error, error->status, "the mask: %s", error->text);
     if (input->reverses_slices && input->mask.rows > 1)
-        return fail(error, STATUS_UNSUPPORTED, "with mirrored rows, a mask must have one slice: or give --flip none");
+        return fail(error, STATUS_UNSUPPORTED,
+                    "with mirrored rows, a mask must have one slice: or give --flip none");
     store_path(json_object_get(input->additions, "input"), "mask_from", path, &input->mask);
     pass_warnings(input, &input->mask);
     return true;

@@ -51,9 +51,11 @@ bool recon_input(struct upload *upload, struct sink *sink, struct error *error) 
             return false;
     }
     const struct recipe *recipe = &upload->needs.recipe;
-    const int64_t reversed = upload->input.reverses_slices ? divide_up(recipe->scan.rows, recipe->settings.bin) : 0;
+    const int64_t reversed =
+        upload->input.reverses_slices ? divide_up(recipe->scan.rows, recipe->settings.bin) : 0;
     if (reversed)
-        json_object_set_new(upload->input.additions, "first_slice", json_integer(reversed - recipe->slices.end));
+        json_object_set_new(upload->input.additions, "first_slice",
+                            json_integer(reversed - recipe->slices.end));
     sink->additions = upload->input.additions;
     sender_start(&upload->sender, upload->job, &crew);
     return download_job(upload->job, sink, reversed, &crew, error);

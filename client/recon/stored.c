@@ -44,8 +44,9 @@ json_t *stored_choices(const json_t *record) {
 
 json_t *stored_settings_for(const json_t *record, const struct fingerprint *fingerprint) {
     const char *own = message_text(json_object_get(record, "input"), "fingerprint");
-    return stored_choices(record) && strcmp(own, fingerprint->text) != 0 ? stored_choices(record)
-                                                                         : json_object_get(record, "settings");
+    return stored_choices(record) && strcmp(own, fingerprint->text) != 0
+               ? stored_choices(record)
+               : json_object_get(record, "settings");
 }
 
 static bool crops(struct range range, int64_t count) {
@@ -73,7 +74,8 @@ void stored_warn(json_t *applied, struct source *source) {
         {"rows", crops(stored.rows, source->rows)},
         {"columns", crops(stored.columns, source->columns)},
         {"frames", crops(stored.frames, source->stacks[STACK_PROJECTIONS].frames)},
-        {"size", stored.beam == BEAM_PARALLEL && stored.size > 0 && stored.size < source->columns / stored.bin},
+        {"size",
+         stored.beam == BEAM_PARALLEL && stored.size > 0 && stored.size < source->columns / stored.bin},
     };
     for (size_t i = 0; i < COUNT_OF(cuts); i++)
         if (cuts[i].crops)

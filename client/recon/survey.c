@@ -41,7 +41,8 @@ static bool read_part(struct survey *survey, int index, struct error *error) {
         part->frames.step > 1 ? 1 : max64(1, min64(wanted, LARGEST_PIECE_BYTES / line_bytes / height));
     char *pixels = malloc((size_t)(most * height * line_bytes));
     bool ok = pixels || fail(error, STATUS_NO_MEMORY, "out of memory");
-    for (int64_t first; ok && (first = atomic_fetch_add(&survey->next_frame[index], most)) < part->frames.count;) {
+    for (int64_t first;
+         ok && (first = atomic_fetch_add(&survey->next_frame[index], most)) < part->frames.count;) {
         const int64_t count = min64(most, part->frames.count - first), frame = stride_at(part->frames, first);
         for (int64_t top = 0; ok && top < part->rows.count; top += together) {
             const int64_t row = stride_at(part->rows, top);
@@ -85,7 +86,8 @@ static bool look_at_source(struct input *input, const struct recipe *recipe, str
         memcpy(survey.glimpse.angles_rad, source->angles_rad + frames.first,
                (size_t)range_count(frames) * sizeof(double));
         survey.glimpse.has_shifts = source->shifts_columns;
-        survey.glimpse.is_steadied = input->settings.normalize == NORMALIZE_MONITOR || follows_each_series(input);
+        survey.glimpse.is_steadied =
+            input->settings.normalize == NORMALIZE_MONITOR || follows_each_series(input);
         crew_start(&survey.crew, crew_size_for_files(), read_parts, &survey);
         ok = crew_finish(&survey.crew, error) && look_at(look, &survey.glimpse, error);
     }
@@ -108,7 +110,8 @@ static bool mend_source(struct input *input, const struct look *look, struct err
            source_leave_out(source, STACK_DARKS, look_left_out(look, STACK_DARKS), error);
 }
 
-static bool plan_survey(const struct input *input, bool for_center, struct recipe *recipe, struct error *error) {
+static bool plan_survey(const struct input *input, bool for_center, struct recipe *recipe,
+                        struct error *error) {
     const struct source *source = &input->source;
     const struct source_stack *stacks = source->stacks;
     const struct scan_shape shape = {stacks[STACK_PROJECTIONS].frames,
@@ -157,5 +160,6 @@ bool survey_input(struct input *input, bool for_center, struct error *error) {
         return true;
     settings->flats_before = -1;
     json_object_del(stored, "flats_before");
-    return source_steady_beam(&input->source, by_monitor, uses_flats(settings), zinger_ratio_of(settings), error);
+    return source_steady_beam(&input->source, by_monitor, uses_flats(settings), zinger_ratio_of(settings),
+                              error);
 }

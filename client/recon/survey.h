@@ -3,6 +3,7 @@
 
 #include "client/recon/input.h"
 
-/* Bad flats and darks leave the source, and changes of the beam leave its projections. The other decisions become settings, and the findings go into the
- * input's additions. With `for_center`, settings that only shape slices are not checked. */
+/* Bad flats and darks leave the source, and changes of the beam leave its projections. The other decisions
+ * become settings, and the findings go into the input's additions. With `for_center`, settings that only
+ * shape slices are not checked. */
 bool survey_input(struct input *input, bool for_center, struct error *error);

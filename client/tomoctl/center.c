@@ -97,7 +97,8 @@ static bool run(struct call *call, struct error *error) {
               input_open(&upload.input, call->input, groups[UPLOAD_OPTIONS].given,
                          groups[UPLOAD_SETTINGS].given, error);
     command_catch_signals();
-    ok = ok && survey_input(&upload.input, !options.output[0], error) && (options.output[0] ? try_centers : find_center)(&upload, &options, error);
+    ok = ok && survey_input(&upload.input, !options.output[0], error) &&
+         (options.output[0] ? try_centers : find_center)(&upload, &options, error);
     upload_close(&upload);
     return ok;
 }

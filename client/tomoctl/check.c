@@ -24,15 +24,17 @@ static json_t *describe_scan(const struct input *input) {
     const struct source *source = &input->source;
     const struct source_stack *stacks = source->stacks;
     const int64_t frames = stacks[STACK_PROJECTIONS].frames;
-    json_t *scan = json_pack(
-        "{sI sI sI ss sI sI sf sf}", "projections", (json_int_t)frames, "rows", (json_int_t)source->rows,
-        "columns", (json_int_t)source->columns, "pixel_type", pixel_type_names[stacks[STACK_PROJECTIONS].pixel_type],
-        "flats", (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames,
-        "first_angle_deg", source->angles_rad[0] * (180 / M_PI), "last_angle_deg",
-        source->angles_rad[frames - 1] * (180 / M_PI));
+    json_t *scan =
+        json_pack("{sI sI sI ss sI sI sf sf}", "projections", (json_int_t)frames, "rows",
+                  (json_int_t)source->rows, "columns", (json_int_t)source->columns, "pixel_type",
+                  pixel_type_names[stacks[STACK_PROJECTIONS].pixel_type], "flats",
+                  (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames,
+                  "first_angle_deg", source->angles_rad[0] * (180 / M_PI), "last_angle_deg",
+                  source->angles_rad[frames - 1] * (180 / M_PI));
     json_object_set(scan, "flip", json_object_get(json_object_get(input->additions, "input"), "flip"));
     json_t *settings = fields_to_json(settings_table, &input->settings);
-    static const char *const shown[] = {"beam", "rotation", "pixel_size", "source_axis", "source_detector", "values"};
+    static const char *const shown[] = {"beam",        "rotation",        "pixel_size",
+                                        "source_axis", "source_detector", "values"};
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         json_object_set(scan, shown[i], json_object_get(settings, shown[i]));
     json_decref(settings);
@@ -56,11 +58,13 @@ static void print_result(const json_t *result) {
     if (strcmp(message_text(result, "beam"), "cone") == 0)
         printf(", source to axis %s, to detector %s", message_text(result, "source_axis"),
                message_text(result, "source_detector"));
-    printf("\npixel size   %s\nflip         %s\n", message_text(result, "pixel_size"), message_text(result, "flip"));
+    printf("\npixel size   %s\nflip         %s\n", message_text(result, "pixel_size"),
+           message_text(result, "flip"));
     if (json_object_get(result, "center"))
         printf("centre       %.2f, with a confidence of %.2f\nweighting    %s\n", number(result, "center"),
                number(result, "center_confidence"), message_text(result, "weighting"));
-    const json_t *texts = json_object_get(result, "warnings"), *codes = json_object_get(result, "warning_codes");
+    const json_t *texts = json_object_get(result, "warnings"),
+                 *codes = json_object_get(result, "warning_codes");
     printf("\n%s", json_array_size(texts) == 0 ? "No findings.\n" : "");
     for (size_t i = 0; i < json_array_size(texts); i++)
         printf("%s: %s\n", json_string_value(json_array_get(codes, i)),

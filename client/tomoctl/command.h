@@ -21,8 +21,8 @@ struct command {
     const char *name, *synopsis, *summary;
     bool (*run)(struct call *call, struct error *error);
 };
-extern const struct command recon_command, check_command, project_command, center_command, feed_command, save_command,
-    replay_command, web_command, keygen_command, phantom_command, status_command;
+extern const struct command recon_command, check_command, project_command, center_command, feed_command,
+    save_command, replay_command, web_command, keygen_command, phantom_command, status_command;
 
 /* Parses the flags, and checks the number of operands: 0 or 1. False after printing the help or a mistake. */
 bool command_parse(struct call *call, struct flag_group *groups, int operands);

@@ -4,8 +4,8 @@
 #include "client/tomoctl/command.h"
 
 static const struct command *const commands[] = {
-    &recon_command, &check_command,  &project_command, &center_command, &feed_command,    &save_command,
-    &replay_command, &web_command,     &keygen_command, &phantom_command, &status_command,
+    &recon_command,  &check_command, &project_command, &center_command,  &feed_command,   &save_command,
+    &replay_command, &web_command,   &keygen_command,  &phantom_command, &status_command,
 };
 
 static void print_help(FILE *out) {

@@ -26,7 +26,8 @@ static void order_slab(struct server *server, const struct assignment *slab) {
     struct worker *worker = &server->workers[slab->device];
     struct order order = {.kind = job->phase == JOB_CENTERING ? ORDER_CENTER : ORDER_SLAB,
                           .id = job->id,
-                          .recipe = job->recipe, .looks = job->is_looking};
+                          .recipe = job->recipe,
+                          .looks = job->is_looking};
     scan_place_order(job->scan, &order);
     job_inputs_place_order(&job->inputs, &order);
     if (order.kind == ORDER_SLAB) {

@@ -60,7 +60,8 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
         !job_inputs_plan(&draft.recipe, request, scan, &settings, error))
         return NULL;
     if (settings.rings == STRIPES_AUTO && scan->kind != SCAN_HELD) {
-        error_set(error, STATUS_UNSUPPORTED, "rings auto needs a held scan, or a client that looks at the scan first");
+        error_set(error, STATUS_UNSUPPORTED,
+                  "rings auto needs a held scan, or a client that looks at the scan first");
         return NULL;
     }
     /* Whoever sent a mean of flats has cleaned it by the scan's own setting. */
@@ -204,8 +205,7 @@ static void start_running(struct server *server, struct job *job) {
     struct error error;
     if (isnan(settings->center))
         adopt_center(job);
-    const struct arcs arcs = {scan_arc(job->scan, settings, false),
-                              scan_arc(job->scan, settings, true)};
+    const struct arcs arcs = {scan_arc(job->scan, settings, false), scan_arc(job->scan, settings, true)};
     if (!recipe_finish(&job->recipe, settings->center, arcs, &error) ||
         !job_inputs_check_mask(&job->inputs, &job->recipe, &error)) {
         job_fail(job, &error);
@@ -260,17 +260,20 @@ void job_take_look(struct server *server, struct job *job, const struct look *lo
     job->recipe.is_checked = true;
 }
 
-/* Only a held scan has all its rows at once. A job does not wait for them, unless it must choose its rings. */
+/* Only a held scan has all its rows at once. A job does not wait for them, unless it must choose its rings.
+ */
 static bool wants_look(const struct job *job) {
     const struct recipe *recipe = &job->recipe;
-    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views && job->scan->kind == SCAN_HELD;
+    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views &&
+           job->scan->kind == SCAN_HELD;
 }
 
 static void wait_for_data(struct server *server, struct job *job) {
     struct scan *scan = job->scan;
     if (scan->settled && scan->stacks[STACK_PROJECTIONS]->stored_lines == 0) {
         job_fail(job, &(struct error){STATUS_STATE, "the scan ended without a single projection"});
-    } else if (wants_look(job) && scan_rows_are_ready(scan, &job->recipe, (struct range){0, scan->shape.rows})) {
+    } else if (wants_look(job) &&
+               scan_rows_are_ready(scan, &job->recipe, (struct range){0, scan->shape.rows})) {
         start_centering(server, job, true);
     } else if (job->recipe.settings.rings == STRIPES_AUTO) {
         return; /* the look chooses them */

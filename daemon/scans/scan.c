@@ -138,7 +138,8 @@ struct arc scan_arc(const struct scan *scan, const struct settings *settings, bo
     frame_list_mark(settings->exclude_frames, frames, excluded);
     views_clear(&views);
     for (int64_t frame = frames.first; frame < frames.end; frame++)
-        if (!isnan(angles_rad[frame]) && (!arrived || (projections->states[frame].stored_rows > 0 && !bit_is_set(excluded, frame - frames.first))))
+        if (!isnan(angles_rad[frame]) && (!arrived || (projections->states[frame].stored_rows > 0 &&
+                                                       !bit_is_set(excluded, frame - frames.first))))
             views_add(&views, 0, angles_rad[frame]);
     return views_arc(&views);
 }

@@ -15,15 +15,17 @@ STEP(find_air, struct batch) {
         for (int k = (int)plan->air[side].first; k < (int)plan->air[side].end; k++, count++)
             sum += is_logarithm ? lesser(expf(-line[k]), LARGEST_TRANSMISSION) : line[k];
     const float mean = sum / (float)count;
-    job->air[y * (job->views + 2 * job->margin) + x] = is_light       ? greater(mean, 1 / LARGEST_TRANSMISSION)
-                                                       : is_logarithm ? -logf(greater(mean, 1 / LARGEST_TRANSMISSION))
-                                                                      : mean;
+    job->air[y * (job->views + 2 * job->margin) + x] = is_light ? greater(mean, 1 / LARGEST_TRANSMISSION)
+                                                       : is_logarithm
+                                                           ? -logf(greater(mean, 1 / LARGEST_TRANSMISSION))
+                                                           : mean;
 }
 
 STEP(remove_air, struct batch) {
     float *value = measured_line(job, z, y - job->margin) + x - job->margin;
     const float air = job->air[z * (job->views + 2 * job->margin) + y];
-    *value = APPLIES(job->of.plan, CORRECTION_PHASE) ? lesser(*value / air, LARGEST_TRANSMISSION) : *value - air;
+    *value =
+        APPLIES(job->of.plan, CORRECTION_PHASE) ? lesser(*value / air, LARGEST_TRANSMISSION) : *value - air;
 }
 
 static inline void normalize_by_air(const struct batch *batch) {

@@ -128,6 +128,7 @@ static inline struct batch batch_lay_out(const struct sinograms *of, int views, 
         APPLIES(of->plan, CORRECTION_PHASE) || !batch.margin ? 0 : logf(of->plan.zinger_ratio);
     batch.pitch = (int)round_up(max64(of->raw.columns, of->plan.pitch * of->plan.bin) + 2, LINE_ALIGNMENT);
     batch.measured = arena_floats(arena, range_count(rows) * (views + 2 * batch.margin) * batch.pitch);
-    batch.air = arena_floats(arena, APPLIES(of->plan, CORRECTION_AIR) ? range_count(rows) * (views + 2 * batch.margin) : 0);
+    batch.air = arena_floats(
+        arena, APPLIES(of->plan, CORRECTION_AIR) ? range_count(rows) * (views + 2 * batch.margin) : 0);
     return batch;
 }

@@ -7,8 +7,8 @@ static struct range middle_slice(const struct recipe *recipe) {
 
 bool slab_wants_look(const struct slab *slab) {
     const struct recipe *recipe = &slab->recipe;
-    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views && slab->views.count > 0 &&
-           range_holds(slab->slices, middle_slice(recipe));
+    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views &&
+           slab->views.count > 0 && range_holds(slab->slices, middle_slice(recipe));
 }
 
 static void fill_part(const struct slab *slab, const struct glimpse *glimpse, int index) {
@@ -31,7 +31,8 @@ static bool look_at_rows(const struct slab *slab, struct range rows, struct look
         const int64_t frame = stride_at(part->frames, i);
         bool arrived = true;
         for (int64_t k = 0; k < part->rows.count; k++)
-            arrived &= bit_is_set(stack_row_bits(&slab->stacks[STACK_PROJECTIONS], stride_at(part->rows, k)), frame);
+            arrived &=
+                bit_is_set(stack_row_bits(&slab->stacks[STACK_PROJECTIONS], stride_at(part->rows, k)), frame);
         glimpse.angles_rad[i] = arrived ? slab->angles_rad[frame] : NAN;
         glimpse.has_shifts |= slab->shifts && slab->shifts[frame] != 0;
     }

@@ -68,7 +68,8 @@ void tasks_take(const struct order *order, const char *pool, char *out) {
         center_find(slab, &report->center, &report->error);
         return;
     }
-    report->slab.missing_frames = range_count(slab->recipe.settings.frames) - slab->recipe.excluded - slab->views.count;
+    report->slab.missing_frames =
+        range_count(slab->recipe.settings.frames) - slab->recipe.excluded - slab->views.count;
     report->slab.wedge_rad = slab->views.wedge_rad;
     report->has_look = slab_wants_look(slab);
     if (report->has_look && !slab_look(slab, &report->look, &report->error))

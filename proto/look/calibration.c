@@ -177,7 +177,8 @@ void apply_flats_and_darks(struct looking *looking) {
         beams[k] = early[k] - dark[k];
     const float least = fmaxf(0, 0.05F * mean_of(beams, values));
     for (int i = 0; i < looking->frames; i++) {
-        const float time = (float)(glimpse->settings.frames.first + i) / (float)max64(1, glimpse->scan_frames - 1);
+        const float time =
+            (float)(glimpse->settings.frames.first + i) / (float)max64(1, glimpse->scan_frames - 1);
         float *frame = glimpse_line(glimpse, STACK_PROJECTIONS, i, 0);
         for (int k = 0; k < values; k++) {
             const float beam = beams[k] + time * (late[k] - early[k]);

@@ -16,7 +16,8 @@ static struct shown show(const struct bad_frames *bad) {
     struct shown shown;
     const bool is_long = strlen(bad->list) > LIST_SHOWN;
     const char *end = is_long ? memrchr(bad->list, ',', LIST_SHOWN) : strchr(bad->list, 0);
-    snprintf(shown.text, sizeof shown.text, "%.*s%s", (int)(end - bad->list), bad->list, is_long ? ",..." : "");
+    snprintf(shown.text, sizeof shown.text, "%.*s%s", (int)(end - bad->list), bad->list,
+             is_long ? ",..." : "");
     return shown;
 }
 
@@ -27,10 +28,9 @@ void look_warn(const struct look *look, json_t *report) {
         warnings_add(report, WARNING_FLATS_DARKS_SWAPPED,
                      look->is_put_right ? "each is used as the other" : "give each as the other");
     if (bad[STACK_PROJECTIONS].count > 0)
-        warnings_add(report, WARNING_BAD_PROJECTIONS, bad[STACK_PROJECTIONS].count,
-                     show(&bad[STACK_PROJECTIONS]).text,
-                     bad[STACK_PROJECTIONS].is_left_out ? left_out
-                                                              : "they are used unless exclude_frames names them");
+        warnings_add(
+            report, WARNING_BAD_PROJECTIONS, bad[STACK_PROJECTIONS].count, show(&bad[STACK_PROJECTIONS]).text,
+            bad[STACK_PROJECTIONS].is_left_out ? left_out : "they are used unless exclude_frames names them");
     if (bad[STACK_FLATS].count > 0)
         warnings_add(report, WARNING_BAD_FLATS, bad[STACK_FLATS].count, show(&bad[STACK_FLATS]).text,
                      bad[STACK_FLATS].is_left_out ? left_out : "they are used, so give flats without them");
@@ -80,7 +80,8 @@ void look_decide(struct look *look, struct settings *settings, bool mends_flats)
         projections->is_cut |= !frame_list_append(excluded, range);
     look->is_put_right = look->swapped && mends && mends_flats;
     for (int stack = 0; stack < STACK_COUNT; stack++)
-        look->bad[stack].is_left_out = mends && !look->bad[stack].is_cut && (mends_flats || stack == STACK_PROJECTIONS);
+        look->bad[stack].is_left_out =
+            mends && !look->bad[stack].is_cut && (mends_flats || stack == STACK_PROJECTIONS);
     if (projections->is_left_out)
         memcpy(settings->exclude_frames, excluded, sizeof excluded);
     if (settings->overhang == OVERHANG_AUTO)
@@ -96,11 +97,13 @@ void look_decide(struct look *look, struct settings *settings, bool mends_flats)
 }
 
 json_t *look_pass_on(const struct look *look, const struct settings *settings) {
-    json_t *values = json_pack("{ss ss ss}", "checks", "none", "exclude_frames", settings->exclude_frames, "overhang",
-                               setting_choice("overhang", settings->overhang));
+    json_t *values = json_pack("{ss ss ss}", "checks", "none", "exclude_frames", settings->exclude_frames,
+                               "overhang", setting_choice("overhang", settings->overhang));
     if (look->chose_rings)
-        json_object_update_new(values, json_pack("{ss sI sI}", "rings", setting_choice("rings", settings->rings), "rings_size",
-                                                 (json_int_t)settings->rings_size, "rings_large_size", (json_int_t)settings->rings_large_size));
+        json_object_update_new(values,
+                               json_pack("{ss sI sI}", "rings", setting_choice("rings", settings->rings),
+                                         "rings_size", (json_int_t)settings->rings_size, "rings_large_size",
+                                         (json_int_t)settings->rings_large_size));
     return values;
 }
 

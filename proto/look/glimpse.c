@@ -37,11 +37,13 @@ bool glimpse_init(struct glimpse *glimpse, const struct recipe *recipe, struct r
                   {STACK_DARKS, {0, 1, recipe_uses_stack(recipe, STACK_DARKS) ? scan->darks : 0}, few, bins},
                   {STACK_PROJECTIONS,
                    {frames.first, max64(1, range_count(frames) / 4), has_pictures ? PICTURE_FRAMES : 0},
-                   spread(rows, min64(PICTURE_ROWS, scan->rows)), bins}},
+                   spread(rows, min64(PICTURE_ROWS, scan->rows)),
+                   bins}},
         .angles_rad = calloc((size_t)range_count(frames), sizeof(double))};
     for (int stack = 0; stack < STACK_COUNT; stack++)
         glimpse->parts[GLIMPSE_FINE + stack] = (struct glimpse_part){
-            stack, thin_out(glimpse->parts[stack].frames, recipe->settings.rings == STRIPES_AUTO ? FINE_FRAMES : 0),
+            stack,
+            thin_out(glimpse->parts[stack].frames, recipe->settings.rings == STRIPES_AUTO ? FINE_FRAMES : 0),
             spread(rows, FINE_ROWS), columns, NULL};
     bool ok = glimpse->angles_rad;
     for (struct glimpse_part *part = glimpse->parts; ok && part < glimpse->parts + GLIMPSE_PARTS; part++) {
@@ -88,7 +90,7 @@ void glimpse_add(const struct glimpse *glimpse, int part, int64_t frame, int64_t
     for (int64_t bin = 0, first = 0, end; bin < bins; bin++, first = end) {
         end = bins == GLIMPSE_BINS ? range_count(columns) * (bin + 1) / GLIMPSE_BINS : bin + 1;
         const char *at = (const char *)pixels + (columns.first + first) * pixel_bytes(type);
-        line[bin] =
-            is_plain ? mean_of_counts(at, end - first) : mean_of_good(at, type, end - first, glimpse->no_data);
+        line[bin] = is_plain ? mean_of_counts(at, end - first)
+                             : mean_of_good(at, type, end - first, glimpse->no_data);
     }
 }

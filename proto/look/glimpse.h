@@ -50,5 +50,6 @@ void glimpse_add(const struct glimpse *glimpse, int part, int64_t frame, int64_t
                  int type);
 
 static inline float *glimpse_line(const struct glimpse *glimpse, int part, int64_t frame, int64_t row) {
-    return glimpse->parts[part].lines + (frame * glimpse->parts[part].rows.count + row) * glimpse->parts[part].bins;
+    return glimpse->parts[part].lines +
+           (frame * glimpse->parts[part].rows.count + row) * glimpse->parts[part].bins;
 }

@@ -41,7 +41,8 @@ static void find_profiles(const struct looking *looking, int row, struct profile
             counts[STRETCHES][k] += counts[stretch][k];
         }
     profiles->noise = noise_of(looking, profiles->whole, looking->bins);
-    profiles->stretch_noise = fmaxf(profiles->noise, noise_of(looking, profiles->stretches[0], looking->bins));
+    profiles->stretch_noise =
+        fmaxf(profiles->noise, noise_of(looking, profiles->stretches[0], looking->bins));
     profiles->peak = quantile(looking, profiles->whole, looking->bins, 0.98);
     int *edges = profiles->edges;
     for (edges[0] = 0; edges[0] < looking->bins && isnan(profiles->whole[edges[0]]);)
@@ -88,7 +89,8 @@ static float flicker_of(const struct looking *looking, int row, const struct pro
     /* Four tenths of normal values lie within 1.28 standard deviations above the median. The brighter ones
      * count, since a corner of the sample that passes only darkens. */
     const int count = looking->frames;
-    const float usual = quantile(looking, common, count, 0.5), spread = quantile(looking, common, count, 0.9) - usual;
+    const float usual = quantile(looking, common, count, 0.5),
+                spread = quantile(looking, common, count, 0.9) - usual;
     const float noise = (quantile(looking, apart, count, 0.9) - quantile(looking, apart, count, 0.1)) / 2;
     return spread > (2 + 30 / (float)count) * noise ? spread / 1.28F / usual : 0;
 }
@@ -106,12 +108,14 @@ static void find_air(const struct looking *looking, struct profiles *profiles) {
 }
 
 /* `zero` is the attenuation of air in the scan, and `sample` the sample's greatest above that. */
-static bool overhangs(const struct looking *looking, const struct profiles *profiles, int side, float zero, float sample) {
+static bool overhangs(const struct looking *looking, const struct profiles *profiles, int side, float zero,
+                      float sample) {
     if (profiles->is_air[side] || !(sample > FAINTEST_SAMPLE + 5 * profiles->noise))
         return false;
     for (int i = 0; i < STRETCHES; i++) {
         const float *line = profiles->stretches[i];
-        const float own_zero = profiles->is_air[!side] ? side_mean(profiles, line, !side, 0, SIDE_BINS) : zero;
+        const float own_zero =
+            profiles->is_air[!side] ? side_mean(profiles, line, !side, 0, SIDE_BINS) : zero;
         const float peak = fmaxf(sample, quantile(looking, line, looking->bins, 0.98) - own_zero);
         /* One bin alone may be a bad pixel. */
         const float edge = fminf(line[bin_at(profiles, side, 0)], line[bin_at(profiles, side, 1)]);
@@ -135,7 +139,8 @@ void judge_levels(struct looking *looking) {
         count++;
         find_air(looking, profiles);
         peak = fmaxf(peak, profiles->peak);
-        clearest = fminf(clearest, quantile(looking, profiles->whole, looking->bins, 0.1) + 3 * profiles->noise);
+        clearest =
+            fminf(clearest, quantile(looking, profiles->whole, looking->bins, 0.1) + 3 * profiles->noise);
         if (!isnan(profiles->air) && looking->has_light)
             flicker = fminf(flicker, flicker_of(looking, row, profiles));
         if (isnan(air) || fabsf(profiles->air) < fabsf(air)) {
@@ -147,8 +152,12 @@ void judge_levels(struct looking *looking) {
     bool sides[2] = {false, false};
     for (int i = 0; i < 2 * count; i++)
         sides[i % 2] |= overhangs(looking, &rows[i / 2], i % 2, zero, peak - zero);
-    look->overhang = sides[0] && sides[1] ? OVERHANG_BOTH : sides[0] ? OVERHANG_LEFT : sides[1] ? OVERHANG_RIGHT : OVERHANG_NONE;
-    if (!looking->has_light || looking->glimpse->settings.normalize != NORMALIZE_NONE || looking->glimpse->is_steadied)
+    look->overhang = sides[0] && sides[1] ? OVERHANG_BOTH
+                     : sides[0]           ? OVERHANG_LEFT
+                     : sides[1]           ? OVERHANG_RIGHT
+                                          : OVERHANG_NONE;
+    if (!looking->has_light || looking->glimpse->settings.normalize != NORMALIZE_NONE ||
+        looking->glimpse->is_steadied)
         return;
     if (expf(-clearest) > IMPOSSIBLE_TRANSMISSION)
         look->impossible = expf(-clearest);

@@ -60,7 +60,8 @@ static void list_bad_frames(const struct looking *looking, int stack) {
             continue;
         bad->count += i - first;
         if (first < i && !bad->is_cut)
-            bad->is_cut = !frame_list_append(bad->list, (struct range){frames.first + first, frames.first + i});
+            bad->is_cut =
+                !frame_list_append(bad->list, (struct range){frames.first + first, frames.first + i});
         first = i + 1;
     }
 }

@@ -1,7 +1,7 @@
 /* Finds blank, half-lit and saturated projections.
  *
- * A row's mean attenuation, its mass, is the same from every side. A sample that overhangs or changes moves it
- * only gradually, and one that is opaque edge on lowers it. So a sudden rise is a loss of light. */
+ * A row's mean attenuation, its mass, is the same from every side. A sample that overhangs or changes moves
+ * it only gradually, and one that is opaque edge on lowers it. So a sudden rise is a loss of light. */
 #include "proto/look/parts.h"
 
 /* Attenuations: a third of the light is lost, or nine tenths. */

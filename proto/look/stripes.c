@@ -1,5 +1,6 @@
 /* Chooses ring removal for a scan. A stripe is a step from one column to the next that most views have, and a
- * step back soon after. The sample's own edges move, and one that is concentric with the axis has no step back.
+ * step back soon after. The sample's own edges move, and one that is concentric with the axis has no step
+ * back.
  */
 #include <stdlib.h>
 
@@ -19,7 +20,7 @@
 struct stripe_search {
     const struct looking *looking;
     int columns, frames;
-    float *flat, *dark, *trend, *steps; /* for each column */
+    float *flat, *dark, *trend, *steps;         /* for each column */
     float strength[WIDEST_STRIPE + 1], tallest; /* the first by width */
 };
 
@@ -46,7 +47,8 @@ static float take_logarithm(const struct stripe_search *search, int row) {
     mean_line(search, GLIMPSE_FINE_DARKS, row, 0, search->dark);
     for (int i = 0; i < search->frames; i++) {
         float *line = glimpse_line(glimpse, GLIMPSE_FINE, i, row);
-        const bool is_out = looking->out[STACK_PROJECTIONS][stride_at(frames, i) - glimpse->settings.frames.first];
+        const bool is_out =
+            looking->out[STACK_PROJECTIONS][stride_at(frames, i) - glimpse->settings.frames.first];
         for (int k = 0; k < search->columns; k++) {
             /* Pixels without light are repaired anyway. */
             const float value = looking->has_light
@@ -71,13 +73,14 @@ static void find_steps(const struct stripe_search *search, int row, float least)
         }
         search->trend[k] = quantile(looking, changes, search->frames, 0.5);
         /* The standard error of a median is 0.93 of the spread between the quartiles, over the root. */
-        const float spread =
-            quantile(looking, changes, search->frames, 0.75) - quantile(looking, changes, search->frames, 0.25);
+        const float spread = quantile(looking, changes, search->frames, 0.75) -
+                             quantile(looking, changes, search->frames, 0.25);
         search->steps[k] = fmaxf(least, SIGNIFICANCE * 0.93F * spread / sqrtf((float)search->frames));
     }
     for (int k = 0; k < count; k++) {
         const int reach = (int)min64(TREND_REACH, min64(k, count - 1 - k));
-        const float step = search->trend[k] - quantile(looking, search->trend + k - reach, 2 * reach + 1, 0.5);
+        const float step =
+            search->trend[k] - quantile(looking, search->trend + k - reach, 2 * reach + 1, 0.5);
         search->steps[k] = fabsf(step) > search->steps[k] ? step : 0;
     }
 }
@@ -90,8 +93,9 @@ static void pair_steps(struct stripe_search *search) {
         for (int k = 0; k + width < search->columns - 1; k++) {
             const float out = fabsf(steps[k]), back = fabsf(steps[k + width]), height = fminf(out, back);
             /* Among many faint stripes, steps that are far apart pair up by chance. */
-            const bool is_pair = width <= NARROW_STRIPE ? 3 * height > fmaxf(out, back)
-                                                        : 1.5F * height > fmaxf(out, back) && height > STRONG_STRIPE;
+            const bool is_pair = width <= NARROW_STRIPE
+                                     ? 3 * height > fmaxf(out, back)
+                                     : 1.5F * height > fmaxf(out, back) && height > STRONG_STRIPE;
             if (!(steps[k] * steps[k + width] < 0) || !is_pair)
                 continue;
             search->strength[width] += height * height;
@@ -114,7 +118,9 @@ static void choose(const struct stripe_search *search, struct look *look) {
     }
     while (taken < NARROW_SHARE * narrow)
         taken += search->strength[++usual];
-    look->rings = widest == 0 ? STRIPES_NONE : search->tallest > STRONG_STRIPE || widest > usual ? STRIPES_VO : STRIPES_SORTING;
+    look->rings = widest == 0                                         ? STRIPES_NONE
+                  : search->tallest > STRONG_STRIPE || widest > usual ? STRIPES_VO
+                                                                      : STRIPES_SORTING;
     look->rings_size = window_for(search, usual);
     look->rings_large_size = (int)max64(2 * look->rings_size + 1, window_for(search, widest));
 }
@@ -127,8 +133,15 @@ bool judge_stripes(struct looking *looking, struct error *error) {
     float *lines = calloc(4 * columns, sizeof *lines);
     if (!lines)
         return fail(error, STATUS_NO_MEMORY, "no memory to look at the scan");
-    struct stripe_search search = {looking,         part->bins,          (int)part->frames.count,     lines,
-                                   lines + columns, lines + 2 * columns, lines + 3 * columns, {0}, 0};
+    struct stripe_search search = {looking,
+                                   part->bins,
+                                   (int)part->frames.count,
+                                   lines,
+                                   lines + columns,
+                                   lines + 2 * columns,
+                                   lines + 3 * columns,
+                                   {0},
+                                   0};
     for (int row = 0; row < part->rows.count; row++) {
         find_steps(&search, row, LEAST_SHARE * fabsf(take_logarithm(&search, row)));
         pair_steps(&search);

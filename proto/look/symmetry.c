@@ -37,7 +37,8 @@ static bool moves_up_and_down(const struct looking *looking, int picture) {
             by_row[row] += isfinite(change) ? change / (float)looking->bins : 0;
             by_column[k] += isfinite(change) ? change / (float)rows : 0;
         }
-    return spread_of(by_row, rows) > LEAST_ROW_CHANGE + ROWS_OVER_COLUMNS * spread_of(by_column, looking->bins);
+    return spread_of(by_row, rows) >
+           LEAST_ROW_CHANGE + ROWS_OVER_COLUMNS * spread_of(by_column, looking->bins);
 }
 
 void judge_axis(struct looking *looking) {
@@ -63,7 +64,8 @@ static bool fold_views(struct turn *turn) {
     for (int i = 0; i < looking->frames; i++) {
         const double angle = looking->glimpse->angles_rad[i];
         if (!looking->out[STACK_PROJECTIONS][i])
-            turn->views[turn->count++] = (struct folded_view){angle - 2 * M_PI * floor(angle / (2 * M_PI)), i};
+            turn->views[turn->count++] =
+                (struct folded_view){angle - 2 * M_PI * floor(angle / (2 * M_PI)), i};
     }
     qsort(turn->views, (size_t)turn->count, sizeof *turn->views, compare_views);
     bool closed = turn->count > 0;
@@ -98,7 +100,8 @@ static void rebin(const struct turn *turn, double sense, int skip, float profile
         const double fan = sense * (settings->detector == DETECTOR_ARC ? across : atan(across));
         for (int i = 0; i < TURN_VIEWS; i++) {
             const int place = (place_near(turn, 2 * M_PI * i / TURN_VIEWS + fan) + skip) % turn->count;
-            const float value = glimpse_line(looking->glimpse, STACK_PROJECTIONS, turn->views[place].view, turn->row)[k];
+            const float value =
+                glimpse_line(looking->glimpse, STACK_PROJECTIONS, turn->views[place].view, turn->row)[k];
             profiles[i][k] = looking->has_light ? attenuation_of(value) : value;
         }
     }
@@ -186,17 +189,19 @@ static void compare_sides(struct turn *turn) {
         looking->look->turns_other_way = other > 0.85F * possible && other > stated + 0.02F + (1 - other) / 2;
     }
     looking->look->opposed_views_differ = !looking->look->turns_other_way && moving > LEAST_MOVING_SHARE &&
-                                          stated < 0.5F * possible && looking->look->overhang != OVERHANG_BOTH;
+                                          stated < 0.5F * possible &&
+                                          looking->look->overhang != OVERHANG_BOTH;
 }
 
 bool judge_opposed_views(struct looking *looking, struct error *error) {
     const struct glimpse *glimpse = looking->glimpse;
     const struct settings *settings = &glimpse->settings;
     const int row = looking->rows / 2;
-    const double height = (double)stride_at(glimpse->parts[STACK_PROJECTIONS].rows, row) - settings->center_row;
+    const double height =
+        (double)stride_at(glimpse->parts[STACK_PROJECTIONS].rows, row) - settings->center_row;
     /* Only near a cone's central plane do opposed rays run through the same matter. */
-    if (glimpse->has_shifts ||
-        (settings->beam == BEAM_CONE && fabs(height) * settings->pixel_height > 0.02 * settings->source_detector))
+    if (glimpse->has_shifts || (settings->beam == BEAM_CONE &&
+                                fabs(height) * settings->pixel_height > 0.02 * settings->source_detector))
         return true;
     struct turn *turn = calloc(1, sizeof *turn);
     struct folded_view *views = calloc((size_t)looking->frames, sizeof *views);

@@ -62,13 +62,16 @@ static bool plan_hardening(struct corrections *plan, const struct settings *sett
                 MAX_HARDENING_TERMS, LARGEST_COEFFICIENT, text);
 }
 
-static bool plan_automatic_air(struct corrections *plan, const struct settings *settings, struct error *error) {
-    const int64_t columns = range_count(settings->columns), width = max64(1, llround(AIR_SHARE * (double)columns));
+static bool plan_automatic_air(struct corrections *plan, const struct settings *settings,
+                               struct error *error) {
+    const int64_t columns = range_count(settings->columns),
+                  width = max64(1, llround(AIR_SHARE * (double)columns));
     plan->air[0] = (struct range){0, settings->overhang == OVERHANG_LEFT ? 0 : width};
     plan->air[1] = (struct range){settings->overhang == OVERHANG_RIGHT ? columns : columns - width, columns};
     return settings->overhang != OVERHANG_BOTH ||
-           fail(error, STATUS_INVALID,
-                "normalize air needs open beam, but the sample overhangs both sides: name its columns as air");
+           fail(
+               error, STATUS_INVALID,
+               "normalize air needs open beam, but the sample overhangs both sides: name its columns as air");
 }
 
 static bool plan_air(struct corrections *plan, const struct settings *settings, struct error *error) {
@@ -103,7 +106,8 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
         return fail(error, STATUS_INVALID, "flats_before is %" PRId64 ", but the scan has %" PRId64 " flats",
                     settings->flats_before, scan->flats);
     if (settings->rings == STRIPES_AUTO && settings->checks == CHECKS_NONE)
-        return fail(error, STATUS_INVALID, "rings auto chooses from the look at the scan, so it needs checks all");
+        return fail(error, STATUS_INVALID,
+                    "rings auto chooses from the look at the scan, so it needs checks all");
     if (settings->normalize == NORMALIZE_MONITOR)
         return fail(error, STATUS_UNSUPPORTED,
                     "normalize monitor is for files that have one, with tomoctl: set normalize air");

@@ -32,8 +32,8 @@ struct corrections {
     int bin, scan_rows;
     int columns, pitch; /* of a corrected line */
     float center_slope, center_row;
-    float axis_shift;   /* recipe_finish may move every line by a fraction of a column */
-    float zinger_ratio; /* 0 for none */
+    float axis_shift;    /* recipe_finish may move every line by a fraction of a column */
+    float zinger_ratio;  /* 0 for none */
     struct range air[2]; /* unbinned, from the first column in use; one may be empty */
 
     double phase_area; /* the filter is 1 / (1 - phase_area * Laplacian) */

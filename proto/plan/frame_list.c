@@ -42,7 +42,8 @@ bool frame_list_has(const char *text, int64_t frame) {
 int64_t frame_list_mark(const char *text, struct range frames, uint64_t *bits) {
     int64_t count = 0;
     for (struct range range; frame_list_next(&text, &range);)
-        for (int64_t frame = max64(range.first, frames.first); frame < min64(range.end, frames.end); frame++) {
+        for (int64_t frame = max64(range.first, frames.first); frame < min64(range.end, frames.end);
+             frame++) {
             count += !bit_is_set(bits, frame - frames.first);
             bit_set(bits, frame - frames.first);
         }

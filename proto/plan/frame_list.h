@@ -1,4 +1,5 @@
-/* Lists of frames as text, such as "140:146,200". A range is without its end, and "none" is the empty list. */
+/* Lists of frames as text, such as "140:146,200". A range is without its end, and "none" is the empty list.
+ */
 #pragma once
 
 #include "proto/settings.h"

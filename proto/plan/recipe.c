@@ -140,7 +140,8 @@ static bool may_be_offset(const struct recipe *recipe, double off_middle) {
     const int columns = recipe->corrections.columns;
     return recipe->settings.weighting == WEIGHTING_OFFSET ||
            (recipe->settings.weighting == WEIGHTING_AUTO && fabs(off_middle) <= (columns - 1) / 2.0 - 1 &&
-            (fabs(off_middle) > OFFSET_AXIS_SHARE * columns || recipe_overhangs_near_side(recipe, recipe->settings.overhang)));
+            (fabs(off_middle) > OFFSET_AXIS_SHARE * columns ||
+             recipe_overhangs_near_side(recipe, recipe->settings.overhang)));
 }
 
 /* The columns of the field, as wide as it may turn out once the centre and the angles are known. */
@@ -188,7 +189,8 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
         !close_range(&settings->frames, scan->frames, "frames", "frames", error) ||
         (range_is_stated(settings->center_rows) &&
          !close_range(&settings->center_rows, scan->rows, "center_rows", "rows", error)) ||
-        !check_settings(settings, scan, error) || !count_excluded(recipe, error) || !method_check(recipe->method, settings, error) ||
+        !check_settings(settings, scan, error) || !count_excluded(recipe, error) ||
+        !method_check(recipe->method, settings, error) ||
         !geometry_check(recipe->geometry, settings, error) || !geometry_of(recipe)->begin(recipe, error) ||
         !corrections_plan(&recipe->corrections, settings, scan, error))
         return false;

@@ -114,7 +114,11 @@ def test_check_prints_the_scan_and_its_findings(tomoctl):
         ("neutron-360-rings/sinogram_360_neutron_image.tif", "--angles 0:360 --white 46900", []),
         ("dls-k11-nexus/k11-18014.nxs", "", ["air_level"]),
         # Its air is at 0.69 of its flat.
-        ("dls-tiff-stack/tiffs", "--angles 0:182 --flats {0}/flat_00001.tiff --darks {0}/dark_00001.tiff", ["air_level"]),
+        (
+            "dls-tiff-stack/tiffs",
+            "--angles 0:182 --flats {0}/flat_00001.tiff --darks {0}/dark_00001.tiff",
+            ["air_level"],
+        ),
     ],
 )
 def test_measured_scans_lose_no_frame(tomoctl, name, flags, findings):
@@ -190,7 +194,9 @@ def test_a_stage_that_moves_between_projections_is_named(tomoctl):
 def test_the_beam_is_followed_between_series_of_flats(tomoctl, by_monitor):
     keys = np.repeat([2, 1, 0, 1, 0, 1], [1, 2, 40, 2, 80, 2])
     time = np.cumsum(keys == 0) - np.where(keys == 0, 1, 0.5)
-    pattern = 0.1 * np.sin(np.arange(96) / 3) * np.interp(time, [-0.5, 39.5, 119.5], [0, 1, -1])[:, None, None]
+    pattern = (
+        0.1 * np.sin(np.arange(96) / 3) * np.interp(time, [-0.5, 39.5, 119.5], [0, 1, -1])[:, None, None]
+    )
     monitor = 1 + by_monitor * np.random.default_rng(1).uniform(-0.1, 0.1, len(keys))
     light = WHITE * (1 + pattern) * (monitor * (keys != 2))[:, None, None] * np.ones((ROWS, 1))
     light[keys == 0] *= np.exp(-ATTENUATION)
@@ -245,7 +251,12 @@ def test_names_with_an_angle_and_a_running_number(tomoctl):
 def test_compressed_pages_are_found_and_their_orientation_named(tomoctl, options):
     turned = [(274, "H", 1, 4, False)]
     tifffile.imwrite(
-        tomoctl.folder / "scan.tif", DATA - DARK, photometric="minisblack", compression="zlib", extratags=turned, **options
+        tomoctl.folder / "scan.tif",
+        DATA - DARK,
+        photometric="minisblack",
+        compression="zlib",
+        extratags=turned,
+        **options,
     )
     assert error_of(tomoctl, "scan.tif", "--white", WHITE, "--angles", "0:180") < 1e-3
     assert codes(tomoctl) == ["orientation_ignored"]
@@ -257,7 +268,9 @@ def test_a_format_that_is_not_read_is_named(tomoctl):
 
 
 def test_another_scan_takes_only_what_was_chosen(tomoctl):
-    narrow = scans.write_exchange(tomoctl.folder / "narrow.h5", counts(sinogram(HALF, 64)), HALF, **calibration(64))
+    narrow = scans.write_exchange(
+        tomoctl.folder / "narrow.h5", counts(sinogram(HALF, 64)), HALF, **calibration(64)
+    )
     wide = exchange(tomoctl)
     for path, size in ((narrow, 0.65), (wide, 1.3)):
         files.write(path, {"measurement/instrument/detector/pixel_size": size}, pixel_size="um")

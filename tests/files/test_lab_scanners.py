@@ -117,7 +117,10 @@ def test_nikon_may_do_without_its_angle_file(tomoctl, tmp_path):
 
 @pytest.mark.parametrize(
     ("write", "keys"),
-    [(nikon_file, {"ObjectTilt": 0.1, "DetectorOffsetX": 0.01}), (bruker_file, {"Image Rotation": "0.10000"})],
+    [
+        (nikon_file, {"ObjectTilt": 0.1, "DetectorOffsetX": 0.01}),
+        (bruker_file, {"Image Rotation": "0.10000"}),
+    ],
 )
 def test_what_moves_nothing_by_a_tenth_of_a_pixel_is_passed_over(tomoctl, folder, write, keys):
     path = write(folder / ("a.xtekct" if write is nikon_file else "a.log"), keys)

@@ -118,7 +118,10 @@ def test_wrong_levels_are_named_and_air_mends_them(recon, beam, code):
     for air, columns in (("auto", np.r_[:3, 93:96]), ([(0, 6), (91, 95)], np.r_[:6, 91:95])):
         volume, codes, _ = recon(data, darks=np.full((3, 96), DARK), normalize="air", air=air)
         level = transmission[:, 1, columns].mean(1)[:, None]
-        assert codes == [] and relative_error(volume[1], fbp(-np.log(transmission[:, 1] / level), HALF, 47.5)) < 1e-3
+        assert (
+            codes == []
+            and relative_error(volume[1], fbp(-np.log(transmission[:, 1] / level), HALF, 47.5)) < 1e-3
+        )
 
 
 def test_a_scan_without_values_is_named(recon):
@@ -172,7 +175,9 @@ def clean_phantom(seed):
     body = (0, 0, random.uniform(0.95, 1) * (0.97 if source else 1), density)
     if kind != 2:
         body = (*random.uniform(-0.1, 0.1, 2), random.uniform(0.3, 0.75), density)
-    parts = [(*random.uniform(-0.4, 0.4, 2), random.uniform(0.03, 0.2), random.uniform(0, 2)) for _ in range(4)]
+    parts = [
+        (*random.uniform(-0.4, 0.4, 2), random.uniform(0.03, 0.2), random.uniform(0, 2)) for _ in range(4)
+    ]
     attenuation = sinogram(theta, columns, source=source, rods=[body, *parts[: random.integers(5)]])
     if kind == 0:
         sizes = random.uniform(0.5, 0.9), random.uniform(0.01, 0.1)
@@ -184,8 +189,13 @@ def clean_phantom(seed):
         attenuation = attenuation * (1 + random.uniform(-0.3, 0.3) * time) + time * sinogram(
             theta, columns, source=source, rods=[(0.2, 0.1, 0.1, density)]
         )
-    white, rows = random.uniform(5, 50) if kind == 1 else random.uniform(300, WHITE), random.choice([1, 3, 20])
-    cone = {**CONE, "source_axis": f"{source / 10}mm", "source_detector": f"{source * 0.3}mm"} if source else {}
+    white, rows = (
+        random.uniform(5, 50) if kind == 1 else random.uniform(300, WHITE),
+        random.choice([1, 3, 20]),
+    )
+    cone = (
+        {**CONE, "source_axis": f"{source / 10}mm", "source_detector": f"{source * 0.3}mm"} if source else {}
+    )
     stacks = calibration(columns, rows, white, random.choice([1, 4, 10]))
     return counts(attenuation, rows, white, seed), theta, stacks["flats"], stacks["darks"], cone
 

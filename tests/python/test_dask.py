@@ -115,7 +115,9 @@ def test_rows_are_read_only_when_needed_and_once(threads):
         return DATA[:, block_id[1]][:, None]
 
     data = da.map_blocks(load, chunks=(FRAMES, (1,) * ROWS, COLUMNS), meta=DATA[:0, :0, :0])
-    volume = tomod.dask.recon(data, THETA, center=CENTER, chunks=5, checks="none", **STACKS, **CONE, weighting="uniform")
+    volume = tomod.dask.recon(
+        data, THETA, center=CENTER, chunks=5, checks="none", **STACKS, **CONE, weighting="uniform"
+    )
     assert read == []
     volume[20:25].compute()
     assert set(range(20, 25)) < set(read) < set(range(15, 30))

@@ -74,7 +74,9 @@ def test_it_gives_what_tomoctl_gives(recon, daemon, tmp_path):
     daemon.tomoctl("recon", tmp_path / "scan.h5", "-o", tmp_path / "volume.h5", *flags)
     settings = {"rows": slice(1, 4), "roi": np.s_[4:40, 8:], "beam_hardening": [1, np.float64(0.1)]}
     with pytest.warns(tomod.DataWarning, match="the beam varies"):  # the flats drift, and the scan does not
-        volume = recon(COUNTS, flats=flats, darks=DARKS, center="auto", flats_before=3, zingers=0.5, **settings)
+        volume = recon(
+            COUNTS, flats=flats, darks=DARKS, center="auto", flats_before=3, zingers=0.5, **settings
+        )
     assert relative_error(volume, read_volume(tmp_path / "volume.h5")) < 1e-5
 
 

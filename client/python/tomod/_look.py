@@ -49,7 +49,9 @@ def add_part(glimpse: ctypes.c_void_p, part: int, stack: Stack, frames: range, r
     most = together * max(1, PIECE_PIXELS // (len(rows) * columns * together))
     for some in steps(range(len(frames)), most):
         chosen = frames[some.start : some.stop]
-        read = stack.read(slice(chosen[0], chosen[-1] + 1, chosen.step), slice(rows[0], rows[-1] + 1, rows.step))
+        read = stack.read(
+            slice(chosen[0], chosen[-1] + 1, chosen.step), slice(rows[0], rows[-1] + 1, rows.step)
+        )
         with np.errstate(all="ignore"):
             pixels = np.ascontiguousarray(read, stack.dtype).reshape(len(some), len(rows), columns)
         library().tomodx_glimpse_add(
@@ -69,7 +71,11 @@ def look(source: Source, settings: dict[str, Any], for_center: bool = False) -> 
     try:
         with c_options(question) as asked, c_options(own) as options:
             answer = call_for_json(
-                library().tomodx_glimpse_new, asked, options, source.angles_rad.ctypes.data, ctypes.addressof(glimpse)
+                library().tomodx_glimpse_new,
+                asked,
+                options,
+                source.angles_rad.ctypes.data,
+                ctypes.addressof(glimpse),
             )
         for part, (name, frames, rows) in enumerate(answer["parts"]):
             if range(*frames):

@@ -35,7 +35,9 @@ def runs_of(frames: Sequence[int], most: int) -> Iterator[range]:
         yield from steps(range(run[0], run[-1] + 1), most)
 
 
-def mean_frame(stack: Stack, frames: Sequence[int], rows: range, no_data: float, zingers: float) -> NDArray[Any]:
+def mean_frame(
+    stack: Stack, frames: Sequence[int], rows: range, no_data: float, zingers: float
+) -> NDArray[Any]:
     """By the daemon's own rule."""
     mean = np.empty((1, len(rows), stack.shape[2]), np.float32)
     sums = library().tomodx_flats_new(mean.size)

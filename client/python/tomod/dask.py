@@ -23,8 +23,8 @@ from tomod._arrays import Data, Stack
 from tomod._client import Client
 from tomod._dask_worker import with_daemon
 from tomod._errors import Error, InvalidError, warn
-from tomod._options import whole
 from tomod._look import look
+from tomod._options import whole
 from tomod._recon import Report, find_axis, reconstruct, stated, warnings_with
 from tomod._scan import steps
 from tomod._source import Source, scan_source
@@ -144,7 +144,12 @@ def as_dask(stack: Stack) -> Any:
 
 
 def prepare(
-    projections: Data, theta: Data, flats: Data | None, darks: Data | None, settings: dict[str, Any], for_center: bool = False
+    projections: Data,
+    theta: Data,
+    flats: Data | None,
+    darks: Data | None,
+    settings: dict[str, Any],
+    for_center: bool = False,
 ) -> tuple[Order, dict[str, Any]]:
     """Checks all that needs no daemon, and looks at the scan. Returns the stacks that are used, as Dask arrays."""
     if "server" in settings or "client" in settings:
