@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/plan/flats.h"
+#include "proto/plan/flip.h"
 #include "proto/plan/frame_list.h"
 
 bool slab_init(struct slab *slab, struct error *error) {
@@ -22,7 +23,7 @@ void slab_destroy(struct slab *slab) {
 
 static void find_views(struct slab *slab) {
     const struct settings *settings = &slab->recipe.settings;
-    const double sense = settings->rotation == ROTATION_CCW ? -1 : 1;
+
     uint64_t excluded[MAX_JOB_FRAMES / 64 + 1] = {0};
     frame_list_mark(settings->exclude_frames, settings->frames, excluded);
     views_clear(&slab->views);
@@ -35,7 +36,7 @@ static void find_views(struct slab *slab) {
             if (bit_is_set(&in_every_row, frame % 64) &&
                 !bit_is_set(excluded, frame - settings->frames.first))
                 views_add(&slab->views, (int)(frame - settings->frames.first),
-                          slab->recipe.projected_views ? 0 : sense * slab->angles_rad[frame]);
+                          slab->recipe.projected_views ? 0 : view_angle(settings, slab->angles_rad[frame]));
     }
     if (slab->recipe.corrections.compares_views)
         views_put_in_order(&slab->views);
@@ -210,8 +211,24 @@ struct raw_line slab_line(const struct slab *slab, int64_t row, int view) {
 }
 
 const uint8_t *slab_mask(const struct slab *slab, int64_t slice) {
-    return slab->mask.pixels ? (const uint8_t *)stack_line(&slab->mask, slice - slab->recipe.slices.first, 0)
-                             : NULL;
+    const struct recipe *recipe = &slab->recipe;
+    const int64_t place = flip_slice(recipe, slice) - flip_slices(recipe, recipe->slices).first;
+    return slab->mask.pixels ? (const uint8_t *)stack_line(&slab->mask, place, 0) : NULL;
+}
+
+void slab_undo_flip(const struct slab *slab) {
+    const struct recipe *recipe = &slab->recipe;
+    if (!flip_turns_slices_over(&recipe->settings))
+        return;
+    static char kept[MAX_SLICE_WIDTH * sizeof(float)];
+    const size_t bytes = (size_t)(recipe_slice_bytes(recipe) / recipe->grid.height);
+    for (int64_t i = 0; i < range_count(slab->slices); i++)
+        for (char *top = slab->out[i], *bottom = top + recipe_slice_bytes(recipe) - bytes; top < bottom;
+             top += bytes, bottom -= bytes) {
+            memcpy(kept, top, bytes);
+            memcpy(top, bottom, bytes);
+            memcpy(bottom, kept, bytes);
+        }
 }
 
 double slab_output_scale(const struct slab *slab) {

@@ -106,5 +106,8 @@ struct raw_line slab_line(const struct slab *slab, int64_t row, int view);
 /* NULL if there is none. */
 const uint8_t *slab_mask(const struct slab *slab, int64_t slice);
 
+/* Once its slices are in `out`. See flip.h. */
+void slab_undo_flip(const struct slab *slab);
+
 /* What a kernel's sums are multiplied by to give voxels. */
 double slab_output_scale(const struct slab *slab);

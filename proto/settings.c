@@ -34,6 +34,8 @@ const struct field settings_table[] = {
      .help = "Part of the slice to make, as TOP:BOTTOM,LEFT:RIGHT in its voxels"},
     {SETTING(rotation, CHOICE, "cw"), CHOICES("cw", "ccw"), .flags = FOR_PROJECTION,
      .help = "How the sample turns as the angle grows, seen from above"},
+    {SETTING(flip, CHOICE, "auto"), CHOICES("none", "columns", "rows", "both", "auto"),
+     .help = "What is mirrored in the frames; auto is as their file says, or else none"},
 
     {SETTING(beam, CHOICE, "parallel"), CHOICES("parallel", "cone"),
      .help = "A cone needs source_axis, source_detector and pixel_size; a fan is a cone with one row"},
@@ -89,6 +91,8 @@ const struct field settings_table[] = {
      .help = "Delta over beta; turns on Paganin's phase retrieval, with energy, distance and pixel_size"},
     {SETTING(energy, ENERGY, "none"), .min = 0.01, .max = 1e5, .help = "Energy of the beam"},
     {SETTING(distance, LENGTH, "none"), .max = 1000, .help = "Distance from the sample to the detector"},
+    {SETTING(unsharp, TEXT, "none"), .max = MAX_UNSHARP_TEXT, .flags = NOT_FOR_CENTER,
+     .help = "Sharpens the projections, as AMOUNT:SIGMA such as 1:1.5, with sigma in detector pixels"},
     {SETTING(beam_hardening, TEXT, "none"), .max = MAX_POLYNOMIAL_TEXT,
      .help = "Coefficients C1,C2,...: attenuation a becomes C1 a + C2 a^2 + ..."},
     {SETTING(rings, CHOICE, "none"), CHOICES("none", "vo", "sorting", "wavelet", "auto"),

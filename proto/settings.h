@@ -5,6 +5,7 @@
 #include "proto/fields.h"
 
 enum { ROTATION_CW, ROTATION_CCW };
+enum flip { FLIP_NONE, FLIP_COLUMNS, FLIP_ROWS, FLIP_BOTH, FLIP_AUTO }; /* the second and third are bits */
 enum { VALUES_COUNTS, VALUES_TRANSMISSION, VALUES_ATTENUATION };
 enum { CHECKS_ALL, CHECKS_NONE };
 enum { BAD_FRAMES_DROP, BAD_FRAMES_KEEP };
@@ -50,6 +51,7 @@ enum setting_flag {
 #define MAX_POLYNOMIAL_TEXT 159
 #define MAX_FRAME_LIST 1023
 #define MAX_AIR_TEXT 31
+#define MAX_UNSHARP_TEXT 47
 #define MAX_BIN 32
 #define MAX_STRIPE_WINDOW 255
 #define MAX_WAVELET_LEVELS 10
@@ -64,7 +66,7 @@ struct settings {
     struct range rows, columns, frames;
     int64_t bin, size;
     char roi[MAX_ROI_TEXT + 1];
-    int rotation;
+    int rotation, flip;
 
     int beam, detector;
     double source_axis, source_detector, pixel_height, voxel_size; /* metres, like the offsets */
@@ -83,6 +85,7 @@ struct settings {
 
     double zingers;
     double delta_beta, energy, distance; /* keV and metres */
+    char unsharp[MAX_UNSHARP_TEXT + 1];
     char beam_hardening[MAX_POLYNOMIAL_TEXT + 1];
     int rings;
     int64_t rings_size, rings_large_size, rings_levels;

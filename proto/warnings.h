@@ -25,6 +25,10 @@
     "short_arc",                                                                                             \
         "the views cover %.2f degrees less than the fan needs, so the edge of the field may be streaked"
 
+#define WARNING_COARSE_VOXELS                                                                                \
+    "coarse_voxels", "a voxel spans %.1f pixels, but takes only the nearest two: bin %d would use them "     \
+                     "all, with less noise"
+
 /* Of the look at a scan. */
 #define WARNING_BAD_PROJECTIONS                                                                              \
     "bad_projections", "%" PRId64 " of the projections are blank, half lit or saturated (%s): %s"
@@ -56,7 +60,7 @@
         "detector needs a whole turn: without it data are lacking, and grey levels are off"
 #define WARNING_AXIS_ALONG_ROWS                                                                              \
     "axis_along_rows", "the sample moves up and down, so the axis seems to lie along the rows: give "        \
-                       "--transpose, or transpose the frames"
+                       "--transpose, or in Python transpose=True"
 #define WARNING_TURNS_OTHER_WAY                                                                              \
     "turns_other_way", "opposed rays agree better if the sample turns the other way: try the other rotation"
 #define WARNING_OPPOSED_VIEWS_DIFFER                                                                         \
@@ -102,10 +106,7 @@
     "flip_assumed",                                                                                          \
         "the detector's transformation ry is taken to mirror the columns, but older writers mean the "       \
         "rows: --flip settles it"
-#define WARNING_FLIP_IGNORED                                                                                 \
-    "flip_ignored",                                                                                          \
-        "the file says that its frames are mirrored, which is not undone for a cone: the volume is a "       \
-        "mirror image, and may need the other --rotation"
+
 #define WARNING_ORIENTATION_IGNORED                                                                          \
     "orientation_ignored", "%s has Orientation %d, but is read as it is stored: see --flip and --transpose"
 #define WARNING_PIXEL_MASK_IGNORED                                                                           \

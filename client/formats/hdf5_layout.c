@@ -7,7 +7,7 @@
 #include "client/formats/hdf5_read.h"
 #include "client/formats/layout.h"
 #include "client/formats/record.h"
-#include "client/formats/source.h"
+
 #include "proto/settings.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -30,9 +30,7 @@ const struct field source_fields[] = {
     {"sort_by", FIELD_CHOICE, AT(sort_by), "auto",
      .choices = (const char *const[]){"auto", "name", "number", NULL},
      .help = "The order of files whose names have another number, such as the angle, before a running one"},
-    {"flip", FIELD_CHOICE, AT(flip), "auto",
-     .choices = (const char *const[]){"auto", "none", "columns", "rows", "both", NULL},
-     .help = "What is mirrored in the frames; auto is as the file says"},
+
     {"transpose", FIELD_BOOL, AT(transpose), "false",
      .help = "The rotation axis lies along the frames' rows"},
     {"no_data", FIELD_REAL, AT(no_data), "auto", -3.4e38, 3.4e38,

@@ -3,15 +3,13 @@
 
 #include "client/formats/reel.h"
 
-enum flip { FLIP_NONE, FLIP_COLUMNS, FLIP_ROWS, FLIP_BOTH };
-
 /* What the user says of the input. The texts are places, as place_parse reads them. */
 struct source_options {
     char angles[PATH_MAX];
     bool angles_inclusive;
     char flats[PATH_MAX], darks[PATH_MAX], image_key[PATH_MAX], shifts[PATH_MAX];
     int input_order; /* 0 for auto, or else one more than the order */
-    int flip;        /* likewise */
+
     int sort_by;
     bool transpose;
     double no_data;
@@ -43,7 +41,7 @@ struct source {
     double *angles_rad;            /* one for each projection */
     double *shifts_columns;        /* likewise, or NULL */
     double no_data;                /* the value of pixels that measured nothing, or NaN */
-    int flip;                      /* how the frames are mirrored. Reading does not undo it */
+    bool flip_is_assumed;          /* the file can be read in two ways */
     bool is_transposed;            /* reading does, and `rows` and `columns` count after it */
     double *monitor;               /* for each frame of the projections' reel, or NULL */
     const struct reel *pixel_mask; /* or NULL. Where it is not zero, the mean flat has no value */

@@ -4,6 +4,7 @@
 
 #include "client/formats/source_parts.h"
 #include "proto/pixels.h"
+#include "proto/settings.h"
 
 static bool transpose(struct source *source, struct error *error) {
     const int64_t rows = source->rows;
@@ -93,9 +94,9 @@ bool source_find_detector(struct opening *opening, struct error *error) {
     const int stated = source->is_transposed && (layout->flip == FLIP_COLUMNS || layout->flip == FLIP_ROWS)
                            ? layout->flip ^ FLIP_BOTH
                            : layout->flip;
-    source->flip = opening->options->flip > 0 ? opening->options->flip - 1 : stated;
-    if (opening->options->flip == 0 && layout->flip_is_ambiguous)
-        warnings_add(source->findings.warnings, WARNING_FLIP_ASSUMED);
+    if (stated != FLIP_NONE)
+        json_object_set_new(source->settings, "flip", json_string(setting_choice("flip", stated)));
+    source->flip_is_assumed = layout->flip_is_ambiguous;
     static const struct field pixel = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
     struct error ignored;
     double pixel_m = NAN;

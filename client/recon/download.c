@@ -74,24 +74,16 @@ bool download_slices(tomod_job *job, slice_writer *write, void *context, struct 
     return crew_finish(crew, error);
 }
 
-struct destination {
-    struct sink *sink;
-    int64_t reversed;
-};
-
-static bool write_to_sink(void *context, const tomod_slice *slice, struct error *error) {
-    const struct destination *to = context;
-    return sink_write(to->sink, to->reversed ? to->reversed - 1 - slice->index : slice->index, slice->pixels,
-                      error);
+static bool write_to_sink(void *sink, const tomod_slice *slice, struct error *error) {
+    return sink_write(sink, slice->index, slice->pixels, error);
 }
 
-bool download_job(tomod_job *job, struct sink *sink, int64_t reversed, struct crew *crew,
-                  struct error *error) {
+bool download_job(tomod_job *job, struct sink *sink, struct crew *crew, struct error *error) {
     const tomod_job_info *info;
     if (!download_wait_for_start(job, crew, &info, error) || !pass_report(job, sink, sink_begin, error)) {
         crew_fail(crew, error);
         return crew_finish(crew, error);
     }
-    return download_slices(job, write_to_sink, &(struct destination){sink, reversed}, crew, error) &&
+    return download_slices(job, write_to_sink, sink, crew, error) &&
            pass_report(job, sink, sink_finish, error);
 }

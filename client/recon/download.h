@@ -5,10 +5,8 @@
 #include "client/recon/connection.h"
 #include "client/recon/crew.h"
 
-/* Joins the crew, which may be at work already, and finishes it. Publishes the output. Unless
- * `reversed` is 0, it is the slices of the whole volume, which are then numbered from the other end. */
-bool download_job(tomod_job *job, struct sink *sink, int64_t reversed, struct crew *crew,
-                  struct error *error);
+/* Joins the crew, which may be at work already, and finishes it. Publishes the output. */
+bool download_job(tomod_job *job, struct sink *sink, struct crew *crew, struct error *error);
 
 /* Likewise, with each slice given to `write`, on several threads at once. */
 typedef bool slice_writer(void *context, const tomod_slice *slice, struct error *error);

@@ -51,7 +51,7 @@ static bool settle_values(struct input *input, json_t *typed_settings, struct er
     if (json_object_get(typed_settings, "beam"))
         settings_drop(input->values,
                       ONLY_SOME_GEOMETRIES & ~geometries[geometry_for(&input->settings)]->takes);
-    json_object_update(input->values, typed_settings);
+    json_object_update_missing(input->values, typed_settings);
     return fields_parse(settings_table, &input->settings, input->values, "setting", error);
 }
 
@@ -100,19 +100,14 @@ static void gather_values(struct input *input, const json_t *record, json_t *typ
     json_object_update(input->values, typed_settings);
 }
 
-/* In a parallel beam, a mirror image is the view from the other side, and slices are rows. */
-static bool undo_flip(struct input *input, struct error *error) {
+static void take_stated_flip(struct input *input) {
     struct source *source = &input->source;
-    if (source->flip != FLIP_NONE && input->settings.beam != BEAM_PARALLEL) {
-        warnings_add(source->findings.warnings, WARNING_FLIP_IGNORED);
-        return input->options.flip == 0 ||
-               fail(error, STATUS_UNSUPPORTED,
-                    "--flip is for a parallel beam: mirror a cone's frames themselves");
-    }
-    for (int64_t i = 0; source->flip & FLIP_COLUMNS && i < source->stacks[STACK_PROJECTIONS].frames; i++)
-        source->angles_rad[i] += M_PI;
-    input->reverses_slices = source->flip & FLIP_ROWS;
-    return true;
+    const char *given = message_text(input->values, "flip"), *stated = message_text(source->settings, "flip");
+    if (given[0] && strcmp(given, "auto") != 0)
+        return;
+    json_object_set_new(input->values, "flip", json_string(stated[0] ? stated : "none"));
+    if (source->flip_is_assumed)
+        warnings_add(source->findings.warnings, WARNING_FLIP_ASSUMED);
 }
 
 /* The library takes texts and numbers. */
@@ -166,10 +161,7 @@ static void describe(struct input *input) {
     json_object_update_new(json_object_get(input->additions, "input"), warnings_new());
     json_object_update_new(
         json_object_get(input->additions, "input"),
-        json_pack(
-            "{ss sO* ss}", "fingerprint", input->fingerprint.text, "chosen", input->chosen, "flip",
-            fields_find(source_fields, "flip")
-                ->choices[1 + (input->settings.beam == BEAM_PARALLEL ? input->source.flip : FLIP_NONE)]));
+        json_pack("{ss sO*}", "fingerprint", input->fingerprint.text, "chosen", input->chosen));
     pass_warnings(input, &input->source);
     /* The daemon knows only of the means that it was sent. */
     if (input->settings.flats_before >= 0)
@@ -195,8 +187,9 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     json_decref(options);
     json_decref(record);
     drop_displaced(NULL, input->source.settings, NULL, typed_settings);
+    take_stated_flip(input);
     json_object_update_missing(input->values, input->source.settings);
-    if (!ok || !settle_values(input, typed_settings, error) || !undo_flip(input, error))
+    if (!ok || !settle_values(input, typed_settings, error))
         return false;
     const int64_t flats = input->source.stacks[STACK_FLATS].frames;
     if (input->settings.flats_before > flats)
@@ -216,9 +209,7 @@ bool input_open_mask(struct input *input, const char *typed, struct error *error
         return true;
     if (!volume_open_mask(&input->mask, path, error))
         return fail(error, error->status, "the mask: %s", error->text);
-    if (input->reverses_slices && input->mask.rows > 1)
-        return fail(error, STATUS_UNSUPPORTED,
-                    "with mirrored rows, a mask must have one slice: or give --flip none");
+
     store_path(json_object_get(input->additions, "input"), "mask_from", path, &input->mask);
     pass_warnings(input, &input->mask);
     return true;

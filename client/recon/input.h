@@ -24,8 +24,8 @@ struct input {
     json_t *values;     /* the settings that were stated anywhere, as texts and numbers */
     json_t *chosen;     /* those that the user chose; NULL if an older record hides which they are */
     struct fingerprint fingerprint;
-    bool reverses_slices; /* since the frames' rows are mirrored */
-    json_t *additions;    /* what the stored report should say beyond the job's own: for sink->additions */
+
+    json_t *additions; /* what the stored report should say beyond the job's own: for sink->additions */
 };
 extern const struct field input_fields[];
 

@@ -50,22 +50,17 @@ bool recon_input(struct upload *upload, struct sink *sink, struct error *error) 
         if (!upload->is_frugal || !open_job(upload, error))
             return false;
     }
-    const struct recipe *recipe = &upload->needs.recipe;
-    const int64_t reversed =
-        upload->input.reverses_slices ? divide_up(recipe->scan.rows, recipe->settings.bin) : 0;
-    if (reversed)
-        json_object_set_new(upload->input.additions, "first_slice",
-                            json_integer(reversed - recipe->slices.end));
+
     sink->additions = upload->input.additions;
     sender_start(&upload->sender, upload->job, &crew);
-    return download_job(upload->job, sink, reversed, &crew, error);
+    return download_job(upload->job, sink, &crew, error);
 }
 
 bool recon_scan(tomod_scan *scan, const tomod_options *settings, struct sink *sink,
                 const struct listener *listener, struct error *error) {
     struct crew crew = CREW_INIT(listener);
     tomod_job *job = NULL;
-    const bool ok = LIBRARY(tomod_job_open, &job, scan, settings) && download_job(job, sink, 0, &crew, error);
+    const bool ok = LIBRARY(tomod_job_open, &job, scan, settings) && download_job(job, sink, &crew, error);
     tomod_job_close(job);
     return ok;
 }

@@ -88,7 +88,7 @@ static bool look_at_source(struct input *input, const struct recipe *recipe, str
         survey.glimpse.has_shifts = source->shifts_columns;
         survey.glimpse.is_steadied =
             input->settings.normalize == NORMALIZE_MONITOR || follows_each_series(input);
-        crew_start(&survey.crew, crew_size_for_files(), read_parts, &survey);
+        crew_start(&survey.crew, crew_size_for(WORK_READING), read_parts, &survey);
         ok = crew_finish(&survey.crew, error) && look_at(look, &survey.glimpse, error);
     }
     glimpse_free(&survey.glimpse);

@@ -31,9 +31,9 @@ static json_t *describe_scan(const struct input *input) {
                   (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames,
                   "first_angle_deg", source->angles_rad[0] * (180 / M_PI), "last_angle_deg",
                   source->angles_rad[frames - 1] * (180 / M_PI));
-    json_object_set(scan, "flip", json_object_get(json_object_get(input->additions, "input"), "flip"));
+
     json_t *settings = fields_to_json(settings_table, &input->settings);
-    static const char *const shown[] = {"beam",        "rotation",        "pixel_size",
+    static const char *const shown[] = {"beam",        "rotation",        "flip",  "pixel_size",
                                         "source_axis", "source_detector", "values"};
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         json_object_set(scan, shown[i], json_object_get(settings, shown[i]));

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/jobs/job.h"
+#include "proto/plan/flip.h"
 
 #define SLABS_IN_SPACE 3
 
@@ -120,11 +121,11 @@ static void send_slot(struct job *job, struct slot *slot) {
     const struct recipe *recipe = &job->recipe;
     json_t *header = json_pack(
         "{ss sI sI si si ss si si sI sI ss ss}", "type", "slice", "job", (json_int_t)job->id, "slice",
-        (json_int_t)slot->slice, "width", recipe_output_width(recipe), "height", recipe_output_height(recipe),
-        "pixel_type", pixel_type_names[recipe->settings.output_type], "first_line", 0, "lines",
-        recipe_output_height(recipe), "missing_frames", (json_int_t)slot->facts.missing_frames,
-        "repaired_pixels", (json_int_t)slot->facts.repaired_pixels, "device", slot->facts.device, "kernel",
-        slot->facts.kernel);
+        (json_int_t)flip_slice(recipe, slot->slice), "width", recipe_output_width(recipe), "height",
+        recipe_output_height(recipe), "pixel_type", pixel_type_names[recipe->settings.output_type],
+        "first_line", 0, "lines", recipe_output_height(recipe), "missing_frames",
+        (json_int_t)slot->facts.missing_frames, "repaired_pixels", (json_int_t)slot->facts.repaired_pixels,
+        "device", slot->facts.device, "kernel", slot->facts.kernel);
     if (job->delivery.ring) {
         json_object_set_new(header, "offset", json_integer(slot->offset));
         client_tell(job->reader, header);
@@ -148,17 +149,18 @@ void delivery_resend(struct job *job) {
             send_slot(job, &job->delivery.slots[i]);
 }
 
-bool delivery_acknowledge(struct job *job, int64_t slice, struct error *error) {
+bool delivery_acknowledge(struct job *job, int64_t number, struct error *error) {
     struct delivery *delivery = &job->delivery;
-    const struct range slices = job->recipe.slices;
-    if (slice < slices.first || slice >= slices.end)
+    const struct range slices = job->recipe.slices, numbers = flip_slices(&job->recipe, slices);
+    if (number < numbers.first || number >= numbers.end)
         return fail(error, STATUS_INVALID,
-                    "slice is %" PRId64 ", but the job has slices %" PRId64 ":%" PRId64, slice, slices.first,
-                    slices.end);
+                    "slice is %" PRId64 ", but the job has slices %" PRId64 ":%" PRId64, number,
+                    numbers.first, numbers.end);
+    const int64_t slice = flip_slice(&job->recipe, number);
     struct slot *slot = find_slot(delivery, SLOT_SENT, slice);
     if (!slot)
         return bit_is_set(delivery->acknowledged, slice - slices.first) ||
-               fail(error, STATUS_STATE, "slice %" PRId64 " has not been sent yet", slice);
+               fail(error, STATUS_STATE, "slice %" PRId64 " has not been sent yet", number);
     slot->state = SLOT_SPENT;
     delivery->spent++;
     delivery->acknowledged_count++;

@@ -48,7 +48,7 @@ void link_post_bands(struct link *link, json_t *header, const char *pixels, int6
 void delivery_send(struct job *job, int64_t slice, const struct slice_facts *facts);
 /* Sends again every slice that is not acknowledged. */
 void delivery_resend(struct job *job);
-bool delivery_acknowledge(struct job *job, int64_t slice, struct error *error);
+bool delivery_acknowledge(struct job *job, int64_t number, struct error *error);
 
 /* Frees slots, finds memory for as many as the ready slices need, and tells the scheduler. */
 void delivery_advance(struct server *server, struct job *job);

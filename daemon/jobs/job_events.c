@@ -1,6 +1,7 @@
 /* What a job tells its reader, and what status says of it. */
 
 #include "daemon/jobs/job.h"
+#include "proto/plan/flip.h"
 #include "proto/warnings.h"
 
 #define PROGRESS_EVERY_S 0.1
@@ -30,6 +31,12 @@ static json_t *warnings_of(const struct job *job) {
         warnings_add(warnings, WARNING_REPAIRED_PIXELS, totals->repaired_pixels);
     if (job->recipe.short_rad > 0)
         warnings_add(warnings, WARNING_SHORT_ARC, job->recipe.short_rad * 180 / M_PI);
+    const struct recipe *recipe = &job->recipe;
+    const double voxel_columns =
+        recipe->cone.focal_columns / recipe->cone.source * (double)recipe->settings.bin;
+    if (voxel_columns > 1.99 * (double)recipe->settings.bin) /* NaN for a parallel beam */
+        warnings_add(warnings, WARNING_COARSE_VOXELS, voxel_columns,
+                     (int)fmin(MAX_BIN, voxel_columns + 0.01));
     look_warn(&job->look, warnings);
     const int overhang = job->recipe.settings.overhang;
     look_warn_of_overhang(overhang == OVERHANG_AUTO ? job->look.overhang : overhang, &job->recipe, warnings);
@@ -42,10 +49,10 @@ static json_t *event_of(const struct job *job, const char *type) {
     json_t *event =
         json_pack("{ss sI sI sO sO sI sI si si ss so}", "type", type, "job", (json_int_t)job->id, "scan",
                   (json_int_t)job->scan_id, "name", job->scan_name, "metadata", job->metadata, "first_slice",
-                  (json_int_t)recipe->slices.first, "slices", (json_int_t)range_count(recipe->slices),
-                  "width", recipe_output_width(recipe), "height", recipe_output_height(recipe), "pixel_type",
-                  pixel_type_names[recipe->settings.output_type], "settings",
-                  fields_to_json(settings_table, &recipe->settings));
+                  (json_int_t)flip_slices(recipe, recipe->slices).first, "slices",
+                  (json_int_t)range_count(recipe->slices), "width", recipe_output_width(recipe), "height",
+                  recipe_output_height(recipe), "pixel_type", pixel_type_names[recipe->settings.output_type],
+                  "settings", fields_to_json(settings_table, &recipe->settings));
     if (!isnan(recipe->voxel_size_m))
         json_object_set_new(event, "voxel_size_m", json_real(recipe->voxel_size_m));
     if (!isnan(job->center_confidence))
@@ -77,7 +84,7 @@ void job_take_iteration(struct job *job, struct range slices, const struct itera
     const double done = (double)totals->slice_iterations / (double)(job->work.slices * iterations);
     client_tell(job->reader,
                 json_pack("{ss sI sf sI sI sI sI sf}", "type", "progress", "job", (json_int_t)job->id, "done",
-                          done, "first_slice", (json_int_t)slices.first, "slices",
+                          done, "first_slice", (json_int_t)flip_slices(&job->recipe, slices).first, "slices",
                           (json_int_t)range_count(slices), "iteration", (json_int_t)iteration->number,
                           "iterations", (json_int_t)iterations, "residual", relative_residual(iteration)));
 }

@@ -1,5 +1,7 @@
 #include "daemon/jobs/job_inputs.h"
 
+#include "proto/plan/flip.h"
+
 #include <inttypes.h>
 
 bool job_inputs_plan(struct recipe *recipe, const struct open_job_request *request, const struct scan *scan,
@@ -49,6 +51,8 @@ static bool take_mask(struct job_inputs *inputs, struct scan *mask, const struct
         return fail(error, STATUS_INVALID,
                     "the mask has %" PRId64 " slices, but must have 1 or the job's %" PRId64, shape->rows,
                     range_count(recipe->slices));
+    if (flip_turns_slices_over(&recipe->settings))
+        return fail(error, STATUS_UNSUPPORTED, "a cone takes no mask_from if its columns are flipped");
     inputs->mask = mask;
     mask->holds++;
     return true;

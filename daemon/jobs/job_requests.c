@@ -2,6 +2,7 @@
 #include "daemon/clients/request.h"
 #include "daemon/jobs/job.h"
 #include "daemon/scans/snapshot.h"
+#include "proto/plan/flip.h"
 
 struct job_request {
     int64_t id;
@@ -48,7 +49,7 @@ bool serve_open_job(struct request *request, struct error *error) {
                                      "frames", (json_int_t)range_count(frames)));
     json_object_update_new(request->reply,
                            json_pack("{sI sI sI sI sI}", "job", (json_int_t)job->id, "first_slice",
-                                     (json_int_t)recipe->slices.first, "slices",
+                                     (json_int_t)flip_slices(recipe, recipe->slices).first, "slices",
                                      (json_int_t)range_count(recipe->slices), "slot_bytes",
                                      (json_int_t)delivery_slot_bytes(recipe), "best_slots",
                                      (json_int_t)delivery_best_slots(request->server, recipe)));

@@ -17,6 +17,7 @@ bool live_settings(const struct live_view *live, const struct scan *scan, struct
     for (const struct field *field = settings_table; field->name; field++)
         if (field->flags & NOT_FOR_LIVE)
             field_set_text(field, settings, field->fallback, error);
+    settings->flip &= FLIP_COLUMNS; /* a plane's z counts in the rows as they are stored */
     return true;
 }
 

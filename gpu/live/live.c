@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "gpu/live/canvas.h"
+#include "proto/plan/flip.h"
 
 /* Filtering stops for a picture after this long, or after as long as two drawings, so that pictures keep
  * coming. */
@@ -108,10 +109,11 @@ static int newer_first(const void *a, const void *b) {
 static int list_frames(const struct slab *slab, const struct picture_order *picture, const char *pool) {
     const volatile struct frame_state *states = (const struct frame_state *)(pool + picture->frame_states);
     const struct recipe *recipe = &slab->recipe;
-    const double sense = recipe->settings.rotation == ROTATION_CCW ? -1 : 1;
+
     int count = 0;
     for (int place = 0; place < recipe->scan.frames; place++) {
-        arrived[count] = (struct arrived){states[place].number, sense * slab->angles_rad[place], place};
+        arrived[count] = (struct arrived){states[place].number,
+                                          view_angle(&recipe->settings, slab->angles_rad[place]), place};
         count += states[place].stored_rows == recipe->scan.rows &&
                  states[place].number == arrived[count].number && arrived[count].number >= 0 &&
                  fabs(arrived[count].angle_rad) <= LARGEST_ANGLE;
@@ -180,7 +182,12 @@ static bool filter_for_a_while(struct kept *kept, int count, struct error *error
 
 static struct drawing describe(const struct slab *slab, const struct picture_order *picture) {
     const struct recipe *recipe = &slab->recipe;
-    return (struct drawing){.plane = picture->plane,
+    struct plane plane = picture->plane;
+    const float way = flip_turns_slices_over(&recipe->settings) ? -1 : 1;
+    plane.corner[1] *= way;
+    plane.across[1] *= way;
+    plane.down[1] *= way;
+    return (struct drawing){.plane = plane,
                             .slices = (int)range_count(recipe->slices),
                             .sinograms = (int)range_count(slab->slices),
                             .bins = recipe->row.bins,

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "gpu/steps/air.h"
-#include "gpu/steps/phase.h"
 #include "gpu/steps/stripes_sorting.h"
 #include "gpu/steps/stripes_wavelet.h"
+#include "gpu/steps/unsharp.h"
 
 static inline int64_t batch_bytes(const struct sinograms *of, int views) {
     struct arena arena = {NULL, 0};
@@ -51,6 +51,19 @@ static inline int64_t least_scratch_bytes(const struct sinograms *of) {
     return max64(batch_bytes(of, VIEW_LANES), passes_bytes(*of, 1));
 }
 
+/* From a measured batch to its part of the sinograms, by way of the filters that work across rows. */
+static inline bool filter_projections(const struct retrieval *job, struct error *error) {
+    const struct sinograms *of = &job->batch.of;
+    const int groups = (int)divide_up(job->batch.views, VIEW_LANES);
+    gather_views(job, (int)divide_up(of->plan.columns, LANES), groups, job->rows);
+    if (APPLIES(of->plan, CORRECTION_UNSHARP))
+        sharpen_views(job, groups);
+    if (APPLIES(of->plan, CORRECTION_PHASE))
+        return retrieve_phase(job, groups, error);
+    store_sharpened(job, of->plan.columns, job->batch.views, of->slices);
+    return true;
+}
+
 static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t bytes, struct error *error) {
     int most = VIEW_LANES;
     while (most < of->view_count && batch_bytes(of, 2 * most) <= bytes)
@@ -63,9 +76,9 @@ static inline bool make_lines(const struct sinograms *of, char *scratch, int64_t
         measure(batch, of->raw.columns + 2 * batch->margin, batch->views + 2 * batch->margin, batch->rows);
         if (APPLIES(of->plan, CORRECTION_AIR))
             normalize_by_air(batch);
-        if (!APPLIES(of->plan, CORRECTION_PHASE))
+        if (!APPLIES(of->plan, CORRECTION_PHASE) && !APPLIES(of->plan, CORRECTION_UNSHARP))
             store_binned(batch, (int)divide_up(of->plan.columns, LANES), batch->views, of->slices);
-        else if (!retrieve_phase(&job, error))
+        else if (!filter_projections(&job, error))
             return false;
     }
     return true;

@@ -2,8 +2,8 @@
  * five-point Laplacian of the pixel grid.
  *
  * Along a row that takes an FFT. Across rows, what is left for each frequency is a kernel q^|n|, which a
- * running sum in each direction applies at a fixed cost per row. The kernel ends `halo` rows away, so a slice
- * is the same in any slab. The detector's edges are continued outwards. */
+ * running sum in each direction applies at a fixed cost per row. The kernel ends `phase_reach` rows away, so
+ * a slice is the same in any slab. The detector's edges are continued outwards. */
 #pragma once
 
 #include "gpu/steps/clean.h"
@@ -11,7 +11,7 @@
 #define LEAST_TRANSMISSION 1e-5F
 
 struct row_kernel {
-    float ratio, beyond; /* q, and q^(halo + 1) */
+    float ratio, beyond; /* q, and q^(phase_reach + 1) */
     float scale;
 };
 
@@ -21,6 +21,7 @@ struct retrieval {
     int64_t pitch;
     struct row_kernel *kernels; /* by position in a spectrum */
     float *in, *out;            /* [group of views][row or slice][position][VIEW_LANES] */
+    float *blurred;             /* like `in`, for unsharp.h */
 };
 
 STEP(make_row_kernels, struct retrieval) {
@@ -28,7 +29,7 @@ STEP(make_row_kernels, struct retrieval) {
     const double area = plan->phase_area;
     const double along = 1 + area * (2 - 2 * cos(2 * M_PI * frequency_at(x, job->length) / job->length));
     const double ratio = (float)(2 * area / (along + 2 * area + sqrt(along * (along + 4 * area))));
-    const double beyond = pow(ratio, plan->halo + 1.0), sum = 1 + 2 * (ratio - beyond) / (1 - ratio);
+    const double beyond = pow(ratio, plan->phase_reach + 1.0), sum = 1 + 2 * (ratio - beyond) / (1 - ratio);
     /* Subnormal numbers would slow the host down. */
     const struct row_kernel kernel = {(float)ratio, beyond > 1e-12 ? (float)beyond : 0,
                                       (float)(1 / (along * sum * job->length))};
@@ -65,7 +66,7 @@ STEP(pad_views, struct retrieval) {
  * those below. */
 EVERYWHERE void sweep_rows(const struct retrieval *job, int group, int position, int way) {
     const struct row_kernel kernel = job->kernels[position];
-    const int halo = job->batch.of.plan.halo, slices = job->batch.of.slices;
+    const int halo = job->batch.of.plan.phase_reach, slices = job->batch.of.slices;
     const int start = way > 0 ? 0 : slices - 1;
     float sum[VIEW_LANES] = {0};
     for (int n = halo; n > 0; n--) {
@@ -97,32 +98,32 @@ STEP(store_retrieved, struct retrieval) {
         undo_hardening(&job->batch.of.plan, -logf(greater(transmission, LEAST_TRANSMISSION)));
 }
 
-/* For batches of up to `views`. Without phase retrieval, only the batch is of use. */
+/* For batches of up to `views`. Unless whole projections are filtered, only the batch is of use. */
 static inline struct retrieval retrieval_lay_out(const struct sinograms *of, int views, struct arena *arena) {
     const struct corrections *plan = &of->plan;
+    const bool retrieves = APPLIES(*plan, CORRECTION_PHASE), sharpens = APPLIES(*plan, CORRECTION_UNSHARP);
     struct retrieval job;
     memset(&job, 0, sizeof job);
     job.batch = batch_lay_out(of, views, arena);
-    if (!APPLIES(*plan, CORRECTION_PHASE))
+    if (!retrieves && !sharpens)
         return job;
-    job.length = power_of_two_from(plan->columns + 2 * plan->halo);
+    job.length = retrieves ? power_of_two_from(plan->columns + 2 * plan->phase_reach) : plan->pitch;
     job.rows = (int)divide_up(job.batch.rows, plan->bin);
     job.rows_before = of->first_slice - job.batch.first_row / plan->bin;
     job.pitch = job.length * VIEW_LANES + SPECTRUM_SKEW;
     const int64_t row_bytes = 4 * job.pitch * divide_up(views, VIEW_LANES);
     job.kernels = (struct row_kernel *)arena_take(arena, job.length * (int64_t)sizeof *job.kernels);
     job.in = (float *)arena_take(arena, round_up(job.rows * row_bytes, TRANSFORM_BYTES));
-    job.out = (float *)arena_take(arena, round_up(of->slices * row_bytes, TRANSFORM_BYTES));
+    job.out = (float *)arena_take(arena, retrieves * round_up(of->slices * row_bytes, TRANSFORM_BYTES));
+    job.blurred = (float *)arena_take(arena, sharpens * job.rows * row_bytes);
     return job;
 }
 
-/* From a measured batch to its part of the sinograms. */
-static inline bool retrieve_phase(const struct retrieval *job, struct error *error) {
-    const int groups = (int)divide_up(job->batch.views, VIEW_LANES);
+/* From gathered views to their part of the sinograms. */
+static inline bool retrieve_phase(const struct retrieval *job, int groups, struct error *error) {
     const int columns = job->batch.of.plan.columns, slices = job->batch.of.slices;
     if (job->batch.first_view == 0)
         make_row_kernels(job, job->length, 1, 1);
-    gather_views(job, (int)divide_up(columns, LANES), groups, job->rows);
     pad_views(job, job->length - columns, groups, job->rows);
     if (!transform_lines(job->in, job->length, (int64_t)groups * job->rows, true, error))
         return false;

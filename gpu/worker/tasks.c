@@ -120,9 +120,11 @@ static bool advance(struct task *task, bool may_have_orders) {
     bool done = false;
     if (!task->run.iterates && !run_poll(&task->run, &done, error))
         return true;
-    if (done)
-        memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
-    return done;
+    if (!done)
+        return false;
+    slab_undo_flip(&task->slab);
+    memcpy(task->report.slab.repaired, task->slab.repaired, sizeof task->slab.repaired);
+    return true;
 }
 
 void tasks_advance(bool may_have_orders) {

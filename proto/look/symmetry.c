@@ -3,6 +3,8 @@
 
 #include "proto/look/parts.h"
 
+#include "proto/plan/flip.h"
+
 /* In attenuation: how much the rows' means must change, and how many times more than the columns'. */
 #define LEAST_ROW_CHANGE 0.015F
 #define ROWS_OVER_COLUMNS 4
@@ -167,7 +169,7 @@ static float best_likeness(const struct turn *turn) {
 static void compare_sides(struct turn *turn) {
     const struct looking *looking = turn->looking;
     const struct settings *settings = &looking->glimpse->settings;
-    const double sense = settings->rotation == ROTATION_CCW ? -1 : 1;
+    const double sense = view_sense(settings);
     rebin(turn, sense, 0, turn->profiles);
     rebin(turn, sense, 1, turn->later);
     const float moving = keep_what_turns(looking, turn->profiles);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "proto/plan/feldkamp.h"
+#include "proto/plan/flip.h"
 #include "proto/plan/geometry.h"
 
 #define WIDEST_ARC_DEGREES 120.0
@@ -66,10 +67,12 @@ static bool pick_slices(struct recipe *recipe, struct error *error) {
         return fail(error, STATUS_INVALID,
                     "slice_range is %" PRId64 ":%" PRId64 ", but the volume has %" PRId64 " slices",
                     slices->first, slices->end, settings->slices);
+    struct range own = flip_slices(recipe, *slices);
     if (range_count(settings->rows) < recipe->scan.rows)
-        *slices = (struct range){max64(slices->first, slice_from_row(recipe, settings->rows.first)),
-                                 min64(slices->end, slice_from_row(recipe, settings->rows.end))};
-    recipe->slices = *slices;
+        own = (struct range){max64(own.first, slice_from_row(recipe, settings->rows.first)),
+                             min64(own.end, slice_from_row(recipe, settings->rows.end))};
+    recipe->slices = own;
+    *slices = flip_slices(recipe, own);
     return range_count(*slices) > 0 ||
            fail(error, STATUS_INVALID,
                 "none of the slices has its middle on rows %" PRId64 ":%" PRId64 ": set slice_range alone",
@@ -144,8 +147,8 @@ static bool weigh(struct recipe *recipe, struct arcs arcs, double overlap, struc
     if (overlap < 0)
         return fail(error, STATUS_INVALID, "beam cone needs the center, %g, inside the columns in use",
                     recipe->settings.center);
-    if (recipe->settings.rotation == ROTATION_CCW)
-        arc.start_rad = -arc.start_rad - arc.span_rad;
+    arc.start_rad =
+        view_angle(&recipe->settings, arc.start_rad + (view_sense(&recipe->settings) < 0 ? arc.span_rad : 0));
     const double gap = arc_widest_gap(arc);
     const bool closed = arc_is_full_turn(arc) &&
                         (degrees(gap) <= SHORT_SCAN_GAP_DEGREES || gap <= WEDGE_STEPS * arc.step_rad);

@@ -11,7 +11,10 @@
 #define WAVELENGTH_M_KEV 1.23984198e-9
 /* Paganin's kernel falls by e over the root of its area, and is cut off after this many such lengths. */
 #define HALO_LENGTHS 6
-#define AIR_SHARE 0.03 /* of the columns, on each side */
+#define AIR_SHARE 0.03   /* of the columns, on each side */
+#define UNSHARP_SIGMAS 4 /* where its blur is cut off */
+#define LEAST_SIGMA 0.1
+#define MAX_UNSHARP 100
 #define MAX_HALO 8192
 #define LARGEST_COEFFICIENT 1e6
 
@@ -39,7 +42,24 @@ static bool plan_phase(struct corrections *plan, const struct settings *settings
                     "phase retrieval would reach over %.0f pixels, and the limit is %d: check delta_beta, "
                     "energy, distance and pixel_size, or set bin",
                     halo, MAX_HALO);
-    plan->halo = (int)halo;
+    plan->phase_reach = (int)halo;
+    plan->halo += plan->phase_reach;
+    return true;
+}
+
+static bool plan_unsharp(struct corrections *plan, const struct settings *settings, struct error *error) {
+    char *end;
+    const double amount = strtod(settings->unsharp, &end);
+    const double sigma = end > settings->unsharp && *end == ':' ? strtod(end + 1, &end) : NAN;
+    if (*end || !(amount >= 0 && amount <= MAX_UNSHARP && sigma >= LEAST_SIGMA && sigma <= MAX_UNSHARP))
+        return fail(error, STATUS_INVALID,
+                    "unsharp must be none or AMOUNT:SIGMA, such as 1:1.5, with an amount from 0 to %d and a "
+                    "sigma from %g to %d, not '%s'",
+                    MAX_UNSHARP, LEAST_SIGMA, MAX_UNSHARP, settings->unsharp);
+    plan->unsharp_amount = (float)amount;
+    plan->unsharp_sigma = (float)(sigma / plan->bin);
+    plan->unsharp_reach = (int)lround(UNSHARP_SIGMAS * sigma / plan->bin);
+    plan->halo += plan->unsharp_reach;
     return true;
 }
 
@@ -136,6 +156,7 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
         [CORRECTION_AIR] = {.applies = settings->normalize == NORMALIZE_AIR, .plan = plan_air},
         [CORRECTION_ZINGERS] = {.applies = plan->zinger_ratio > 0, .compares_views = true},
         [CORRECTION_CROP_AND_BIN] = {.applies = columns != scan->columns},
+        [CORRECTION_UNSHARP] = {.applies = strcmp(settings->unsharp, "none") != 0, .plan = plan_unsharp},
         [CORRECTION_PHASE] = {.applies = !isnan(settings->delta_beta), .plan = plan_phase},
         [CORRECTION_HARDENING] = {.applies = strcmp(settings->beam_hardening, "none") != 0,
                                   .plan = plan_hardening},

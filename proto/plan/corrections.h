@@ -15,6 +15,7 @@ enum correction {
     CORRECTION_AIR,
     CORRECTION_ZINGERS,
     CORRECTION_CROP_AND_BIN,
+    CORRECTION_UNSHARP,
     CORRECTION_PHASE,
     CORRECTION_HARDENING,
     CORRECTION_STRIPES_SORTING, /* a sinogram's stripes are a slice's ring artefacts */
@@ -36,6 +37,10 @@ struct corrections {
     float zinger_ratio;  /* 0 for none */
     struct range air[2]; /* unbinned, from the first column in use; one may be empty */
 
+    float unsharp_amount, unsharp_sigma;
+    int unsharp_reach;
+
+    int phase_reach;
     double phase_area; /* the filter is 1 / (1 - phase_area * Laplacian) */
 
     int hardening_terms;

@@ -4,6 +4,7 @@
 
 #include "proto/extents.h"
 #include "proto/pixels.h"
+#include "proto/plan/flip.h"
 #include "proto/plan/geometry.h"
 
 /* A private daemon's window has this many rows besides one slice's, within this many bytes. */
@@ -161,7 +162,7 @@ void plan_some_slices(json_t *values, const struct recipe *recipe, struct range 
         set_range(values, "rows",
                   (struct range){slices.first * bin, min64(recipe->scan.rows, slices.end * bin)});
     else
-        set_range(values, "slice_range", slices);
+        set_range(values, "slice_range", flip_slices(recipe, slices));
 }
 
 void plan_middle_slice(json_t *values, const struct recipe *recipe, int64_t first_row) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/pixels.h"
+#include "proto/plan/flip.h"
 #include "proto/plan/frame_list.h"
 #include "proto/plan/geometry.h"
 
@@ -116,6 +117,8 @@ static bool make_grid(struct recipe *recipe, int64_t size, int64_t widest, struc
     recipe->grid =
         (struct slice_grid){(int)range_count(cols), (int)range_count(rows), x + (double)cols.first - middle,
                             y + middle - (double)rows.first, circle ? (double)size / 2 : INFINITY};
+    if (flip_turns_slices_over(settings))
+        recipe->grid.y0 = recipe->grid.height - 1 - recipe->grid.y0;
     return true;
 }
 
@@ -182,6 +185,7 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
     *recipe = (struct recipe){
         .scan = *scan, .settings = *given, .geometry = geometry_for(given), .method = given->method};
     struct settings *settings = &recipe->settings;
+    settings->flip &= FLIP_BOTH;
     if (isnan(settings->center_row))
         settings->center_row = (double)(scan->rows - 1) / 2;
     if (!close_range(&settings->rows, scan->rows, "rows", "rows", error) ||

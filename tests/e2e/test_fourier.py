@@ -1,4 +1,4 @@
-"""The Fourier method through the daemon, against an exact sum that shares no code with it, and against fbp."""
+"""The Fourier method through the daemon, against fbp and an exact sum that shares no code with it."""
 
 import numpy as np
 import pytest

@@ -138,12 +138,20 @@ def test_a_picture_does_not_depend_on_the_order_of_arrival(each_client):
     assert relative_error(grown, View(each_client, scan, plane="xz").picture(frames=48)) < 1e-4
 
 
-@pytest.mark.parametrize(("detector", "degrees"), [("flat", 360), ("arc", 215)])
-def test_the_planes_of_a_cone_are_those_of_its_volume(each_client, detector, degrees):
+@pytest.mark.parametrize(
+    ("detector", "degrees", "flip"), [("flat", 360, "none"), ("arc", 215, "none"), ("flat", 240, "columns")]
+)
+def test_the_planes_of_a_cone_are_those_of_its_volume(each_client, detector, degrees, flip):
     cone = Cone(41, 25, 50, 100, detector=detector, center=20.4, center_row=11)
     angles = turn(60, degrees)
     projections = cone.scan(angles, [(0.05, (3, -2, 1), (4, 5, 3))], 1)
-    volume_settings = {"voxel_size": "0.6mm", "size": 27, "slices": 19, "volume_offset_x": "1.2mm"}
+    volume_settings = {
+        "voxel_size": "0.6mm",
+        "size": 27,
+        "slices": 19,
+        "volume_offset_x": "1.2mm",
+        "flip": flip,
+    }
     scan = each_client.open_scan(projections, settings=cone.settings(values="attenuation", **volume_settings))
     view = View(each_client, scan, position=12)
     each_client.send(scan, projections[:20], angles_rad=list(angles[:20]))

@@ -151,12 +151,11 @@ def test_flips_are_undone(tomoctl, stated, flip):
     assert tomoctl.report()["first_slice"] == first
 
 
-def test_a_cone_says_that_it_is_not_flipped(tomoctl):
-    path = nxtomo(tomoctl, more={f"{DETECTOR}x_flipped": True})
-    cone = ["--beam=cone", "--source-axis=1m", "--source-detector=2m", "--pixel-size=1um"]
-    tomoctl.volume(path, *cone, center=CENTER)
-    assert codes(tomoctl) == ["flip_ignored"]
-    assert "parallel beam" in tomoctl.refusal(path, *cone, "--flip", "rows")
+def test_a_typed_flip_overrides_the_file_unless_it_is_auto(tomoctl):
+    path = nxtomo(tomoctl, more={f"{DETECTOR}y_flipped": True})
+    assert error_of(tomoctl, path, "--flip", "none") < 1e-3
+    assert error_of(tomoctl, path, "--flip", "auto", truth=TRUTH[::-1]) < 1e-3
+    assert json.loads(tomoctl.run("check", path, "--json").stdout)["flip"] == "rows"
 
 
 def test_transpose(tomoctl):

@@ -153,6 +153,14 @@ def test_other_contradictions_of_the_geometry(recon):
     assert recon(lying, **calibration(rows=96), rows=(40, 41))[1] == ["axis_along_rows"]
 
 
+def test_a_cone_with_coarse_voxels_is_told_of_bin(recon):
+    data = counts(sinogram(FULL, source=CONE_VOXELS), 4)
+    settings = {**CONE, **calibration(rows=4), "voxel_size": "0.4mm"}
+    _, codes, report = recon(data, FULL, **settings)
+    assert codes == ["coarse_voxels"] and "bin 4 " in report["warnings"][0]
+    assert recon(data, FULL, bin=4, **settings)[1] == []
+
+
 def test_a_cone_may_be_under_two_steps_short(recon):
     data = counts(sinogram(FULL, source=CONE_VOXELS))
     whole = recon(data[:112], FULL[:112], **CONE)

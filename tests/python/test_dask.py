@@ -63,6 +63,8 @@ def assert_same(volume, wanted, settings=()):
         (2, (20, 8, -1), CONE),
         (2, (20, 8, -1), CONE | {"bin": 2, "slice_range": (3, 20), "center_row": 15, "center_slope": 0.01}),
         (2, (20, 8, -1), CONE | {"rows": (10, 30), "delta_beta": 20, "energy": "25keV"}),
+        (1, (20, 8, -1), {"flip": "both", "rows": (3, 30), "unsharp": "1:1"}),
+        (2, (20, 8, -1), CONE | {"flip": "both", "slice_range": (3, 20)}),
         (2, (20, 8, -1), {"center": 22.5}),  # an offset axis, which widens the slices
     ],
 )
@@ -73,6 +75,19 @@ def test_the_volume_equals_one_daemons(threads, shared, turns, chunking, setting
     volume = tomod.dask.recon(da.from_array(DATA, chunking), turns * THETA, chunks=7, **lazy, **arguments)
     assert max(volume.chunks[0]) == 7 and volume.numblocks[1:] == (1, 1)
     assert_same(volume, wanted, settings)
+
+
+def test_frames_that_lie_on_their_side(threads, shared, tmp_path):
+    wanted = tomod.recon(DATA, THETA, center=CENTER, client=shared, **STACKS)
+    lying = {name: stack.swapaxes(1, 2) for name, stack in STACKS.items()} | {
+        "transpose": True,
+        "center": CENTER,
+    }
+    with h5py.File(tmp_path / "lying.h5", "w") as file:
+        data = file.create_dataset("data", data=DATA.swapaxes(1, 2), chunks=(1, COLUMNS, ROWS))
+        for projections in (data, data[:]):
+            assert_same(tomod.recon(projections, THETA, client=shared, **lying), wanted)
+            assert_same(tomod.dask.recon(projections, THETA, **lying), wanted)
 
 
 @pytest.mark.filterwarnings("ignore:the automatic centre")

@@ -33,6 +33,31 @@ def frame_dtype(name: str, dtype: DTypeLike) -> np.dtype[Any]:
     return given if given in FRAME_DTYPES else np.dtype("uint8" if given.kind == "b" else "float32")
 
 
+class Transposed:
+    """Frames with their rows and columns swapped, which are read only when they are asked for."""
+
+    def __init__(self, data: Any) -> None:
+        self.data, self.dtype = data, data.dtype
+        self.shape = self.swap(data.shape)
+        self.ndim = len(self.shape)
+        self.chunks = self.swap(data.chunks) if getattr(data, "chunks", None) else None
+
+    @staticmethod
+    def swap(each: Any) -> tuple[Any, ...]:
+        return (*each[:-2], each[-1], each[-2])
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Any:
+        return np.asarray(self.data[self.swap(key)]).swapaxes(-1, -2)
+
+
+def transposed(name: str, data: Data) -> Data:
+    array: Any = data if hasattr(data, "shape") else np.asarray(data)
+    if len(array.shape) < (3 if name == "projections" else 2):
+        raise InvalidError(f"transpose needs whole frames, but {name} have the shape {array.shape}")
+    swapped: Data = array.swapaxes(-1, -2) if hasattr(array, "swapaxes") else Transposed(array)
+    return swapped
+
+
 class Stack:
     """Data with three axes. Of those that it lacks, `lacking` says which come first."""
 

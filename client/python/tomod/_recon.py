@@ -143,6 +143,7 @@ def recon(
     progress       Is called with a Progress about ten times a second, on the caller's thread.
     return_report  Return (volume, report). The centre that was used is report["settings"]["center"].
     settings       Any of the daemon's, such as filter="hann", rows=(100, 200) or pixel_size="0.65um".
+                   Also transpose=True, for a rotation axis that lies along the frames' rows.
     """
     settings = stated({"center": center, **settings})
     source = scan_source(projections, theta, flats, darks, settings)
@@ -185,8 +186,8 @@ def find_center(
 ) -> Any:
     """The column of the rotation axis, as `recon` finds it with the same arguments.
 
-    Besides the few rows of the checks, it reads only `center_rows`: by default the middle rows, or those about a cone's `center_row`.
-    The report has `center_confidence`, from 0 to 1.
+    Besides the few rows of the checks, it reads only `center_rows`: by default the middle rows, or those
+    about a cone's `center_row`. The report has `center_confidence`, from 0 to 1.
     """
     settings = stated(settings)
     if "center" in settings:

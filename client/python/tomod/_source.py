@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tomod._arrays import Data, Stack, angles
+from tomod._arrays import Data, Stack, angles, transposed
 from tomod._errors import InvalidError, warn
 from tomod._job import JobInput
 from tomod._library import DTYPES, library
@@ -116,6 +116,11 @@ class Source:
 def scan_source(
     projections: Data, theta: Data, flats: Data | None, darks: Data | None, settings: dict[str, Any]
 ) -> Source:
+    """Takes `transpose` out of the settings, since the daemon gets the frames upright."""
+    if settings.pop("transpose", False):
+        projections = transposed("projections", projections)
+        flats = None if flats is None else transposed("flats", flats)
+        darks = None if darks is None else transposed("darks", darks)
     stack = Stack("projections", projections, "[angle, row, column], or a sinogram", (1,))
     if np.ndim(theta) == 1 and np.size(theta) != stack.shape[0]:  # type: ignore[arg-type]
         raise InvalidError(

@@ -32,9 +32,16 @@ from tomod._upload import Upload, plan
 
 __all__ = ["find_center", "recon"]
 
-# A GPU is slow on fewer slices at a time.
 # The warnings that a job gives without any of the scan's pixels.
-OF_THE_GEOMETRY = ("missing_wedge", "short_arc", "overhang", "offset_unused", "offset_without_turn")
+OF_THE_GEOMETRY = (
+    "missing_wedge",
+    "short_arc",
+    "coarse_voxels",
+    "overhang",
+    "offset_unused",
+    "offset_without_turn",
+)
+# A GPU is slow on fewer slices at a time.
 LEAST_SLICES = 32
 LARGEST_CHUNK_BYTES = 1 << 30
 
@@ -119,6 +126,8 @@ class Order:
         wanted = max(chunk_bytes // sample.nbytes, LEAST_SLICES, neighbours)
         thickness = chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // sample.nbytes))
         slices = list(steps(needs.slices, thickness))
+        if report["settings"]["flip"] in ("rows", "both"):
+            slices.reverse()
         rows = [plan(source, self.settings, slices=some).rows for some in slices]
         warnings = [text for code in OF_THE_GEOMETRY for text in warnings_with(code, report)]
         return Layout(slices, rows, sample.shape[1:], sample.dtype, warnings)
@@ -151,7 +160,7 @@ def prepare(
     settings: dict[str, Any],
     for_center: bool = False,
 ) -> tuple[Order, dict[str, Any]]:
-    """Checks all that needs no daemon, and looks at the scan. Returns the stacks that are used, as Dask arrays."""
+    """Checks all that needs no daemon, and looks at the scan. Returns the stacks in use as Dask arrays."""
     if "server" in settings or "client" in settings:
         raise InvalidError(
             "each Dask worker uses its own daemon: set TOMOD_SERVER in the workers' environment"
