@@ -15,37 +15,38 @@ const struct field settings_table[] = {
      .help = "Detector column of the rotation axis; the middle of N columns is (N-1)/2"},
     {SETTING(center_slope, REAL, "0"), .min = -0.2, .max = 0.2,
      .help = "Columns by which the axis moves from one detector row to the next"},
-    {SETTING(center_row, REAL, "auto"), .min = -MAX_ROWS, .max = 2 * MAX_ROWS,
+    {SETTING(center_row, REAL, "auto"), .min = -MAX_ROWS, .max = 2 * MAX_ROWS, .flags = FOR_LOOK,
      .help =
          "Detector row of a cone's central ray, and where a sloping axis is at center; auto is the middle"},
     {SETTING(center_rows, RANGE, "auto"), .max = MAX_ROWS, .flags = NOT_FOR_LIVE, .follows = "center",
      .help = "Rows from which an automatic centre is found"},
     {SETTING(rows, RANGE, "all"), .max = MAX_ROWS, .flags = FOR_PROJECTION, .follows = "cone:slice_range",
      .help = "Detector rows to reconstruct, without B"},
-    {SETTING(columns, RANGE, "all"), .max = MAX_COLUMNS, .help = "Detector columns to use, without B"},
-    {SETTING(frames, RANGE, "all"), .max = MAX_FRAMES, .flags = NOT_FOR_LIVE,
+    {SETTING(columns, RANGE, "all"), .max = MAX_COLUMNS, .flags = FOR_LOOK,
+     .help = "Detector columns to use, without B"},
+    {SETTING(frames, RANGE, "all"), .max = MAX_FRAMES, .flags = FOR_LOOK | NOT_FOR_LIVE,
      .help = "Projections to use, without B"},
-    {SETTING(bin, INTEGER, "1"), .min = 1, .max = MAX_BIN, .flags = NOT_FOR_CENTER,
+    {SETTING(bin, INTEGER, "1"), .min = 1, .max = MAX_BIN, .flags = FOR_LOOK | NOT_FOR_CENTER,
      .help = "How many rows, and as many columns, are averaged into one"},
     {SETTING(size, INTEGER, "auto"), .min = 1, .max = MAX_SLICE_WIDTH,
      .follows = "bin columns beam voxel_size source_axis source_detector cone:pixel_size",
      .help = "Width of a slice in voxels; auto is the detector's, or an offset-axis scan's whole field"},
     {SETTING(roi, TEXT, "all"), .max = MAX_ROI_TEXT, .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Part of the slice to make, as TOP:BOTTOM,LEFT:RIGHT in its voxels"},
-    {SETTING(rotation, CHOICE, "cw"), CHOICES("cw", "ccw"), .flags = FOR_PROJECTION,
+    {SETTING(rotation, CHOICE, "cw"), CHOICES("cw", "ccw"), .flags = FOR_LOOK | FOR_PROJECTION,
      .help = "How the sample turns as the angle grows, seen from above"},
-    {SETTING(flip, CHOICE, "auto"), CHOICES("none", "columns", "rows", "both", "auto"),
+    {SETTING(flip, CHOICE, "auto"), CHOICES("none", "columns", "rows", "both", "auto"), .flags = FOR_LOOK,
      .help = "What is mirrored in the frames; auto is as their file says, or else none"},
 
-    {SETTING(beam, CHOICE, "parallel"), CHOICES("parallel", "cone"),
+    {SETTING(beam, CHOICE, "parallel"), CHOICES("parallel", "cone"), .flags = FOR_LOOK,
      .help = "A cone needs source_axis, source_detector and pixel_size; a fan is a cone with one row"},
-    {SETTING(detector, CHOICE, "flat"), CHOICES("flat", "arc"), .flags = ONLY_CONE,
+    {SETTING(detector, CHOICE, "flat"), CHOICES("flat", "arc"), .flags = FOR_LOOK | ONLY_CONE,
      .help = "For a cone: a plane, or an arc about the source"},
     {SETTING(source_axis, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = ONLY_CONE,
      .help = "For a cone: from the source to the rotation axis"},
-    {SETTING(source_detector, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = ONLY_CONE,
+    {SETTING(source_detector, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = FOR_LOOK | ONLY_CONE,
      .help = "For a cone: from the source to the detector"},
-    {SETTING(pixel_height, LENGTH, "auto"), .min = 1e-10, .max = 1, .flags = ONLY_CONE,
+    {SETTING(pixel_height, LENGTH, "auto"), .min = 1e-10, .max = 1, .flags = FOR_LOOK | ONLY_CONE,
      .follows = "pixel_size", .help = "For a cone: from one detector row to the next; auto is pixel_size"},
     {SETTING(voxel_size, LENGTH, "auto"), .min = 1e-12, .max = 100, .flags = ONLY_CONE | NOT_FOR_CENTER,
      .follows = "bin source_axis source_detector pixel_size",
@@ -62,13 +63,13 @@ const struct field settings_table[] = {
     {SETTING(volume_offset_z, LENGTH, "0mm"), .min = -100, .max = 100, .flags = ONLY_CONE | NOT_FOR_CENTER,
      .help = "Likewise its z, from the central ray towards higher rows"},
 
-    {SETTING(values, CHOICE, "counts"), CHOICES("counts", "transmission", "attenuation"),
+    {SETTING(values, CHOICE, "counts"), CHOICES("counts", "transmission", "attenuation"), .flags = FOR_LOOK,
      .help = "What the frames hold"},
-    {SETTING(white, REAL, "none"), .min = 1e-30, .max = 1e30, .follows = "flats",
+    {SETTING(white, REAL, "none"), .min = 1e-30, .max = 1e30, .follows = "flats", .flags = FOR_LOOK,
      .help = "Counts of the open beam, used in place of flats"},
-    {SETTING(flats_before, INTEGER, "none"), .max = MAX_FLATS, .follows = "flats",
+    {SETTING(flats_before, INTEGER, "none"), .max = MAX_FLATS, .follows = "flats", .flags = FOR_LOOK,
      .help = "How many flats were taken before the projections, the rest after; interpolates between them"},
-    {SETTING(normalize, CHOICE, "none"), CHOICES("none", "monitor", "air"), .flags = NOT_FOR_LIVE,
+    {SETTING(normalize, CHOICE, "none"), CHOICES("none", "monitor", "air"), .flags = FOR_LOOK | NOT_FOR_LIVE,
      .help = "Scales each frame by its file's beam monitor, or each of its rows so that air is at 1"},
     {SETTING(air, TEXT, "auto"), .max = MAX_AIR_TEXT, .flags = NOT_FOR_LIVE, .follows = "normalize",
      .help =
@@ -78,7 +79,7 @@ const struct field settings_table[] = {
      .help = "Whether to look at the scan for bad frames, wrong levels and a wrong geometry"},
     {SETTING(bad_frames, CHOICE, "drop"), CHOICES("drop", "keep"), .flags = NOT_FOR_LIVE,
      .help = "What becomes of projections, flats and darks that are plainly not what they claim"},
-    {SETTING(exclude_frames, TEXT, "none"), .max = MAX_FRAME_LIST, .flags = NOT_FOR_LIVE,
+    {SETTING(exclude_frames, TEXT, "none"), .max = MAX_FRAME_LIST, .flags = FOR_LOOK | NOT_FOR_LIVE,
      .follows = "bad_frames checks", .help = "Projections to leave out, such as 140:146,200"},
     {SETTING(overhang, CHOICE, "auto"), CHOICES("auto", "none", "left", "right", "both"),
      .flags = NOT_FOR_LIVE, .follows = "columns checks",
@@ -96,7 +97,7 @@ const struct field settings_table[] = {
     {SETTING(beam_hardening, TEXT, "none"), .max = MAX_POLYNOMIAL_TEXT,
      .help = "Coefficients C1,C2,...: attenuation a becomes C1 a + C2 a^2 + ..."},
     {SETTING(rings, CHOICE, "none"), CHOICES("none", "vo", "sorting", "wavelet", "auto"),
-     .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
+     .flags = FOR_LOOK | NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Ring removal; vo is sorting after steps for dead and large stripes, and auto chooses from the "
              "data"},
     {SETTING(rings_size, INTEGER, "21"), .min = 3, .max = MAX_STRIPE_WINDOW,
@@ -136,7 +137,7 @@ const struct field settings_table[] = {
     {SETTING(kernel, TEXT, "auto"), .max = MAX_KERNEL_NAME, .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Back-projector; `tomoctl status` lists each device's"},
 
-    {SETTING(pixel_size, LENGTH, "none"), .min = 1e-10, .max = 1, .flags = FOR_PROJECTION,
+    {SETTING(pixel_size, LENGTH, "none"), .min = 1e-10, .max = 1, .flags = FOR_LOOK | FOR_PROJECTION,
      .help = "Width of a detector pixel"},
     {SETTING(unit, CHOICE, "1/voxel"), CHOICES("1/voxel", "1/mm", "1/cm"), .flags = FOR_PROJECTION,
      .help = "Unit of the attenuation"},
@@ -172,4 +173,12 @@ void settings_drop(json_t *values, unsigned flags) {
     for (const struct field *field = settings_table; field->name; field++)
         if (field->flags & flags)
             json_object_del(values, field->name);
+}
+
+json_t *settings_pick(const struct settings *settings, unsigned flags) {
+    json_t *values = json_object();
+    for (const struct field *field = settings_table; field->name; field++)
+        if (field->flags & flags)
+            json_object_set_new(values, field->name, field_to_json(field, settings));
+    return values;
 }

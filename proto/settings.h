@@ -38,10 +38,11 @@ enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 enum setting_flag {
     ONLY_CONE = 1,
     ONLY_ITERATIVE = 2,
-    ONLY_BOUNDED = 4,   /* methods that can keep voxels within bounds */
-    FOR_PROJECTION = 8, /* a forward projection refuses all others */
-    NOT_FOR_LIVE = 16,  /* live views leave it out */
-    NOT_FOR_CENTER = 32 /* it only shapes slices, so a job that is after the centre leaves it out */
+    ONLY_BOUNDED = 4,    /* methods that can keep voxels within bounds */
+    FOR_PROJECTION = 8,  /* a forward projection refuses all others */
+    NOT_FOR_LIVE = 16,   /* live views leave it out */
+    NOT_FOR_CENTER = 32, /* it only shapes slices, so a job that is after the centre leaves it out */
+    FOR_LOOK = 64        /* the findings of the checks depend on it */
 };
 #define ONLY_SOME_GEOMETRIES ONLY_CONE
 #define ONLY_SOME_METHODS (ONLY_ITERATIVE | ONLY_BOUNDED)
@@ -112,3 +113,5 @@ const char *setting_choice(const char *name, int choice);
 const struct field *settings_find_given(const struct settings *settings, unsigned with, unsigned without);
 /* Deletes the settings with any of these flags from a JSON object. */
 void settings_drop(json_t *values, unsigned flags);
+/* A new object of those with any of them. */
+json_t *settings_pick(const struct settings *settings, unsigned flags);

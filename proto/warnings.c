@@ -10,7 +10,7 @@ json_t *warnings_new(void) {
 }
 
 void warnings_add(json_t *report, const char *code, const char *format, ...) {
-    char text[512];
+    char text[MAX_WARNING_BYTES + 1];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

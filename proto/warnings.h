@@ -6,6 +6,9 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#define MAX_WARNING_BYTES 511
+#define MAX_SCAN_WARNINGS 64
+
 /* Of a job. */
 #define WARNING_CENTER_DOUBTFUL                                                                              \
     "center_doubtful", "the automatic centre, %.2f, is doubtful: check it, and set center"
@@ -67,6 +70,9 @@
     "opposed_views_differ",                                                                                  \
         "views half a turn apart do not match: check the angles, and whether the sample "                    \
         "moved or the scan is helical"
+#define WARNING_SAMPLE_CHANGED                                                                               \
+    "sample_changed", "views whole turns apart differ, and are averaged: the sample changed or moved, or "   \
+                      "the scan is helical. Choose one turn with frames"
 
 /* Of a scan's files. */
 #define WARNING_OFFSET_AS_SHIFT                                                                              \

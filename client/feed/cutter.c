@@ -23,6 +23,8 @@ struct cut {
     int64_t run, first;
     struct frame_shape shape;
     struct take *takes[STACK_COUNT];
+    struct sample *projection; /* its first */
+    json_t *warnings;          /* of the takes, once they are judged */
     struct delivery delivery;
     struct rolling *rolling; /* takes the frames instead */
     double *angles_rad;
@@ -66,6 +68,8 @@ void cutter_close_before(struct feed *feed, int64_t run) {
 static void free_cut(struct cut *cut) {
     take_release(cut->takes[STACK_FLATS]);
     take_release(cut->takes[STACK_DARKS]);
+    free(cut->projection);
+    json_decref(cut->warnings);
     tomod_options_free(cut->delivery.options);
     free(cut->angles_rad);
     free(cut);
@@ -85,7 +89,7 @@ static void describe(struct feed *feed, struct cut *cut, const struct frame *fra
     name_make(cut->delivery.name, feed->options.name, feed->scans_opened + 1, header);
     tomod_options_set(options, "name", cut->delivery.name);
     tomod_options_set_number(options, "idle_s", DAEMON_IDLE_S);
-    const double no_data = isnan(feed->options.no_data) ? frame->no_data : feed->options.no_data;
+    const double no_data = feed_no_data(feed, frame);
     if (!isnan(no_data))
         tomod_options_set_number(options, "no_data", no_data);
 
@@ -155,6 +159,7 @@ static struct cut *open_cut(struct feed *feed, struct run *run, int64_t first, c
     }
     describe(feed, cut, frame, run->origin + first);
     choose_takes(feed, cut);
+    cut->projection = sample_frame(frame, feed_no_data(feed, frame));
     cut->delivery.shape = (tomod_scan_shape){TOMOD_SCAN_SHAPE_INIT,
                                              .frames = feed->options.projections,
                                              .rows = cut->shape.rows,
@@ -239,42 +244,49 @@ static bool is_due(const struct feed *feed, const struct cut *cut, const struct 
             4 * cut->frames >= feed->options.projections);
 }
 
+static bool has_takes(const struct feed *feed, const struct cut *cut) {
+    return is_due(feed, cut, cut->takes[STACK_FLATS]) && is_due(feed, cut, cut->takes[STACK_DARKS]);
+}
+
 static bool is_over(const struct feed *feed, const struct cut *cut) {
     const int64_t count = feed->options.projections;
-    const bool has_takes =
-        is_due(feed, cut, cut->takes[STACK_FLATS]) && is_due(feed, cut, cut->takes[STACK_DARKS]);
     int64_t later_frames = 0;
     for (const struct cut *later = cut->next; later; later = later->next)
         later_frames += later->frames;
     if (cut->users > 0)
         return false;
-    if ((cut->frames == count && has_takes) || 2 * later_frames > count)
+    if ((cut->frames == count && has_takes(feed, cut)) || 2 * later_frames > count)
         return true;
     /* While lanes are at work, its frames may only be waiting in a queue. */
     const double quiet_s = fmin(now_s() - cut->fed_at, cut->next ? INFINITY : lanes_silence_s(feed));
     if (!isnan(feed->options.idle_s))
         return quiet_s > feed->options.idle_s;
-    if (cut->next || (has_takes && cut->arrived[count - 1] && 10 * cut->frames >= 9 * count))
+    if (cut->next || (has_takes(feed, cut) && cut->arrived[count - 1] && 10 * cut->frames >= 9 * count))
         return quiet_s > STRAGGLER_S + STRAGGLER_INTERVALS * feed->interval_s;
     return quiet_s > (cut->frames == 1 && feed->interval_s == 0 ? FIRST_FRAME_IDLE_S : feed_idle_s(feed));
 }
 
-static void send_means(struct feed *feed, struct cut *cut, bool ending) {
+static void fall_back_on_earlier_takes(struct feed *feed, struct cut *cut) {
     for (int stack = STACK_FLATS; stack <= STACK_DARKS; stack++) {
         struct take *take = cut->takes[stack];
-        if (take && take->frames == 0 && ending) {
-            cut->takes[stack] = takes_latest(&feed->takes, stack, &cut->shape);
-            take_release(take);
-            take = cut->takes[stack];
-            journal_note(&feed->journal, TROUBLE_NO_FLATS, 1, "none of the %s of scan '%s' came%s",
-                         stack_names[stack], cut->delivery.name, take ? ", so it has earlier ones" : "");
-        }
-        if (!take || !(ending || is_due(feed, cut, take)))
+        if (!take || take->frames > 0)
             continue;
-        pthread_mutex_unlock(&feed->mutex);
-        delivery_send_mean(&feed->outlet, delivery_of(cut), stack, take->mean);
-        pthread_mutex_lock(&feed->mutex);
+        cut->takes[stack] = takes_latest(&feed->takes, stack, &cut->shape);
+        take_release(take);
+        journal_note(&feed->journal, TROUBLE_NO_FLATS, 1, "none of the %s of scan '%s' came%s",
+                     stack_names[stack], cut->delivery.name,
+                     cut->takes[stack] ? ", so it has earlier ones" : "");
     }
+}
+
+static void send_means(struct feed *feed, struct cut *cut) {
+    struct sieve *flats = cut->takes[STACK_FLATS] ? cut->takes[STACK_FLATS]->sieve : NULL,
+                 *darks = cut->takes[STACK_DARKS] ? cut->takes[STACK_DARKS]->sieve : NULL;
+    pthread_mutex_unlock(&feed->mutex);
+    if (!cut->warnings)
+        cut->warnings = sieves_judge(flats, darks, cut->projection, &feed->parsed_settings);
+    delivery_send_means(&feed->outlet, delivery_of(cut), flats, darks, cut->warnings);
+    pthread_mutex_lock(&feed->mutex);
 }
 
 static void note_missing(struct feed *feed, const struct cut *cut) {
@@ -317,7 +329,10 @@ bool cutter_tend(struct feed *feed) {
         if (!cut->closing && is_over(feed, cut))
             close_cut(feed, cut);
         const bool ending = cut->closing && cut->users == 0;
-        send_means(feed, cut, ending);
+        if (ending)
+            fall_back_on_earlier_takes(feed, cut);
+        if (ending || has_takes(feed, cut))
+            send_means(feed, cut);
         if (ending) {
             end_cut(feed, cut);
             return true;

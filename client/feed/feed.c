@@ -88,12 +88,11 @@ bool feed_prepare(struct feed *feed, struct error *error) {
     pthread_rwlock_init(&feed->outlet.lock, NULL);
     feed->outlet.journal = &feed->journal;
     feed->outlet.wait_s = options->wait_s;
-    struct settings settings;
     if (!check_options(options, error) ||
         !sequence_parse(&feed->sequence, options->sequence, options->projections, error) ||
-        !fields_parse(settings_table, &settings, feed->settings, "setting", error))
+        !fields_parse(settings_table, &feed->parsed_settings, feed->settings, "setting", error))
         return false;
-    feed->takes.zinger_ratio = zinger_ratio_of(&settings);
+    feed->takes.zinger_ratio = zinger_ratio_of(&feed->parsed_settings);
     return !options->angles[0] ||
            (feed->angles_rad =
                 angles_from_text(options->angles, options->angles_inclusive, options->projections, error));

@@ -33,6 +33,7 @@ struct feed {
     struct journal journal;
     struct outlet outlet;
 
+    struct settings parsed_settings;
     struct sequence sequence;
     double *angles_rad; /* NULL if the stream has them */
     struct endpoints endpoints;
@@ -71,6 +72,10 @@ void feed_close(struct feed *feed);
 
 /* A new object with the counts of scans, frames and troubles. */
 json_t *feed_totals(struct feed *feed);
+
+static inline double feed_no_data(const struct feed *feed, const struct frame *frame) {
+    return isnan(feed->options.no_data) ? frame->no_data : feed->options.no_data;
+}
 
 /* The rest need the mutex. */
 

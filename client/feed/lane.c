@@ -65,9 +65,8 @@ static void add_reference(struct lane *lane, const struct frame *frame, int stac
     journal_note(&feed->journal, TROUBLE_WRONG_SHAPE, odd && take && take->frames == 0,
                  "frame %" PRId64 " is %" PRId64 " x %" PRId64 ", unlike the %s before it", frame->number,
                  frame->shape.rows, frame->shape.columns, stack_names[stack]);
-    const double no_data = isnan(feed->options.no_data) ? frame->no_data : feed->options.no_data;
     pthread_mutex_unlock(&feed->mutex);
-    const bool ok = take && mean_add(take->mean, frame, no_data, &error);
+    const bool ok = take && sieve_add(take->sieve, frame, feed_no_data(feed, frame), &error);
     pthread_mutex_lock(&feed->mutex);
     if (ok)
         take->frames++;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/plan/flats.h"
 
@@ -35,22 +36,18 @@ void mean_free(struct mean *mean) {
     free(mean);
 }
 
-bool mean_add(struct mean *mean, const struct frame *frame, double no_data, struct error *error) {
-    uint8_t *decoded = NULL;
-    if (!frame_is_plain(frame) && !(decoded = malloc((size_t)frame_bytes(&frame->shape))))
-        return fail(error, STATUS_NO_MEMORY, "out of memory");
-    const bool ok = !decoded || frame_decode(frame, decoded, error);
-    const uint8_t *pixels = decoded ? decoded : frame->payload.data;
-    const int type = frame->shape.pixel_type;
-    for (int64_t row = 0; ok && row < mean->rows; row++) {
+void mean_add(struct mean *mean, const uint8_t *pixels, int type, double no_data) {
+    for (int64_t row = 0; row < mean->rows; row++) {
         pthread_mutex_t *lock = &mean->locks[row * LOCKS / mean->rows];
         pthread_mutex_lock(lock);
         flats_add(mean->sums + row * mean->row_stretches, pixels + row * mean->columns * pixel_bytes(type),
                   type, mean->columns, (float)no_data);
         pthread_mutex_unlock(lock);
     }
-    free(decoded);
-    return ok;
+}
+
+void mean_clear(struct mean *mean) {
+    memset(mean->sums, 0, (size_t)(mean->rows * mean->row_stretches) * sizeof *mean->sums);
 }
 
 void mean_read(struct mean *mean, struct range rows, float *out) {

@@ -10,5 +10,7 @@ struct mean;
 struct mean *mean_new(const struct frame_shape *shape, float zinger_ratio);
 void mean_free(struct mean *mean);
 
-bool mean_add(struct mean *mean, const struct frame *frame, double no_data, struct error *error);
+void mean_add(struct mean *mean, const uint8_t *pixels, int type, double no_data);
+/* Not while another thread uses it. */
+void mean_clear(struct mean *mean);
 void mean_read(struct mean *mean, struct range rows, float *out);

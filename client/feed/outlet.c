@@ -34,7 +34,7 @@ static void forget_stale(struct outlet *outlet, struct delivery *delivery) {
     journal_note(outlet->journal, TROUBLE_NOT_STORED, atomic_exchange(&delivery->sent, 0),
                  "they were in scan '%s' when the daemon was lost", delivery->name);
     delivery->scan = NULL;
-    delivery->has_mean[STACK_FLATS] = delivery->has_mean[STACK_DARKS] = false;
+    delivery->has_means = false;
 }
 
 static tomod_scan *open_scan(struct outlet *outlet, struct delivery *delivery, struct error *error) {
@@ -119,28 +119,41 @@ bool delivery_send(struct outlet *outlet, struct delivery *delivery, const struc
     return true;
 }
 
-void delivery_send_mean(struct outlet *outlet, struct delivery *delivery, int stack, struct mean *mean) {
+/* A failure comes back to the scan's next frame, or to its end. */
+static bool send_mean(tomod_scan *scan, const tomod_scan_shape *shape, int stack, struct sieve *sieve) {
+    const int64_t step = MEAN_PIECE_BYTES / (int64_t)sizeof(float) / shape->columns;
+    for (int64_t row = 0; sieve && row < shape->rows; row += step) {
+        const tomod_chunk chunk = {TOMOD_CHUNK_INIT,      .stack = (tomod_stack)stack,
+                                   .type = TOMOD_FLOAT32, .frames = 1,
+                                   .first_row = row,      .rows = min64(step, shape->rows - row)};
+        void *pixels;
+        if (tomod_scan_reserve(scan, &chunk, &pixels, -1, NULL) != TOMOD_OK)
+            return false;
+        sieve_read_mean(sieve, (struct range){row, row + chunk.rows}, pixels);
+        if (tomod_scan_commit(scan, pixels, NULL) != TOMOD_OK)
+            return false;
+    }
+    return true;
+}
+
+void delivery_send_means(struct outlet *outlet, struct delivery *delivery, struct sieve *flats,
+                         struct sieve *darks, const json_t *warnings) {
     pthread_rwlock_rdlock(&outlet->lock);
     pthread_mutex_lock(&delivery->mutex);
     forget_stale(outlet, delivery);
-    tomod_scan *scan = delivery->has_mean[stack] ? NULL : delivery->scan;
+    tomod_scan *scan = delivery->has_means ? NULL : delivery->scan;
     pthread_mutex_unlock(&delivery->mutex);
-    const int64_t rows = delivery->shape.rows;
-    const int64_t step = MEAN_PIECE_BYTES / (int64_t)sizeof(float) / delivery->shape.columns;
-    bool ok = scan;
-    for (int64_t row = 0; ok && row < rows; row += step) {
-        const tomod_chunk chunk = {TOMOD_CHUNK_INIT,      .stack = (tomod_stack)stack,
-                                   .type = TOMOD_FLOAT32, .frames = 1,
-                                   .first_row = row,      .rows = min64(step, rows - row)};
-        void *pixels;
-        /* A failure comes back to the scan's next frame, or to its end. */
-        if ((ok = tomod_scan_reserve(scan, &chunk, &pixels, -1, NULL) == TOMOD_OK)) {
-            mean_read(mean, (struct range){row, row + chunk.rows}, pixels);
-            ok = tomod_scan_commit(scan, pixels, NULL) == TOMOD_OK;
-        }
+    const json_t *texts = json_object_get(warnings, "warnings"),
+                 *codes = json_object_get(warnings, "warning_codes");
+    for (size_t i = 0; scan && i < json_array_size(texts); i++) {
+        const char *text = json_string_value(json_array_get(texts, i));
+        journal_note(outlet->journal, TROUBLE_BAD_FLATS, 1, "scan '%s': %s", delivery->name, text);
+        tomod_scan_warn(scan, json_string_value(json_array_get(codes, i)), text, NULL);
     }
+    const bool ok = scan && send_mean(scan, &delivery->shape, STACK_FLATS, flats) &&
+                    send_mean(scan, &delivery->shape, STACK_DARKS, darks);
     pthread_mutex_lock(&delivery->mutex);
-    delivery->has_mean[stack] |= ok;
+    delivery->has_means |= ok;
     pthread_mutex_unlock(&delivery->mutex);
     pthread_rwlock_unlock(&outlet->lock);
 }

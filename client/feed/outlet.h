@@ -6,7 +6,7 @@
 #include <tomod.h>
 
 #include "client/feed/journal.h"
-#include "client/feed/mean.h"
+#include "client/feed/sieve.h"
 
 typedef bool connect_function(tomod_client **out, const void *context, struct error *error);
 
@@ -34,7 +34,7 @@ struct delivery {
     pthread_mutex_t mutex;
     tomod_scan *scan;
     int64_t generation;
-    bool has_mean[STACK_COUNT];
+    bool has_means;
     atomic_int_fast64_t sent;
     struct error refusal;
     double retry_at;
@@ -44,7 +44,9 @@ struct delivery {
 bool delivery_send(struct outlet *outlet, struct delivery *delivery, const struct frame *frame, int64_t index,
                    const double *angle_rad, struct error *error);
 
-/* These two are for one thread. The first does nothing if the scan is not open, or has the mean already. */
-void delivery_send_mean(struct outlet *outlet, struct delivery *delivery, int stack, struct mean *mean);
+/* These two are for one thread. The first does nothing if the scan is not open, or has the means already.
+ * The warnings go ahead of them, so that no job can end without. A sieve may be NULL. */
+void delivery_send_means(struct outlet *outlet, struct delivery *delivery, struct sieve *flats,
+                         struct sieve *darks, const json_t *warnings);
 /* Returns how many frames the daemon has. */
 int64_t delivery_end(struct outlet *outlet, struct delivery *delivery);

@@ -5,7 +5,7 @@
 void take_release(struct take *take) {
     if (!take || --take->holders > 0)
         return;
-    mean_free(take->mean);
+    sieve_free(take->sieve);
     free(take);
 }
 
@@ -37,9 +37,9 @@ struct take *takes_filling(struct takes *takes, int stack, const struct frame_sh
         place++;
     struct take *take = place < KEPT_TAKES ? kept[place] : malloc(sizeof *take);
     if (take && place == KEPT_TAKES) {
-        *take = (struct take){1, *shape, mean_new(shape, stack == STACK_FLATS ? takes->zinger_ratio : 0),
+        *take = (struct take){1, *shape, sieve_new(shape, stack == STACK_FLATS ? takes->zinger_ratio : 0),
                               .run = run, .positions = positions};
-        if (!take->mean) {
+        if (!take->sieve) {
             free(take);
             return NULL;
         }

@@ -2,14 +2,14 @@
  * outlast scans and restarts. All of this needs the feed's mutex. */
 #pragma once
 
-#include "client/feed/mean.h"
+#include "client/feed/sieve.h"
 
 #define KEPT_TAKES 4
 
 struct take {
     int holders;
     struct frame_shape shape;
-    struct mean *mean;
+    struct sieve *sieve;
     int64_t frames;
     double fed_at;
     bool finished;          /* further frames begin a new take */

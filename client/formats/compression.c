@@ -4,6 +4,7 @@
 #include <lz4.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zstd.h>
 
 #include "client/formats/bitshuffle.h"
 
@@ -26,13 +27,17 @@ static uint8_t *write_big(uint8_t *at, int size, int64_t value) {
     return at;
 }
 
-/* Pixels beyond the last eight are not shuffled, and follow the blocks as they are. */
-static int64_t tail_bytes(int64_t bytes, int compression, int element) {
-    return compression == COMPRESSION_BSLZ4 ? bytes % (8 * element) : 0;
+static bool is_shuffled(int compression) {
+    return compression == COMPRESSION_BSLZ4 || compression == COMPRESSION_BSZSTD;
 }
 
-static bool check_sizes(const uint8_t *packed, size_t size, int64_t bytes, struct error *error) {
-    if (size < HEADER_BYTES || (int64_t)size < bytes / LZ4_BEST_RATIO)
+/* Pixels beyond the last eight are not shuffled, and follow the blocks as they are. */
+static int64_t tail_bytes(int64_t bytes, int compression, int element) {
+    return is_shuffled(compression) ? bytes % (8 * element) : 0;
+}
+
+static bool check_sizes(const uint8_t *packed, size_t size, int64_t bytes, bool is_lz4, struct error *error) {
+    if (size < HEADER_BYTES || (is_lz4 && (int64_t)size < bytes / LZ4_BEST_RATIO))
         return fail(error, STATUS_INVALID, "%zu compressed bytes cannot hold the image's %" PRId64, size,
                     bytes);
     if (read_big(packed, 8) != (uint64_t)bytes)
@@ -47,13 +52,14 @@ static bool check_block(int64_t block, struct error *error) {
 }
 
 bool compression_check(const uint8_t *packed, size_t size, int64_t bytes, struct error *error) {
-    return check_sizes(packed, size, bytes, error) && check_block((int64_t)read_big(packed + 8, 4), error);
+    return check_sizes(packed, size, bytes, true, error) &&
+           check_block((int64_t)read_big(packed + 8, 4), error);
 }
 
 /* Moves `at` past the block, and does no more if `out` is NULL. `shuffled` is room for one, or NULL for plain
  * lz4. */
 static bool decompress_block(uint8_t *out, int bytes, const uint8_t **at, const uint8_t *end,
-                             uint8_t *shuffled, int element) {
+                             uint8_t *shuffled, int compression, int element) {
     const int64_t length = end - *at >= 4 ? (int64_t)read_big(*at, 4) : INT64_MAX;
     if (length > end - *at - 4 || length > LZ4_MAX_INPUT_SIZE)
         return false;
@@ -63,7 +69,10 @@ static bool decompress_block(uint8_t *out, int bytes, const uint8_t **at, const 
         return true;
     if (!shuffled && length == bytes)
         memcpy(out, block, (size_t)bytes);
-    else if (LZ4_decompress_safe(block, (char *)(shuffled ? shuffled : out), (int)length, bytes) != bytes)
+    else if (compression == COMPRESSION_BSZSTD
+                 ? ZSTD_decompress(shuffled, (size_t)bytes, block, (size_t)length) != (size_t)bytes
+                 : LZ4_decompress_safe(block, (char *)(shuffled ? shuffled : out), (int)length, bytes) !=
+                       bytes)
         return false;
     if (shuffled)
         bit_unshuffle(out, shuffled, (size_t)(bytes / element), element);
@@ -72,27 +81,29 @@ static bool decompress_block(uint8_t *out, int bytes, const uint8_t **at, const 
 
 static bool decompress_blocks(uint8_t *out, int64_t bytes, struct range wanted, const uint8_t *packed,
                               size_t size, int compression, int element, bool is_chunk, struct error *error) {
-    if (!check_sizes(packed, size, bytes, error))
+    if (!check_sizes(packed, size, bytes, compression != COMPRESSION_BSZSTD, error))
         return false;
     const int64_t stated = (int64_t)read_big(packed + 8, 4), tail = tail_bytes(bytes, compression, element);
-    const int64_t block = stated == 0 && is_chunk && compression == COMPRESSION_BSLZ4 ? BLOCK_BYTES : stated;
+    const int64_t block = stated == 0 && is_chunk && is_shuffled(compression) ? BLOCK_BYTES : stated;
     if (!check_block(block, error))
         return false;
     if (tail_bytes(block, compression, element) != 0)
         return fail(error, STATUS_INVALID, "bslz4's block size, %" PRId64 ", is no multiple of %d", block,
                     8 * element);
     uint8_t *shuffled = NULL;
-    if (compression == COMPRESSION_BSLZ4 && !(shuffled = malloc((size_t)min64(block, bytes))))
+    if (is_shuffled(compression) && !(shuffled = malloc((size_t)min64(block, bytes))))
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     const uint8_t *at = packed + HEADER_BYTES, *end = packed + size;
     bool ok = true;
     for (int64_t done = 0; ok && done < bytes - tail; done += block)
         ok = decompress_block(done < wanted.end && done + block > wanted.first ? out + done : NULL,
-                              (int)min64(block, bytes - tail - done), &at, end, shuffled, element);
+                              (int)min64(block, bytes - tail - done), &at, end, shuffled, compression,
+                              element);
     free(shuffled);
     if (!ok || end - at < tail || (end - at > tail && !is_chunk))
         return fail(error, STATUS_INVALID, "the %s data is broken at or before byte %td of %zu",
-                    compression_names[compression], at - packed, size);
+                    compression == COMPRESSION_BSZSTD ? "zstd" : compression_names[compression], at - packed,
+                    size);
     memcpy(out + bytes - tail, at, (size_t)tail);
     return true;
 }

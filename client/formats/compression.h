@@ -5,7 +5,8 @@
 #include "proto/basics.h"
 #include "proto/error.h"
 
-enum { COMPRESSION_NONE, COMPRESSION_BSLZ4, COMPRESSION_LZ4 };
+/* The last has zstd in place of LZ4. Only HDF5 chunks use it, and compression_names lacks it. */
+enum { COMPRESSION_NONE, COMPRESSION_BSLZ4, COMPRESSION_LZ4, COMPRESSION_BSZSTD };
 extern const char *const compression_names[];
 
 /* Whether the header agrees with `bytes`, the size that the caller expects. */

@@ -9,6 +9,7 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/hdf5_filters.h"
+#include "client/formats/hdf5_read.h"
 #include "proto/pixels.h"
 
 /* Each thread holds a chunk twice. */
@@ -64,17 +65,21 @@ static bool has_user_block(hid_t dataset) {
 }
 
 static bool study_grid(struct grid *grid, hid_t dataset, hid_t layout, hid_t space) {
-    hsize_t shape[3] = {1, 1, 1}, most[3] = {1, 1, 1}, chunk[3] = {1, 1, 1};
+    hsize_t shape[4], most[4], chunk[4];
     unsigned options = 0; /* the only one leaves the chunks at the edges unfiltered */
     const int rank = grid->rank = H5Sget_simple_extent_ndims(space);
-    if (H5Pget_layout(layout) != H5D_CHUNKED || rank < 2 || rank > 3 ||
-        H5Sget_simple_extent_dims(space, shape + 3 - rank, most + 3 - rank) != rank ||
-        H5Pget_chunk(layout, rank, chunk + 3 - rank) != rank || H5Pget_chunk_opts(layout, &options) < 0 ||
-        options != 0 || !filters_study(&grid->filters, layout) || grid->element_bytes < 1)
+    if (H5Pget_layout(layout) != H5D_CHUNKED || rank < 2 || rank > 4 ||
+        H5Sget_simple_extent_dims(space, shape, most) != rank || H5Pget_chunk(layout, rank, chunk) != rank ||
+        (rank == 4 && chunk[1] != 1) || H5Pget_chunk_opts(layout, &options) < 0 || options != 0 ||
+        !filters_study(&grid->filters, layout) || grid->element_bytes < 1)
         return false;
+    bool grows_inside = false; /* then the library's walk may mix up the chunks' coordinates */
+    for (int i = 1; i < rank; i++)
+        grows_inside |= most[i] == H5S_UNLIMITED;
+    hdf5_to_stack(rank, shape);
+    hdf5_to_stack(rank, chunk);
     grid->count = 1;
     grid->chunk_bytes = grid->element_bytes;
-    bool grows_inside = false; /* then the library's walk may mix up the chunks' coordinates */
     for (int i = 0; i < 3; i++) {
         if (shape[i] < 1 || shape[i] > MIB || chunk[i] < 1 ||
             chunk[i] > (hsize_t)(LARGEST_CHUNK_BYTES / grid->chunk_bytes))
@@ -84,7 +89,6 @@ static bool study_grid(struct grid *grid, hid_t dataset, hid_t layout, hid_t spa
         grid->counts[i] = divide_up(grid->shape[i], grid->chunk[i]);
         grid->count *= grid->counts[i];
         grid->chunk_bytes *= grid->chunk[i];
-        grows_inside |= i > 3 - rank && most[i] == H5S_UNLIMITED;
     }
     grid->by_address =
         grid->count <= grid->chunk_bytes / STEP_BYTES && !grows_inside && !has_user_block(dataset);
@@ -175,8 +179,8 @@ static bool make_room(struct buffer *buffer, int64_t size, struct error *error) 
 static bool locate(struct chunks *chunks, const hsize_t origin[3], struct location *location,
                    struct error *error) {
     const struct grid *grid = &chunks->grid;
-    const hsize_t *coordinates = origin + 3 - grid->rank;
-    hsize_t size = 0;
+    hsize_t coordinates[4], size = 0;
+    hdf5_from_stack(grid->rank, origin, 0, coordinates);
     bool ok = true;
     if (grid->by_address) {
         int64_t index = 0;
@@ -213,8 +217,10 @@ static bool unpack(const struct chunks *chunks, const struct visit *visit, struc
     struct packed_chunk packed = {desk->packed.bytes, location.size, location.skipped_filters};
     if (grid->by_address && !read_at(chunks->fd, packed.bytes, packed.size, location.address))
         return fail(error, STATUS_SYSTEM, "%m");
-    if (!grid->by_address && H5Dread_chunk(chunks->dataset, H5P_DEFAULT, visit->origin + 3 - grid->rank,
-                                           &packed.skipped, packed.bytes) < 0)
+    hsize_t coordinates[4];
+    hdf5_from_stack(grid->rank, visit->origin, 0, coordinates);
+    if (!grid->by_address &&
+        H5Dread_chunk(chunks->dataset, H5P_DEFAULT, coordinates, &packed.skipped, packed.bytes) < 0)
         return hdf5_fail(error, "HDF5");
     return filters_undo(&grid->filters, packed, out, grid->chunk_bytes, wanted, error);
 }

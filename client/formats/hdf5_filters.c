@@ -10,6 +10,7 @@
 #define FILTER_BITSHUFFLE 32008
 /* Of bitshuffle's parameters, the third is an element's size, and the fifth names the compression. */
 #define BITSHUFFLE_WITH_LZ4 2
+#define BITSHUFFLE_WITH_ZSTD 3
 
 struct undoing {
     const uint8_t *in;
@@ -66,14 +67,21 @@ static bool undo_bitshuffle(const struct undoing *step, struct error *error) {
                             COMPRESSION_BSLZ4, step->element_bytes, error);
 }
 
+static bool undo_bitshuffle_zstd(const struct undoing *step, struct error *error) {
+    return decompress_chunk(step->out, step->out_bytes, step->wanted, step->in, (size_t)step->in_bytes,
+                            COMPRESSION_BSZSTD, step->element_bytes, error);
+}
+
 static const struct filter {
     H5Z_filter_t id;
+    unsigned variant;
     bool (*undo)(const struct undoing *step, struct error *error);
 } known[] = {
-    {H5Z_FILTER_DEFLATE, undo_deflate},
-    {H5Z_FILTER_SHUFFLE, undo_shuffle},
-    {FILTER_LZ4, undo_lz4},
-    {FILTER_BITSHUFFLE, undo_bitshuffle},
+    {H5Z_FILTER_DEFLATE, 0, undo_deflate},
+    {H5Z_FILTER_SHUFFLE, 0, undo_shuffle},
+    {FILTER_LZ4, 0, undo_lz4},
+    {FILTER_BITSHUFFLE, BITSHUFFLE_WITH_LZ4, undo_bitshuffle},
+    {FILTER_BITSHUFFLE, BITSHUFFLE_WITH_ZSTD, undo_bitshuffle_zstd},
 };
 
 static bool study_step(struct filter_step *step, hid_t layout, int index, bool is_last) {
@@ -83,12 +91,18 @@ static bool study_step(struct filter_step *step, hid_t layout, int index, bool i
     const unsigned element = id == H5Z_FILTER_SHUFFLE ? values[0] : id == FILTER_BITSHUFFLE ? values[2] : 1;
     *step = (struct filter_step){NULL, (int)element};
     for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (known[i].id == id)
+        if (known[i].id == id && known[i].variant == (id == FILTER_BITSHUFFLE ? values[4] : 0))
             step->filter = &known[i];
     if (id == H5Z_FILTER_SHUFFLE)
         return element >= 1 && element <= 16;
-    return step->filter && is_last && (element == 1 || element == 2 || element == 4) &&
-           (id != FILTER_BITSHUFFLE || values[4] == BITSHUFFLE_WITH_LZ4);
+    return step->filter && is_last && (element == 1 || element == 2 || element == 4);
+}
+
+bool filters_have_bitshuffle_zstd(hid_t layout) {
+    unsigned flags, values[8] = {0};
+    size_t count = COUNT_OF(values);
+    return H5Pget_filter_by_id2(layout, FILTER_BITSHUFFLE, &flags, &count, values, 0, NULL, NULL) >= 0 &&
+           values[4] == BITSHUFFLE_WITH_ZSTD;
 }
 
 bool filters_study(struct filters *filters, hid_t layout) {

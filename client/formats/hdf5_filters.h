@@ -16,6 +16,7 @@ struct filters {
 
 /* False if the dataset's creation properties have filters that only the library can undo. */
 bool filters_study(struct filters *filters, hid_t layout);
+bool filters_have_bitshuffle_zstd(hid_t layout);
 
 struct packed_chunk {
     uint8_t *bytes; /* with room for the unpacked chunk too. Undoing overwrites them */

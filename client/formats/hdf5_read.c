@@ -104,12 +104,26 @@ hid_t hdf5_open_dataset(const struct place *place, struct error *error) {
     return H5I_INVALID_HID;
 }
 
+void hdf5_to_stack(int rank, hsize_t sizes[4]) {
+    const hsize_t stack[] = {rank == 2 ? 1 : sizes[0], sizes[rank - 2], sizes[rank - 1]};
+    memcpy(sizes, stack, sizeof stack);
+}
+
+void hdf5_from_stack(int rank, const hsize_t stack[3], hsize_t channel, hsize_t out[4]) {
+    out[0] = stack[0];
+    out[1] = channel;
+    out[rank - 2] = stack[1];
+    out[rank - 1] = stack[2];
+}
+
 int hdf5_shape(hid_t file, const char *path, int64_t shape[3]) {
     const hid_t dataset = H5Dopen2(file, path, H5P_DEFAULT), space = H5Dget_space(dataset);
-    const int rank = H5Sget_simple_extent_ndims(space);
-    hsize_t sizes[3] = {0};
-    if (rank > 0 && rank <= 3)
+    int rank = H5Sget_simple_extent_ndims(space);
+    hsize_t sizes[4] = {0};
+    if (rank > 0 && rank <= 4)
         H5Sget_simple_extent_dims(space, sizes, NULL);
+    if (rank == 4 && sizes[1] == 1)
+        hdf5_to_stack(rank--, sizes);
     for (int i = 0; i < 3; i++)
         shape[i] = (int64_t)sizes[i];
     H5Sclose(space);

@@ -13,7 +13,6 @@
 struct hdf5_reel {
     struct reel reel;
     hid_t dataset;
-    int rank;
     /* The library has one lock for everything, so plain pixels are read past it. -1 if they are not plain. */
     int fd;
     int64_t offset;
@@ -55,16 +54,17 @@ static bool read_by_library(const struct reel *reel, struct range outer, struct 
                             struct error *error) {
     const struct hdf5_reel *own = (const struct hdf5_reel *)reel;
     hdf5_be_quiet();
-    const hsize_t start[] = {(hsize_t)outer.first, (hsize_t)inner.first, 0};
-    const hsize_t count[] = {(hsize_t)range_count(outer), (hsize_t)range_count(inner),
-                             (hsize_t)reel->shape[2]};
-    const int skipped = 3 - own->rank;
     const hid_t type = hdf5_type_of(reel->pixel_type), in_file = H5Dget_space(own->dataset);
-    const hid_t in_memory = H5Screate_simple(own->rank, count + skipped, NULL);
-    const bool ok =
-        (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start + skipped, NULL, count + skipped, NULL) >= 0 &&
-         H5Dread(own->dataset, type, in_memory, in_file, H5P_DEFAULT, out) >= 0) ||
-        hdf5_fail(error, reel->name);
+    const int rank = H5Sget_simple_extent_ndims(in_file);
+    hsize_t start[4], count[4];
+    hdf5_from_stack(rank, (hsize_t[]){(hsize_t)outer.first, (hsize_t)inner.first, 0}, 0, start);
+    hdf5_from_stack(
+        rank, (hsize_t[]){(hsize_t)range_count(outer), (hsize_t)range_count(inner), (hsize_t)reel->shape[2]},
+        1, count);
+    const hid_t in_memory = H5Screate_simple(rank, count, NULL);
+    const bool ok = (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
+                     H5Dread(own->dataset, type, in_memory, in_file, H5P_DEFAULT, out) >= 0) ||
+                    hdf5_fail(error, reel->name);
     H5Sclose(in_memory);
     H5Sclose(in_file);
     H5Tclose(type);
@@ -98,12 +98,16 @@ static bool study_type(struct hdf5_reel *own, struct error *error) {
 static bool study_shape(struct hdf5_reel *own, bool is_volume, struct error *error) {
     struct reel *reel = &own->reel;
     int64_t shape[3];
-    own->rank = hdf5_shape(own->dataset, ".", shape);
-    if (own->rank != 2 && own->rank != 3)
-        return fail(error, STATUS_INVALID, "%s must have two or three dimensions, not %d", reel->name,
-                    own->rank);
+    const int rank = hdf5_shape(own->dataset, ".", shape);
+    if (rank == 4)
+        return fail(
+            error, STATUS_UNSUPPORTED,
+            "%s has four dimensions, which is read only as [frame, channel, row, column] with one channel",
+            reel->name);
+    if (rank != 2 && rank != 3)
+        return fail(error, STATUS_INVALID, "%s must have two or three dimensions, not %d", reel->name, rank);
     reel->shape[0] = 1;
-    memcpy(reel->shape + 3 - own->rank, shape, (size_t)own->rank * sizeof *shape);
+    memcpy(reel->shape + 3 - rank, shape, (size_t)rank * sizeof *shape);
     if ((uint64_t)reel->shape[0] > MAX_ROWS || (uint64_t)reel->shape[1] > MAX_ROWS ||
         (uint64_t)reel->shape[2] > MAX_COLUMNS)
         return fail(error, STATUS_LIMIT, "%s is too large: the limits are %d frames, %d rows and %d columns",
@@ -111,7 +115,7 @@ static bool study_shape(struct hdf5_reel *own, bool is_volume, struct error *err
 
     char axes[64];
     hdf5_read_text_attribute(own->dataset, "axes", axes, sizeof axes);
-    reel->order = own->rank == 2                   ? ORDER_UNSTATED
+    reel->order = rank == 2                        ? ORDER_UNSTATED
                   : strncmp(axes, "y:", 2) == 0    ? ORDER_SINOGRAM
                   : strncmp(axes, "theta", 5) == 0 ? ORDER_PROJECTION
                                                    : ORDER_UNSTATED;

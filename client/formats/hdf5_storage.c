@@ -2,13 +2,17 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
 #include "client/formats/hdf5_chunks.h"
+#include "client/formats/hdf5_filters.h"
 #include "client/formats/hdf5_read.h"
 
 #define MOST_VIRTUAL_LEVELS 8
+/* For sockets, outputs and the like. */
+#define SPARE_FILES 200
 
 static const struct {
     H5Z_filter_t id;
@@ -27,6 +31,11 @@ struct study {
 };
 
 static bool check_filters(hid_t layout, struct error *error) {
+    /* Debian's plugin takes such chunks for uncompressed ones. */
+    if (filters_have_bitshuffle_zstd(layout) && !getenv("HDF5_PLUGIN_PATH"))
+        return fail(error, STATUS_UNSUPPORTED,
+                    "it needs a bitshuffle plugin that has zstd: set HDF5_PLUGIN_PATH to one, such as that "
+                    "of the Python package hdf5plugin");
     for (int i = 0; i < H5Pget_nfilters(layout); i++) {
         char name[64] = "";
         unsigned flags;
@@ -57,8 +66,11 @@ static void study_chunks(hid_t dataset, hid_t layout, hid_t space, struct storag
         stored = wanted;
     storage->has_values |= stored > 0;
     storage->has_holes |= stored < wanted;
-    for (int i = 0; i < rank - 1 && rank <= 3 && H5Pget_nfilters(layout) > 0; i++)
-        storage->block[i + 3 - rank] = max64(storage->block[i + 3 - rank], (int64_t)chunk[i]);
+    if (rank < 2 || rank > 4 || H5Pget_nfilters(layout) <= 0)
+        return;
+    hdf5_to_stack(rank, chunk);
+    for (int i = 0; i < 2; i++)
+        storage->block[i] = max64(storage->block[i], (int64_t)chunk[i]);
 }
 
 /* Looks where HDF5 does: at an absolute name, under $HDF5_VDS_PREFIX, beside the file that refers to it, and
@@ -137,6 +149,23 @@ static bool study_mapping(hid_t layout, size_t index, hssize_t mapped, const cha
     return ok;
 }
 
+/* The library keeps every source open, and reads one that it cannot open as zeros. */
+static bool check_open_files(const struct study *study) {
+    json_t *distinct = json_object();
+    for (size_t i = 0; i < json_array_size(study->findings->files); i++)
+        json_object_set_new_nocheck(distinct, json_string_value(json_array_get(study->findings->files, i)),
+                                    json_null());
+    const size_t count = json_object_size(distinct);
+    json_decref(distinct);
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) != 0 ||
+           count + (count < SPARE_FILES ? count : SPARE_FILES) <= files.rlim_cur ||
+           fail(study->error, STATUS_LIMIT,
+                "its %zu files must be open at once: raise the limit on open files (ulimit -n) from %ju to "
+                "%zu",
+                count, (uintmax_t)files.rlim_cur, count + SPARE_FILES);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool study_mappings(hid_t layout, hid_t space, const char *referrer, int level,
                            const struct study *study) {
@@ -154,7 +183,7 @@ static bool study_mappings(hid_t layout, hid_t space, const char *referrer, int 
         unmapped = mapped < 0 ? 0 : unmapped - mapped;
     }
     study->storage->has_holes |= unmapped > 0;
-    return true;
+    return level > 0 || check_open_files(study);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)

@@ -23,6 +23,11 @@ static herr_t keep_innermost(unsigned depth, const H5E_error2_t *entry, void *re
     if (depth == 0 && quoted)
         error_set(reason, STATUS_SYSTEM, "%.*s", (int)strcspn(quoted + strlen(mark), "'"),
                   quoted + strlen(mark));
+    else if (depth == 0 && strstr(entry->desc, "version number"))
+        error_set(reason, STATUS_SYSTEM,
+                  "%s. It is damaged, or in a format newer than HDF5 " H5_VERSION
+                  ": write it without libver='latest', or convert it with a newer h5repack --high=2",
+                  entry->desc);
     else if (depth == 0)
         error_set(reason, STATUS_SYSTEM, "%s", entry->desc);
     return 0;

@@ -74,12 +74,12 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
     const double offset = stated_offset * (has_offset ? magnification : 1);
     const double slope =
         has_roll ? stated_roll * height / width : stated_roll / width / (double)scanner->rows;
+    const double detector_x = number(scanner, "DetectorOffsetX", 0), center = (offset - detector_x) / width;
     /* It is zero until Nikon's software has measured it. */
-    if (stated_offset != 0 && isnan(offset / width))
+    if (stated_offset != 0 && isnan(center))
         scanner_need(scanner, "center", "%s needs the lengths that are missing: give --center", offset_key);
     else if (stated_offset != 0)
-        scanner_set(scanner, "center", offset_key,
-                    json_real((double)(scanner->columns - 1) / 2 + offset / width));
+        scanner_set(scanner, "center", offset_key, json_real((double)(scanner->columns - 1) / 2 + center));
     if (stated_roll != 0 && isnan(slope))
         scanner_need(scanner, "center_slope", "%s needs the pixel's size: give --center-slope", roll_key);
     else if (fabs(slope) > MAX_CONE_SLOPE)
@@ -97,12 +97,22 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
         warnings_add(scanner->source->findings.warnings, WARNING_OFFSET_AS_SHIFT, offset_key, error_columns);
 }
 
-static void need_unless_slight(struct scanner *scanner, const char *key, double pixel_mm, const char *setting,
-                               const char *advice) {
-    const double value = number(scanner, key, 0);
-    if (value != 0 && !scanner_is_slight(value / pixel_mm))
-        scanner_need(scanner, setting, "%s is %g mm, and its direction is not known: give %s", key, value,
-                     advice);
+static void describe_height(struct scanner *scanner, double height) {
+    const double rows = number(scanner, "DetectorOffsetY", 0) / height;
+    if (number(scanner, "DetectorOffsetY", 0) != 0 && isnan(rows))
+        scanner_need(scanner, "center_row", "DetectorOffsetY needs the pixel's size: give --center-row");
+    else if (fabs(rows) > 0)
+        scanner_set(scanner, "center_row", "DetectorOffsetY",
+                    json_real((double)(scanner->rows - 1) / 2 + rows));
+}
+
+static void refuse_offset_along_beam(struct scanner *scanner, double voxel_mm) {
+    const double offset = number(scanner, "ObjectOffsetY", 0);
+    if (offset != 0 && !scanner_is_slight(offset / voxel_mm))
+        scanner_need(
+            scanner, "source_axis",
+            "ObjectOffsetY is %g mm, and its direction is not known: give the true distance as --source-axis",
+            offset);
 }
 
 static void warn_of_beam_hardening(struct scanner *scanner) {
@@ -126,11 +136,7 @@ void nikon_describe(struct scanner *scanner) {
         scanner_set_mm(scanner, "pixel_height", "DetectorPixelSizeY", height);
     scanner_set(scanner, "rotation", "", json_string("ccw"));
     describe_axis(scanner, source_detector, source_detector / source_axis, width, height);
-    need_unless_slight(scanner, "DetectorOffsetX", width, "center",
-                       "the axis's column as --center, or --center auto");
-    need_unless_slight(scanner, "DetectorOffsetY", height, "center_row",
-                       "the central ray's row as --center-row");
-    need_unless_slight(scanner, "ObjectOffsetY", width * source_axis / source_detector, "source_axis",
-                       "the true distance as --source-axis");
+    describe_height(scanner, height);
+    refuse_offset_along_beam(scanner, width * source_axis / source_detector);
     warn_of_beam_hardening(scanner);
 }

@@ -247,3 +247,9 @@ tomod_status tomod_scan_abort(tomod_scan *scan, const char *reason, tomod_error 
 tomod_status tomod_scan_delete(tomod_scan *scan, tomod_error *out_error) {
     return ask(scan, "delete_scan", json_object(), out_error);
 }
+
+tomod_status tomod_scan_warn(tomod_scan *scan, const char *code, const char *text, tomod_error *out_error) {
+    struct error error = {STATUS_INVALID, "a warning needs a code and a text, in UTF-8"};
+    json_t *members = json_pack("{ss ss}", "code", code, "text", text);
+    return members ? ask(scan, "warn_scan", members, out_error) : conclude(false, &error, out_error);
+}

@@ -162,6 +162,9 @@ TOMOD_API tomod_status tomod_scan_set_angles(tomod_scan *scan, const double *ang
 /* Likewise says by how many columns the axis lies beyond the centre in each frame. */
 TOMOD_API tomod_status tomod_scan_set_shifts(tomod_scan *scan, const double *shifts_columns,
                                              tomod_error *error);
+/* Adds a warning to the reports of the scan's jobs. `code` is for programs, and `text` for people. */
+TOMOD_API tomod_status tomod_scan_warn(tomod_scan *scan, const char *code, const char *text,
+                                       tomod_error *error);
 /* Both fail the scan's unfinished jobs, and free its memory. `reason` may be NULL. */
 TOMOD_API tomod_status tomod_scan_abort(tomod_scan *scan, const char *reason, tomod_error *error);
 TOMOD_API tomod_status tomod_scan_delete(tomod_scan *scan, tomod_error *error);

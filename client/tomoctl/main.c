@@ -1,5 +1,6 @@
 /* tomoctl: finds the command and runs it. */
 #include <string.h>
+#include <sys/resource.h>
 
 #include "client/tomoctl/command.h"
 
@@ -25,7 +26,15 @@ static int run(const struct command *command, int argc, char **argv) {
     return ok ? EXIT_SUCCESS : call.status == KEEP_GOING ? EXIT_FAILURE : call.status;
 }
 
+/* A virtual dataset may have thousands. */
+static void allow_many_files(void) {
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 int main(int argc, char **argv) {
+    allow_many_files();
     const char *word = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(word, commands[i]->name) == 0)

@@ -26,6 +26,7 @@ static const struct request_kind kinds[] = {
     {"find_scan", serve_find_scan, .only_reads = true},
     {"set_angles", .serve = serve_set_angles},
     {"set_shifts", .serve = serve_set_shifts},
+    {"warn_scan", .serve = serve_warn_scan},
     {"end_scan", serve_end_scan, .remembered = true},
     {"abort_scan", serve_abort_scan, .remembered = true},
     {"delete_scan", serve_delete_scan, .remembered = true},

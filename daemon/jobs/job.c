@@ -5,12 +5,14 @@
 
 #define CENTER_SEARCH_S 0.05 /* a guess: it only has to look interactive */
 
-/* The scan's centre serves a job unless that has more frames than it was found from, or names other rows. */
+/* The scan's centre serves a job unless that has more frames than it was found from, leaves out more, or
+ * names other rows. */
 static bool wants_center(const struct job *job) {
     const struct settings *settings = &job->recipe.settings;
     const struct scan *scan = job->scan;
     return isnan(settings->center) &&
            (isnan(scan->center.column) || !range_holds(scan->center_frames, settings->frames) ||
+            scan->center_excluded < job->recipe.excluded ||
             (job->states_center_rows && !(range_holds(scan->center_rows, settings->center_rows) &&
                                           range_holds(settings->center_rows, scan->center_rows))));
 }
@@ -80,6 +82,7 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
     job->id = ++server->last_job_id;
     job->scan_name = json_string(scan->name);
     job->metadata = json_incref(scan->metadata);
+    job->scan_warnings = json_incref(scan->warnings);
     job->noticed = (struct range){0, scan->shape.rows};
     job->states = allocate((size_t)range_count(job->recipe.slices));
     job->totals.devices = json_array();
@@ -235,6 +238,7 @@ void job_take_center(struct server *server, struct job *job, const struct center
     job->scan->center = *center;
     job->scan->center_rows = job->recipe.settings.center_rows;
     job->scan->center_frames = job->recipe.settings.frames;
+    job->scan->center_excluded = job->recipe.excluded;
     job->scan->center_finder = NULL;
     server->last_center = center->column;
     server->last_center_columns = job->scan->shape.columns;
@@ -243,21 +247,39 @@ void job_take_center(struct server *server, struct job *job, const struct center
     job->phase = JOB_WAITING;
 }
 
-void job_take_look(struct server *server, struct job *job, const struct look *look) {
+static json_t *look_key_of(const struct job *job) {
+    return json_pack("[oI]", settings_pick(&job->recipe.settings, FOR_LOOK),
+                     (json_int_t)scan_revision(job->scan));
+}
+
+/* False unless the scan's look suits the job. */
+static bool adopt_look(struct job *job) {
+    json_t *key = look_key_of(job);
+    const bool suits = json_equal(key, job->scan->look_key);
+    json_decref(key);
+    if (!suits)
+        return false;
     struct settings settings = job->recipe.settings;
     struct recipe recipe;
     struct error error;
-    job->look = *look;
-    job->is_looking = false;
+    job->look = job->scan->look;
     look_decide(&job->look, &settings, false);
+    if (recipe_begin(&recipe, &settings, &job->scan->shape, &error))
+        job->recipe = recipe;
+    else
+        job_fail(job, &error);
+    job->recipe.is_checked = true;
+    return true;
+}
+
+void job_take_look(struct server *server, struct job *job, const struct look *look) {
+    json_decref(job->scan->look_key);
+    job->scan->look_key = look_key_of(job);
+    job->scan->look = *look;
+    job->is_looking = false;
     scheduler_remove(&server->scheduler, &job->work);
     job->phase = JOB_WAITING;
-    if (!recipe_begin(&recipe, &settings, &job->scan->shape, &error)) {
-        job_fail(job, &error);
-        return;
-    }
-    job->recipe = recipe;
-    job->recipe.is_checked = true;
+    adopt_look(job);
 }
 
 /* Only a held scan has all its rows at once. A job does not wait for them, unless it must choose its rings.
@@ -274,7 +296,10 @@ static void wait_for_data(struct server *server, struct job *job) {
         job_fail(job, &(struct error){STATUS_STATE, "the scan ended without a single projection"});
     } else if (wants_look(job) &&
                scan_rows_are_ready(scan, &job->recipe, (struct range){0, scan->shape.rows})) {
-        start_centering(server, job, true);
+        if (!adopt_look(job))
+            start_centering(server, job, true);
+        else if (job->phase == JOB_WAITING)
+            wait_for_data(server, job);
     } else if (job->recipe.settings.rings == STRIPES_AUTO) {
         return; /* the look chooses them */
     } else if (wants_center(job)) {
@@ -394,6 +419,7 @@ void jobs_advance(struct server *server) {
         delivery_destroy(&job->delivery);
         json_decref(job->scan_name);
         json_decref(job->metadata);
+        json_decref(job->scan_warnings);
         json_decref(job->totals.devices);
         json_decref(job->totals.kernels);
         free(job->totals.iterations);

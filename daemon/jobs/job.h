@@ -30,7 +30,7 @@ struct job {
     struct client *reader;    /* NULL once it is closed and only waiting to be freed */
     struct scan *scan;        /* NULL once it has finished with the scan */
     struct job_inputs inputs; /* released with the scan */
-    json_t *scan_name, *metadata;
+    json_t *scan_name, *metadata, *scan_warnings;
     enum job_phase phase;
     struct error failure, refusal; /* the second is the latest reason that a device gave */
 

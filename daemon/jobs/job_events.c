@@ -37,6 +37,7 @@ static json_t *warnings_of(const struct job *job) {
     if (voxel_columns > 1.99 * (double)recipe->settings.bin) /* NaN for a parallel beam */
         warnings_add(warnings, WARNING_COARSE_VOXELS, voxel_columns,
                      (int)fmin(MAX_BIN, voxel_columns + 0.01));
+    warnings_copy(warnings, job->scan_warnings, NULL);
     look_warn(&job->look, warnings);
     const int overhang = job->recipe.settings.overhang;
     look_warn_of_overhang(overhang == OVERHANG_AUTO ? job->look.overhang : overhang, &job->recipe, warnings);

@@ -7,6 +7,7 @@
 #include "daemon/scans/scan_memory.h"
 #include "daemon/scans/watch.h"
 #include "proto/plan/frame_list.h"
+#include "proto/warnings.h"
 
 static const char *const state_names[] = {"open", "ended", "aborted"};
 
@@ -58,6 +59,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
     }
     scan->id = ++server->last_scan_id;
     scan->metadata = request->metadata ? json_incref(request->metadata) : json_object();
+    scan->warnings = warnings_new();
     scan->told_window = stack_window(scan->stacks[STACK_PROJECTIONS]);
     for (int64_t i = 0; scan->has_angles && i < scan->shape.frames; i++)
         scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =

@@ -13,6 +13,7 @@ struct scan {
     struct scan_shape shape;
     struct settings settings; /* its jobs' defaults */
     json_t *metadata;
+    json_t *warnings;                  /* its sender's. Its jobs share them */
     struct stack *stacks[STACK_COUNT]; /* NULL where it has none */
     bool borrows_flats, has_angles;
 
@@ -33,7 +34,11 @@ struct scan {
 
     struct center center;                    /* the automatic one; its column is NaN until it is found */
     struct range center_rows, center_frames; /* that it was found from */
+    int64_t center_excluded;                 /* of those frames */
     struct job *center_finder;
+
+    struct look look; /* the latest, for later jobs */
+    json_t *look_key; /* what it depends on; or NULL */
 };
 
 /* Makes room by letting ended scans give way, and adds their ids to `evicted`. */

@@ -14,6 +14,8 @@ void scan_free(struct server *server, struct scan *scan) {
     for (int i = 0; i < STACK_COUNT; i++)
         stack_release(&server->pool, scan->stacks[i]);
     json_decref(scan->metadata);
+    json_decref(scan->warnings);
+    json_decref(scan->look_key);
     free(scan);
 }
 

@@ -5,10 +5,11 @@
 #include "daemon/clients/request.h"
 #include "daemon/jobs/job.h"
 #include "daemon/scans/watch.h"
+#include "proto/warnings.h"
 
 struct scan_request {
     int64_t scan;
-    char text[MAX_NAME_BYTES + 1];
+    char text[MAX_NAME_BYTES + 1], warning[MAX_WARNING_BYTES + 1];
     json_t *angles_rad, *angles_deg, *shifts;
 };
 
@@ -27,6 +28,11 @@ static const struct field angle_fields[] = {SCAN_FIELD(NULL),
 
 static const struct field shift_fields[] = {
     SCAN_FIELD(NULL), {"shifts_columns", FIELD_ARRAY, AT(shifts), .fallback = NULL}, {0}};
+
+static const struct field warn_fields[] = {SCAN_FIELD(NULL),
+                                           {"code", FIELD_TEXT, AT(text), NULL, .max = MAX_NAME_BYTES},
+                                           {"text", FIELD_TEXT, AT(warning), NULL, .max = MAX_WARNING_BYTES},
+                                           {0}};
 
 static struct scan *named_scan(struct request *request, const struct field *table,
                                struct scan_request *fields, struct error *error) {
@@ -143,6 +149,22 @@ bool serve_set_angles(struct request *request, struct error *error) {
             angle_rad_at(fields.angles_rad, fields.angles_deg, i);
     scan->has_angles = true;
     forget_center(request->server, scan);
+    return true;
+}
+
+bool serve_warn_scan(struct request *request, struct error *error) {
+    struct scan_request fields;
+    struct scan *scan = named_scan(request, warn_fields, &fields, error);
+    if (!scan)
+        return false;
+    const json_t *texts = json_object_get(scan->warnings, "warnings");
+    text_make_printable(fields.warning);
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        if (strcmp(json_string_value(json_array_get(texts, i)), fields.warning) == 0)
+            return true;
+    if (json_array_size(texts) == MAX_SCAN_WARNINGS)
+        return fail(error, STATUS_LIMIT, "the scan has %d warnings already", MAX_SCAN_WARNINGS);
+    warnings_add(scan->warnings, fields.text, "%s", fields.warning);
     return true;
 }
 

@@ -1,4 +1,5 @@
 #include "daemon/scans/snapshot.h"
+#include "proto/warnings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -129,6 +130,7 @@ struct scan *snapshot_begin(struct server *server, struct scan *rolling, json_t 
     }
     scan->is_copy = true;
     scan->metadata = with_origin(scan->metadata, rolling->id, frames);
+    warnings_copy(scan->warnings, rolling->warnings, NULL);
     scan->settings = rolling->settings;
     scan->copies++;
 

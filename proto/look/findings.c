@@ -51,6 +51,8 @@ void look_warn(const struct look *look, json_t *report) {
         warnings_add(report, WARNING_TURNS_OTHER_WAY);
     if (look->opposed_views_differ)
         warnings_add(report, WARNING_OPPOSED_VIEWS_DIFFER);
+    if (look->sample_changed)
+        warnings_add(report, WARNING_SAMPLE_CHANGED);
 }
 
 void look_warn_of_overhang(int overhang, const struct recipe *recipe, json_t *report) {

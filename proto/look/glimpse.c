@@ -20,11 +20,15 @@ static struct stride thin_out(struct stride all, int64_t most) {
     return (struct stride){all.first, step, most > 0 ? divide_up(all.count, step) : 0};
 }
 
+struct stride glimpse_rows(struct range rows) {
+    return spread(rows, GLIMPSE_ROWS);
+}
+
 bool glimpse_init(struct glimpse *glimpse, const struct recipe *recipe, struct range rows,
                   struct error *error) {
     const struct scan_shape *scan = &recipe->scan;
     const struct range frames = recipe->settings.frames;
-    const struct stride few = spread(rows, GLIMPSE_ROWS);
+    const struct stride few = glimpse_rows(rows);
     const int columns = (int)range_count(recipe->settings.columns), bins = (int)min64(GLIMPSE_BINS, columns);
     const bool has_pictures = range_count(rows) == scan->rows && scan->rows >= LEAST_PICTURE_ROWS &&
                               range_count(frames) > PICTURE_FRAMES;

@@ -40,6 +40,8 @@ struct glimpse {
     bool is_steadied; /* the filler will take the beam's changes out, so its levels are not judged */
 };
 
+/* The rows that it takes of every frame. */
+struct stride glimpse_rows(struct range rows);
 /* Its lines lie within `rows`. Call glimpse_free even after a failure. */
 bool glimpse_init(struct glimpse *glimpse, const struct recipe *recipe, struct range rows,
                   struct error *error);

@@ -90,6 +90,7 @@ static bool judge(struct looking *looking, struct error *error) {
     if (looking->look->axis_along_rows) /* then all else would mislead */
         return true;
     judge_levels(looking);
+    judge_repeats(looking);
     return judge_opposed_views(looking, error);
 }
 

@@ -19,7 +19,7 @@ struct look {
     double air;        /* its attenuation */
     double flicker;    /* as a share of the beam */
     int overhang;
-    bool axis_along_rows, turns_other_way, opposed_views_differ;
+    bool axis_along_rows, turns_other_way, opposed_views_differ, sample_changed;
     bool chose_rings;
     int rings, rings_size, rings_large_size; /* what rings auto comes to */
 };

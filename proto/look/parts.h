@@ -25,6 +25,7 @@ void judge_projections(struct looking *looking);
 bool judge_stripes(struct looking *looking, struct error *error);
 void judge_levels(struct looking *looking);
 void judge_axis(struct looking *looking);
+void judge_repeats(struct looking *looking);
 bool judge_opposed_views(struct looking *looking, struct error *error);
 
 /* Of the values that are not NaN; NaN if there are none. */

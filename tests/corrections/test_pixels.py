@@ -73,6 +73,7 @@ def test_the_worst_pixels_leave_the_output_finite_and_are_counted_once(each_clie
             zingers=0.3,
             beam_hardening="1,1e6,1e6",
             center_slope=0.1,
+            bad_frames="keep",
             **more,
         )
         assert np.isfinite(found).all()

@@ -187,7 +187,7 @@ def test_the_angles_of_many_projections_come_and_go(start_daemon):
         ({"iterations": 5}, "iterations applies only to method sirt and cgls"),
         ({"method": "cgls", "nonnegative": True}, "nonnegative applies only to method sirt, not to cgls"),
         ({"method": "sirt", "roi": "1:4,1:4"}, "method sirt takes no roi"),
-        ({"method": "art"}, "method must be fbp, sirt or cgls"),
+        ({"method": "art"}, "method must be fbp, sirt, cgls or fourier"),
     ],
 )
 def test_settings_that_do_not_go_together_are_refused(client, settings, words):

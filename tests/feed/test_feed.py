@@ -107,6 +107,62 @@ def test_each_detector_gives_scan_after_scan(rig, played, taken, endpoints):
         rig.check(number)
 
 
+def report_of(rig, number=1, **settings):
+    with rig.daemon.client() as client:
+        scan = client.call("find_scan", name=f"s{number:05}")["scan"]
+        return client.read(client.open_job(scan, **settings))
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("spoiler", ["unlit", "sample"])
+def test_bad_flats_and_darks_stay_out_of_the_means(rig, spoiler):
+    rig.start(f"{HALF_TURN} --count 2")
+    rig.send(0, [*DARKS, FLATS[0], *DARKS])
+    rig.send(1, [*FLATS, DARKS[0] if spoiler == "unlit" else PROJECTIONS[0], *FLATS])
+    rig.send(2, PROJECTIONS, range(2 * COUNT))
+    assert "flats are dark, too bright or hold the sample (3): they are left out" in rig.finish()
+    for number in (1, 2):
+        rig.check(number)
+        report = report_of(rig, number)[1]
+        assert report["warning_codes"] == ["bad_flats", "bad_darks"] and "(2)" in report["warnings"][1]
+
+
+@pytest.mark.parametrize(("flags", "codes"), [("--bad-frames keep", ["bad_darks"]), ("--checks none", [])])
+def test_bad_darks_may_be_kept(rig, flags, codes):
+    rig.start(f"{HALF_TURN} --count 1 {flags}")
+    rig.send(0, [*DARKS, FLATS[0] // 4])
+    rig.send(1, FLATS)
+    rig.send(2, PROJECTIONS)
+    rig.finish()
+    volume, report = report_of(rig)
+    assert relative_error(volume[0], WANTED) > 0.05 and report["warning_codes"] == codes
+
+
+@pytest.mark.parametrize(
+    ("frames", "flats", "darks", "code"),
+    [
+        (
+            np.where(np.arange(COUNT)[:, None, None] // 2 == 9, 500, PROJECTIONS),
+            FLATS,
+            DARKS,
+            "bad_projections",
+        ),
+        (PROJECTIONS, DARKS, FLATS, "flats_darks_swapped"),
+        (PROJECTIONS, FLATS // 5 * 6, DARKS, "air_level"),
+    ],
+    ids=["beam off", "swapped", "air"],
+)
+def test_a_fed_scan_is_checked(rig, frames, flats, darks, code):
+    rig.start(f"{HALF_TURN} --count 1")
+    for kind, stack in enumerate([darks, flats, frames]):
+        rig.send(kind, stack)
+    rig.finish()
+    volume, report = report_of(rig)
+    assert code in report["warning_codes"]
+    if code == "bad_projections":
+        assert report["left_out"]["projections"] == [18, 19] and relative_error(volume[0], WANTED) < 0.08
+
+
 def test_foamstream_drives_the_feed(rig):
     rig.start(f"{HALF_TURN} --count 1", ["foamstream.tomo.ipc"])
     sender = [sys.executable, "-m", "foamstream.tomo.app", "--protocol", "ipc", "--unordered"]

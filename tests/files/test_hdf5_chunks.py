@@ -53,6 +53,7 @@ LAYOUTS = {
     "lz4": {"chunks": FRAME, **LZ4},
     "shuffle and lz4": {"chunks": (3, 33, 50), "shuffle": True, **LZ4},
     "bitshuffle": {"chunks": FRAME, **BITSHUFFLE},
+    "bitshuffle and zstd": {"chunks": FRAME, **hdf5plugin.Bitshuffle(cname="zstd")},
     "bitshuffle and tiny": {"chunks": (3, 5, 7), **BITSHUFFLE},
     "user block": {"chunks": FRAME, "file_options": {"userblock_size": 1024}, **BITSHUFFLE},
     "growing frames": {"chunks": FRAME, "maxshape": (None, 70, 67), "file_options": {"libver": "v110"}},
@@ -75,6 +76,30 @@ LAYOUTS = {
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_layouts(tomoctl, tmp_path, name):
     check(tomoctl, write(tmp_path / "scan.h5", **LAYOUTS[name]))
+
+
+@pytest.mark.parametrize("options", [{}, BITSHUFFLE, {"fletcher32": True}])
+def test_an_axis_of_channels(tomoctl, tmp_path, options):
+    options = {"chunks": (1, *FRAME), **options} if options else {}
+    check(tomoctl, write(tmp_path / "scan.h5", DATA[:, None], **options))
+    two = write(tmp_path / "two.h5", np.stack([DATA, DATA], axis=1), **options)
+    assert "with one channel" in tomoctl.refusal(two)
+
+
+def test_zstd_is_not_left_to_a_plugin_that_lacks_it(tomoctl, tmp_path, monkeypatch):
+    monkeypatch.delenv("HDF5_PLUGIN_PATH")
+    path = write(tmp_path / "scan.h5", DATA.astype("f8"), **LAYOUTS["bitshuffle and zstd"])
+    assert "plugin that has zstd" in tomoctl.refusal(path)
+
+
+def test_a_newer_format_is_named(tomoctl, tmp_path):
+    path = write(tmp_path / "scan.h5", chunks=FRAME)
+    layout = bytes([3, 2, 4])  # a layout message's version, class and rank
+    stored = path.read_bytes()
+    at = stored.index(np.array([*FRAME, 2], "<u4").tobytes()) - 11
+    assert stored[at : at + 3] == layout
+    path.write_bytes(stored[:at] + b"\x09" + stored[at + 1 :])
+    assert "a format newer than HDF5" in tomoctl.refusal(path)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Data Exchange, NXtomo and other HDF5 files."""
 
 import os
+import resource
 
 import h5py
 import hdf5plugin
@@ -8,7 +9,19 @@ import numpy as np
 import pytest
 
 from support import scans
-from support.files import COLUMNS, DARKS, DATA, DEGREES, FLATS, FRAMES, ROWS, exchange, expected, write
+from support.files import (
+    CENTER,
+    COLUMNS,
+    DARKS,
+    DATA,
+    DEGREES,
+    FLATS,
+    FRAMES,
+    ROWS,
+    exchange,
+    expected,
+    write,
+)
 
 STACK = np.concatenate([DARKS, FLATS, DATA[:7], DATA[:1] // 2, DATA[7:], DATA[:2]])
 KEYS = np.array([2] * 3 + [1] * 4 + [0] * 7 + [3] + [0] * (FRAMES - 7) + [-1] * 2)
@@ -151,6 +164,23 @@ def test_one_of_several_entries(tomoctl, tmp_path):
     path = nxtomo(nxtomo(tmp_path / "scan.nx", data=STACK[::-1]), "entry0001")
     assert "/entry0000, /entry0001" in tomoctl.refusal(path)
     tomoctl.check(f"{path}::entry0001")
+
+
+def test_virtual_dataset_of_more_files_than_may_be_open(tomoctl, tmp_path):
+    layout = h5py.VirtualLayout(STACK.shape, STACK.dtype)
+    for index, frame in enumerate(STACK):
+        write(tmp_path / f"{index}.h5", {"frame": frame})
+        layout[index] = h5py.VirtualSource(f"{index}.h5", "frame", frame.shape)
+    path = nxtomo(tmp_path / "scan.nx", data=None)
+    with h5py.File(path, "a") as file:
+        file.create_virtual_dataset("entry0000/instrument/detector/data", layout)
+
+    def limit(hard):
+        return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, hard))
+
+    assert "ulimit -n" in tomoctl.refusal(path, preexec_fn=limit(40))
+    tomoctl.run("recon", path, "-o", "few.h5", "--center", CENTER, preexec_fn=limit(1000))
+    assert np.array_equal(scans.read_volume(tmp_path / "few.h5"), tomoctl.volume(path))
 
 
 def test_virtual_dataset(tomoctl, tmp_path):

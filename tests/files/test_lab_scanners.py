@@ -81,6 +81,17 @@ def test_nikon_offset_and_roll_are_applied(tomoctl, tmp_path, style):
     assert 3 * error_of(rolled, NIKON_AXES, TALL_BALLS) < error_of(ignored, NIKON_AXES, TALL_BALLS)
 
 
+@pytest.mark.parametrize("axis_x", [0, 0.01])
+def test_nikon_detector_offsets_are_applied(tomoctl, tmp_path, axis_x):
+    keys = {"DetectorOffsetX": 2 * PIXEL, "DetectorOffsetY": -1.5 * PIXEL, "ObjectOffsetX": -axis_x}
+    center_row = (ROWS - 1) / 2 - 1.5
+    path = nikon(tmp_path / "scan", keys, axis_x=axis_x, shift=-2, center_row=center_row)
+    check_balls(volume_of(tomoctl, path), seen_past(axis_x))
+    settings = tomoctl.report()["settings"]
+    assert settings["center_row"] == pytest.approx(center_row)
+    assert settings["center"] == pytest.approx(MIDDLE - 2 - axis_x * MAGNIFICATION / PIXEL, abs=0.15)
+
+
 def test_nikon_axis_that_was_not_measured_is_found(tomoctl, tmp_path):
     nikon(tmp_path / "scan", {"CentreOfRotationTop": 0.0, "CentreOfRotationBottom": 0.0}, axis_x=0.2)
     check_balls(volume_of(tomoctl, "scan"), seen_past(0.2))
@@ -110,7 +121,9 @@ def test_nikon_angle_file_counts_only_if_the_scan_says_so(tomoctl, tmp_path):
 
 def test_nikon_may_do_without_its_angle_file(tomoctl, tmp_path):
     path = nikon(tmp_path / "scan", angle_file=True)
-    path.write_text(path.read_text().replace("AngleFile_Use", "AngleFile_IgnoreErrors=True\nAngleFile_Use"))
+    path.write_bytes(
+        path.read_bytes().replace(b"AngleFile_Use", b"AngleFile_IgnoreErrors=True\nAngleFile_Use")
+    )
     check_balls(volume_of(tomoctl, path, "--center", MIDDLE), NIKON_AXES)
     assert tomoctl.report()["input"]["warning_codes"] == ["angle_file_missing"]
 
@@ -162,8 +175,6 @@ def test_flags_override_the_file_and_flats_its_white_level(tomoctl, folder):
 @pytest.mark.parametrize(
     ("write", "keys", "flag", "value"),
     [
-        (nikon_file, {"DetectorOffsetX": 0.8}, "--center", 23.5),
-        (nikon_file, {"DetectorOffsetY": -0.8}, "--center-row", 17.5),
         (nikon_file, {"ObjectRoll": 5}, "--center-slope", 0),
         (bruker_file, {"Image Rotation": "-0.35000"}, "--center-slope", 0.006109),
         (bruker_file, {"Rotation Direction": "UP"}, "--rotation", "cw"),

@@ -153,6 +153,17 @@ def test_other_contradictions_of_the_geometry(recon):
     assert recon(lying, **calibration(rows=96), rows=(40, 41))[1] == ["axis_along_rows"]
 
 
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("half_turns", [3, 8])
+def test_a_sample_that_changes_between_turns(recon, half_turns, wrapped):
+    theta = np.arange(60 * half_turns) * np.pi / 60
+    pore = sinogram(theta, rods=[(-0.2, 0.4, 0.2, 0.8)]) * np.linspace(0, 1, len(theta))[:, None]
+    stated = theta % (2 * np.pi) if wrapped else theta
+    assert recon(counts(sinogram(theta) + pore), stated)[1] == ["sample_changed"]
+    assert recon(counts(sinogram(theta) + pore), stated, frames=(0, 60))[1] == []
+    assert recon(counts(sinogram(theta)), stated)[1] == []
+
+
 def test_a_cone_with_coarse_voxels_is_told_of_bin(recon):
     data = counts(sinogram(FULL, source=CONE_VOXELS), 4)
     settings = {**CONE, **calibration(rows=4), "voxel_size": "0.4mm"}

@@ -225,9 +225,9 @@ def test_a_full_daemon_is_waited_for_while_it_has_work(threads, start_daemon, mo
     monkeypatch.setattr(_dask_worker, "time", types.SimpleNamespace(sleep=pause, monotonic=time.monotonic))
     with dask.config.set(tomod={"server": daemon.endpoint}):
         with pytest.raises(tomod.NoMemoryError):
-            tomod.dask.recon(wide, THETA, center=2000, white=2, size=8)
+            tomod.dask.recon(wide, THETA, center=2000, white=1, size=8)
         hog.call("open_job", scan=scan)
-        assert tomod.dask.recon(wide, THETA, center=2000, white=2, size=8).shape == (2, 8, 8)
+        assert tomod.dask.recon(wide, THETA, center=2000, white=1, size=8).shape == (2, 8, 8)
     assert len(pauses) == 4
 
 

@@ -39,6 +39,11 @@ static void check_rows(const struct world *world, const struct order *order, str
 static void carry_out(struct world *world, struct sim_device *device, struct report *report) {
     const struct order *order = &device->queue[0];
     *report = (struct report){.kind = REPORT_DONE, .id = order->id};
+    if (order->looks) {
+        check_rows(world, order, (struct range){0, order->recipe.scan.rows});
+        report->look.overhang = OVERHANG_NONE;
+        return;
+    }
     if (order->kind == ORDER_CENTER) {
         check_rows(world, order, order->recipe.settings.center_rows);
         report->center = (struct center){COLUMNS / 2.0, 1};

@@ -41,7 +41,7 @@ static void ask(struct errand *errand, request_handler *serve, json_t *body, con
 static json_t *settings_of(const struct errand *errand) {
     json_t *settings = json_pack("{si}", "size", 4);
     if (!errand->finds_center)
-        json_object_set_new(settings, "center", json_integer(COLUMNS / 2));
+        json_object_update_new(settings, json_pack("{si ss}", "center", COLUMNS / 2, "checks", "none"));
     if (errand->poisoned)
         json_object_set_new(settings, "white", json_integer(POISON_WHITE));
     if (errand->has_neighbours)
