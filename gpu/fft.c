@@ -24,12 +24,11 @@ bool fft_update(struct fft *fft, int length) {
         return true;
     fft_free(fft);
     const int power = length & -length, odd = length / power;
-    *fft = (struct fft){0,
-                        odd,
-                        power,
-                        calloc((size_t)power, sizeof *fft->twiddles),
-                        calloc((size_t)length, sizeof *fft->roots),
-                        calloc((size_t)length, sizeof *fft->places)};
+    fft->odd = odd;
+    fft->power = power;
+    fft->twiddles = calloc((size_t)power, sizeof *fft->twiddles);
+    fft->roots = calloc((size_t)length, sizeof *fft->roots);
+    fft->places = calloc((size_t)length, sizeof *fft->places);
     if (!fft->twiddles || !fft->roots || !fft->places)
         return false;
     fft->length = length;

@@ -145,7 +145,7 @@ static void look_at_samples(struct look *look, struct sieve *const sieves[STACK_
         if (projection)
             show(&glimpse, STACK_PROJECTIONS, 0, projection, shape.columns);
         for (int stack = STACK_FLATS; stack <= STACK_DARKS; stack++)
-            for (int64_t i = 0; i < glimpse.parts[stack].frames.count; i++)
+            for (int64_t i = 0; sieves[stack] && i < glimpse.parts[stack].frames.count; i++)
                 show(&glimpse, stack, i, sieves[stack]->samples[i], shape.columns);
         if (look_at(look, &glimpse, &error))
             look_decide(look, &settings, true);

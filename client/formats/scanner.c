@@ -255,7 +255,7 @@ static bool read_angles(struct scanner *scanner, double *angles_deg, int64_t cou
 
 double *scanner_angles(struct scanner *scanner, struct error *error) {
     const int64_t count = scanner->source->stacks[STACK_PROJECTIONS].frames;
-    double *angles = malloc((size_t)count * sizeof *angles);
+    double *angles = calloc((size_t)count, sizeof *angles);
     bool ok = angles || fail(error, STATUS_NO_MEMORY, "out of memory");
     ok = ok && (!isnan(scanner->step_deg) ||
                 fail(error, STATUS_INVALID, "%s has no %s: give --angles", scanner->path,

@@ -8,8 +8,8 @@
 #include "proto/pixels.h"
 
 static json_t *describe_stride(struct stride stride) {
-    return json_pack("[III]", (json_int_t)stride.first, (json_int_t)(stride_at(stride, stride.count - 1) + 1),
-                     (json_int_t)stride.step);
+    const json_int_t last = stride_at(stride, stride.count - 1);
+    return json_pack("[III]", (json_int_t)stride.first, last + 1, (json_int_t)stride.step);
 }
 
 TOMOD_API void tomodx_glimpse_free(struct glimpse *glimpse) {

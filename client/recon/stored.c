@@ -20,7 +20,8 @@ bool fingerprint_take(struct fingerprint *fingerprint, struct source *source, st
     const int64_t shape[] = {stack->frames, source->rows, source->columns}, row = source->rows / 2;
     const size_t line_bytes = (size_t)(source->columns * pixel_bytes(stack->pixel_type));
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    hash_more(&hash, shape, sizeof shape);
+    uint8_t shape_bytes[sizeof shape];
+    hash_more(&hash, memcpy(shape_bytes, shape, sizeof shape), sizeof shape);
     char *line = malloc(line_bytes);
     bool ok = line || fail(error, STATUS_NO_MEMORY, "out of memory");
     for (int64_t i = 0; ok && i < FINGERPRINT_LINES; i++) {

@@ -295,13 +295,11 @@ static void wait_for_data(struct server *server, struct job *job) {
     if (scan->settled && scan->stacks[STACK_PROJECTIONS]->stored_lines == 0) {
         job_fail(job, &(struct error){STATUS_STATE, "the scan ended without a single projection"});
     } else if (wants_look(job) &&
-               scan_rows_are_ready(scan, &job->recipe, (struct range){0, scan->shape.rows})) {
-        if (!adopt_look(job))
-            start_centering(server, job, true);
-        else if (job->phase == JOB_WAITING)
-            wait_for_data(server, job);
-    } else if (job->recipe.settings.rings == STRIPES_AUTO) {
-        return; /* the look chooses them */
+               scan_rows_are_ready(scan, &job->recipe, (struct range){0, scan->shape.rows}) &&
+               !adopt_look(job)) {
+        start_centering(server, job, true);
+    } else if (job->phase != JOB_WAITING || job->recipe.settings.rings == STRIPES_AUTO) {
+        return; /* the look has failed it, or has yet to choose its rings */
     } else if (wants_center(job)) {
         if (!scan->center_finder && scan_rows_are_ready(scan, &job->recipe, job->recipe.settings.center_rows))
             start_centering(server, job, false);

@@ -11,10 +11,10 @@ struct scratch {
 };
 
 static inline bool scratch_reserve(struct scratch *scratch, int64_t bytes, struct error *error) {
-    if (bytes <= scratch->bytes)
+    if (scratch->memory && bytes <= scratch->bytes)
         return true;
     free(scratch->memory);
-    scratch->memory = calloc(1, (size_t)bytes);
+    scratch->memory = calloc(1, (size_t)max64(1, bytes));
     scratch->bytes = scratch->memory ? bytes : 0;
     return scratch->memory ||
            fail(error, STATUS_NO_MEMORY, "the worker cannot get %s", bytes_text(bytes).text);

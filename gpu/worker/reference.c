@@ -75,7 +75,8 @@ static void find_waves(const double *padded, const double *gains, int length, do
         waves[length + p] = padded[p];
     transform_exactly(waves + length, length);
     for (int k = 0; k <= length / 2; k++)
-        waves[k] = waves[length + reverse_bits(k, length)] * gains[k] * (k % (length / 2) ? 2 : 1) / length;
+        waves[k] =
+            waves[length + reverse_bits(k, length)] * gains[k] * (k == 0 || 2 * k == length ? 1 : 2) / length;
 }
 
 /* The samples are spread over the slice by the golden ratio. */

@@ -36,13 +36,15 @@ bool glimpse_init(struct glimpse *glimpse, const struct recipe *recipe, struct r
         .settings = recipe->settings,
         .no_data = (float)scan->no_data,
         .scan_frames = scan->frames,
-        .parts = {{STACK_PROJECTIONS, {frames.first, 1, range_count(frames)}, few, bins},
-                  {STACK_FLATS, {0, 1, recipe_uses_stack(recipe, STACK_FLATS) ? scan->flats : 0}, few, bins},
-                  {STACK_DARKS, {0, 1, recipe_uses_stack(recipe, STACK_DARKS) ? scan->darks : 0}, few, bins},
-                  {STACK_PROJECTIONS,
-                   {frames.first, max64(1, range_count(frames) / 4), has_pictures ? PICTURE_FRAMES : 0},
-                   spread(rows, min64(PICTURE_ROWS, scan->rows)),
-                   bins}},
+        .parts =
+            {{STACK_PROJECTIONS, {frames.first, 1, range_count(frames)}, few, bins, NULL},
+             {STACK_FLATS, {0, 1, recipe_uses_stack(recipe, STACK_FLATS) ? scan->flats : 0}, few, bins, NULL},
+             {STACK_DARKS, {0, 1, recipe_uses_stack(recipe, STACK_DARKS) ? scan->darks : 0}, few, bins, NULL},
+             {STACK_PROJECTIONS,
+              {frames.first, max64(1, range_count(frames) / 4), has_pictures ? PICTURE_FRAMES : 0},
+              spread(rows, min64(PICTURE_ROWS, scan->rows)),
+              bins,
+              NULL}},
         .angles_rad = calloc((size_t)range_count(frames), sizeof(double))};
     for (int stack = 0; stack < STACK_COUNT; stack++)
         glimpse->parts[GLIMPSE_FINE + stack] = (struct glimpse_part){

@@ -1,6 +1,7 @@
 """Measures this machine, tomod, and the peers that are installed. docs/performance.md has the method."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -149,13 +150,12 @@ class Bench:
         with running_daemon(
             devices=self.devices, memory=memory, heat_shapes=f"{self.size}x{self.size}"
         ) as daemon:
-            for method in ("fourier", "fbp"):
-                result = self.measure(
-                    server=daemon.local, options=self.ring, runs=10, settings={"method": method}
-                )
+            for method, checks in itertools.product(("fourier", "fbp"), ("all", "none")):
+                settings = {"method": method, "checks": checks}
+                result = self.measure(server=daemon.local, options=self.ring, runs=10, settings=settings)
                 times, median = result["seconds"], statistics.median(result["seconds"])
                 show(
-                    f"tomod, shared memory, {method}",
+                    f"tomod, shared memory, {method}, checks {checks}",
                     f"{median:.3f} s ({min(times)} to {max(times)})",
                     result["error"],
                 )
