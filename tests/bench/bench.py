@@ -139,10 +139,14 @@ class Bench:
         )
 
     def bus_seconds(self) -> float:
-        """The scan goes up beside as many bytes of slices, and the rest of them come down alone."""
-        rates = results_of("bench-pcie")[0]
+        """The scan goes up beside as many bytes of slices, and the rest of them come down alone.
+
+        Other machines on the same host can slow the bus for a while, so the best of three counts.
+        """
+        runs = [results_of("bench-pcie")[0] for _ in range(3)]
+        both, down = (max(run[name] for run in runs) for name in ("PCIe, each way at once", "PCIe, down"))
         alone = self.rows * self.slice_bytes - self.scan_bytes
-        return float(1e-9 * (self.scan_bytes / rates["PCIe, each way at once"] + alone / rates["PCIe, down"]))
+        return float(1e-9 * (self.scan_bytes / both + alone / down))
 
     def clients(self) -> None:
         """Client to client"""
@@ -150,6 +154,7 @@ class Bench:
         with running_daemon(
             devices=self.devices, memory=memory, heat_shapes=f"{self.size}x{self.size}"
         ) as daemon:
+            bus_s = self.bus_seconds() if has_gpu() else None
             for method, checks in itertools.product(("fourier", "fbp"), ("all", "none")):
                 settings = {"method": method, "checks": checks}
                 result = self.measure(server=daemon.local, options=self.ring, runs=10, settings=settings)
@@ -159,8 +164,8 @@ class Bench:
                     f"{median:.3f} s ({min(times)} to {max(times)})",
                     result["error"],
                 )
-                if has_gpu():
-                    show("over what PCIe needs", f"{median / self.bus_seconds():.2f}")
+                if bus_s:
+                    show("over what PCIe needs", f"{median / bus_s:.2f}")
                 show("the first job, over the tenth", f"{times[0] / times[9]:.3f}")
             variants: dict[str, dict[str, object]] = {
                 "every voxel read": {"read_all": True, "readers": 4},
