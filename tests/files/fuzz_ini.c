@@ -19,7 +19,10 @@ static void read_as(void (*describe)(struct scanner *), const char *text, size_t
         struct settings settings;
         struct error error;
         assert(fields_parse(settings_table, &settings, source.settings, "setting", &error));
-        assert(settings.source_axis > 0 && settings.source_detector > 0 && settings.pixel_size > 0);
+        /* A length that the file lacks is asked of the user. */
+        assert(settings.source_axis > 0 || json_object_get(source.needs, "source_axis"));
+        assert(settings.source_detector > 0 || json_object_get(source.needs, "source_detector"));
+        assert(settings.pixel_size > 0 || json_object_get(source.needs, "pixel_size"));
         assert(scanner.least_files > 0 && scanner.rows > 0 && scanner.columns > 0);
         assert(isfinite(scanner.start_deg) && isfinite(scanner.step_deg) && isfinite(scanner.white));
     }
