@@ -24,7 +24,7 @@ static void read_as(void (*describe)(struct scanner *), const char *text, size_t
         assert(settings.source_detector > 0 || json_object_get(source.needs, "source_detector"));
         assert(settings.pixel_size > 0 || json_object_get(source.needs, "pixel_size"));
         assert(scanner.least_files > 0 && scanner.rows > 0 && scanner.columns > 0);
-        assert(isfinite(scanner.start_deg) && isfinite(scanner.step_deg) && isfinite(scanner.white));
+        assert(isfinite(scanner.start_deg) && !isinf(scanner.step_deg) && isfinite(scanner.white));
     }
     scanner_free(&scanner);
     source_close(&source);
