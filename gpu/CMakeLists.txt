@@ -1,5 +1,5 @@
-add_library(maths STATIC center/center.c center/mirror.c center/rebin.c fft.c filter.c gridding.c quartets.c slab.c
-                         worker/reference.c)
+add_library(maths STATIC center/center.c center/mirror.c center/rebin.c filter.c fourier/fft.c fourier/gridding.c
+                         quartets.c slab.c worker/reference.c)
 target_link_libraries(maths PUBLIC proto)
 
 # These call a device, which the program that links them provides.

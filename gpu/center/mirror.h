@@ -1,7 +1,7 @@
 /* Finds where profiles are each other's mirror images. */
 #pragma once
 
-#include "gpu/fft.h"
+#include "gpu/fourier/fft.h"
 #include "proto/error.h"
 
 /* Profile 2i is compared with profile 2i + 1. */

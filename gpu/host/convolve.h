@@ -2,8 +2,8 @@
  * costs as much as the whole back-projection. */
 #pragma once
 
-#include "gpu/fft.h"
 #include "gpu/filter.h"
+#include "gpu/fourier/fft.h"
 
 #define CONVOLVE_ROWS (2 * FFT_LANES)
 

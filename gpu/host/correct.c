@@ -3,8 +3,8 @@
 #include <omp.h>
 
 #include "gpu/device.h"
-#include "gpu/fft.h"
 #include "gpu/filter.h"
+#include "gpu/fourier/fft.h"
 #include "gpu/host/scratch.h"
 
 /* Phase retrieval makes slices together, to share their halo, while their sinograms stay under this. */

@@ -3,8 +3,8 @@
 #include <omp.h>
 #include <string.h>
 
-#include "gpu/fft.h"
 #include "gpu/filter.h"
+#include "gpu/fourier/fft.h"
 #include "gpu/host/filter.h"
 #include "gpu/host/stages.h"
 

@@ -1,7 +1,7 @@
 /* The host's inner loops, compiled once for each instruction set from the *_body.h files. */
 #pragma once
 
-#include "gpu/gridding.h"
+#include "gpu/fourier/gridding.h"
 #include "gpu/joseph.h"
 #include "gpu/slab.h"
 #include "proto/plan/feldkamp.h"

@@ -1,5 +1,5 @@
 /* Filtered back-projection, which for a cone is Feldkamp's method. The Fourier method has the same stages,
- * with kernels that keep the views as spectra: see gpu/gridding.h. */
+ * with kernels that keep the views as spectra: see gpu/fourier/gridding.h. */
 #include "gpu/methods/method.h"
 
 static bool reconstruct(struct run *run, struct error *error) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "gpu/gridding.h"
+#include "gpu/fourier/gridding.h"
 #include "gpu/worker/offer.h"
 #include "gpu/worker/reference.h"
 #include "gpu/worker/trial.h"

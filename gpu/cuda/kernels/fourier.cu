@@ -1,6 +1,6 @@
-/* The Fourier method, from spokes to slices. gpu/gridding.h has the plan, and gather.cu the main kernel.
- * cuFFT's own two-dimensional transform would take twice as long: it has more passes, over rows that are not
- * kept. */
+/* The Fourier method, from spokes to slices. gpu/fourier/gridding.h has the plan, and gather.cu the main
+ * kernel. cuFFT's own two-dimensional transform would take twice as long: it has more passes, over rows that
+ * are not kept. */
 #include "gpu/cuda/cufft.cuh"
 #include "gpu/cuda/kernels/gather.cuh"
 #include "gpu/cuda/kernels/table.cuh"

@@ -3,7 +3,7 @@
 
 #include "gpu/cuda/common.cuh"
 extern "C" {
-#include "gpu/gridding.h"
+#include "gpu/fourier/gridding.h"
 }
 
 constexpr int GATHER_SLICES = 32; /* at once */

@@ -2,7 +2,7 @@
 
 #include "gpu/cuda/kernels/block.cuh"
 extern "C" {
-#include "gpu/gridding.h"
+#include "gpu/fourier/gridding.h"
 #include "gpu/shift.h"
 }
 

@@ -1,4 +1,4 @@
-#include "gpu/gridding.h"
+#include "gpu/fourier/gridding.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "gpu/fft.h"
+#include "gpu/fourier/fft.h"
 
 #include <math.h>
 #include <stddef.h>
