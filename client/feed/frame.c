@@ -123,7 +123,8 @@ static bool is_stored_type(const struct wire_type *type) {
     return strcmp(type->name, pixel_type_names[type->pixel_type]) == 0;
 }
 
-bool frame_is_plain(const struct frame *frame) {
+/* Whether the payload needs no decoding. */
+static bool frame_is_plain(const struct frame *frame) {
     return frame->compression == COMPRESSION_NONE && is_stored_type(frame->wire_type) && !frame->big_endian;
 }
 

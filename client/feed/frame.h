@@ -60,8 +60,6 @@ void frame_free(struct frame *frame);
 
 /* Writes frame_bytes of pixels. Fails if compressed data is broken. */
 bool frame_decode(const struct frame *frame, void *out, struct error *error);
-/* Whether the payload needs no decoding. */
-bool frame_is_plain(const struct frame *frame);
 int64_t frame_bytes(const struct frame_shape *shape);
 
 static inline bool same_size(const struct frame_shape *a, const struct frame_shape *b) {

@@ -98,8 +98,8 @@ static void describe_axis(struct scanner *scanner, double source_detector, doubl
 }
 
 static void describe_height(struct scanner *scanner, double height) {
-    const double rows = number(scanner, "DetectorOffsetY", 0) / height;
-    if (number(scanner, "DetectorOffsetY", 0) != 0 && isnan(rows))
+    const double offset = number(scanner, "DetectorOffsetY", 0), rows = offset / height;
+    if (offset != 0 && isnan(rows))
         scanner_need(scanner, "center_row", "DetectorOffsetY needs the pixel's size: give --center-row");
     else if (fabs(rows) > 0)
         scanner_set(scanner, "center_row", "DetectorOffsetY",

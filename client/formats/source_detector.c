@@ -59,6 +59,14 @@ static double *read_for_frames(struct opening *opening, const struct place *plac
     return NULL;
 }
 
+/* NaN unless the text is a length with its unit. */
+static double metres_in(const char *text) {
+    static const struct field length = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
+    double metres = NAN;
+    field_set_text(&length, &metres, text, &(struct error){0});
+    return metres;
+}
+
 /* The sample leaves the beam for flats, so only the projections count. Encoders jitter, so the stage must
  * move by a pixel where that can be told. */
 static void warn_of_translation(struct opening *opening, const struct place *place, double pixel_m) {
@@ -73,12 +81,9 @@ static void warn_of_translation(struct opening *opening, const struct place *pla
                 high = fmax(high, numbers.values[i]);
             }
     free(numbers.values);
-    static const struct field length = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
     char text[80];
-    double moved_m = NAN;
     snprintf(text, sizeof text, "%g%s", high - low, numbers.units);
-    field_set_text(&length, &moved_m, text, &ignored);
-    if (high > low && !(moved_m < pixel_m))
+    if (high > low && !(metres_in(text) < pixel_m))
         warnings_add(opening->source->findings.warnings, WARNING_TRANSLATION_IGNORED, place->object, text);
 }
 
@@ -97,10 +102,7 @@ bool source_find_detector(struct opening *opening, struct error *error) {
     if (stated != FLIP_NONE)
         json_object_set_new(source->settings, "flip", json_string(setting_choice("flip", stated)));
     source->flip_is_assumed = layout->flip_is_ambiguous;
-    static const struct field pixel = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
-    struct error ignored;
-    double pixel_m = NAN;
-    field_set_text(&pixel, &pixel_m, message_text(source->settings, "pixel_size"), &ignored);
+    const double pixel_m = metres_in(message_text(source->settings, "pixel_size"));
     for (size_t i = 0; i < COUNT_OF(layout->translations); i++)
         warn_of_translation(opening, &layout->translations[i], pixel_m);
     return true;

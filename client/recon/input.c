@@ -1,12 +1,12 @@
 #include "client/recon/input.h"
 
-#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "client/formats/angles.h"
 #include "client/formats/record.h"
 #include "client/formats/volume_file.h"
+#include "proto/plan/flats.h"
 #include "proto/plan/geometry.h"
 
 const struct field input_fields[] = {
@@ -195,8 +195,7 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     if (input->settings.flats_before > flats)
         return fail(error, STATUS_INVALID, "flats_before is %" PRId64 ", but the scan has %" PRId64 " flats",
                     input->settings.flats_before, flats);
-    if (input->source.pixel_mask &&
-        (flats == 0 || input->settings.values != VALUES_COUNTS || !isnan(input->settings.white)))
+    if (input->source.pixel_mask && (flats == 0 || !settings_use_flats(&input->settings)))
         warnings_add(input->source.findings.warnings, WARNING_PIXEL_MASK_IGNORED);
     spell_out(input->values);
     describe(input);

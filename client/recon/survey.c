@@ -66,14 +66,10 @@ static bool read_parts(void *survey, struct error *error) {
     return ok;
 }
 
-static bool uses_flats(const struct settings *settings) {
-    return settings->values == VALUES_COUNTS && isnan(settings->white);
-}
-
 /* A flats_before of the user's own stands, as does that of an older record. */
 static bool follows_each_series(const struct input *input) {
-    return uses_flats(&input->settings) && input->chosen && !json_object_get(input->chosen, "flats_before") &&
-           source_has_flats_between(&input->source);
+    return settings_use_flats(&input->settings) && input->chosen &&
+           !json_object_get(input->chosen, "flats_before") && source_has_flats_between(&input->source);
 }
 
 static bool look_at_source(struct input *input, const struct recipe *recipe, struct look *look,
@@ -160,6 +156,6 @@ bool survey_input(struct input *input, bool for_center, struct error *error) {
         return true;
     settings->flats_before = -1;
     json_object_del(stored, "flats_before");
-    return source_steady_beam(&input->source, by_monitor, uses_flats(settings), zinger_ratio_of(settings),
-                              error);
+    return source_steady_beam(&input->source, by_monitor, settings_use_flats(settings),
+                              zinger_ratio_of(settings), error);
 }

@@ -57,7 +57,6 @@ static bool run(struct call *call, struct error *error) {
         {0},
     };
     return command_parse(call, groups, 1) &&
-
            command_check(call, endpoints_check(&options->endpoints, error) ? NULL : error->text) &&
            command_check(call, options->compression == COMPRESSION_NONE || options->as == AS_DECTRIS
                                    ? NULL

@@ -285,9 +285,7 @@ void job_take_look(struct server *server, struct job *job, const struct look *lo
 /* Only a held scan has all its rows at once. A job does not wait for them, unless it must choose its rings.
  */
 static bool wants_look(const struct job *job) {
-    const struct recipe *recipe = &job->recipe;
-    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views &&
-           job->scan->kind == SCAN_HELD;
+    return look_is_due(&job->recipe) && job->scan->kind == SCAN_HELD;
 }
 
 static void wait_for_data(struct server *server, struct job *job) {

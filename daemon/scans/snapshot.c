@@ -1,8 +1,9 @@
 #include "daemon/scans/snapshot.h"
-#include "proto/warnings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+#include "proto/warnings.h"
 
 /* Small enough that chunks, which use the same threads, never wait long. */
 #define PIECE_BYTES (8 * MIB)

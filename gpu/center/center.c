@@ -48,19 +48,12 @@ struct finder {
     struct profile_pairs pairs;
 };
 
-static int compare_places(const void *a, const void *b) {
-    const struct folded_view *left = a, *right = b;
-    return left->angle != right->angle ? (left->angle > right->angle ? 1 : -1) : left->view - right->view;
-}
-
 /* Orders the views round the circle, starting after its widest gap. */
 static void place_views(const struct views *views, struct folded_view *places) {
     const int count = views->count;
-    for (int i = 0; i < count; i++) {
-        const double angle = views->list[i].angle_rad;
-        places[i] = (struct folded_view){angle - 2 * M_PI * floor(angle / (2 * M_PI)), i};
-    }
-    qsort(places, (size_t)count, sizeof *places, compare_places);
+    for (int i = 0; i < count; i++)
+        places[i] = fold_view(views->list[i].angle_rad, 2 * M_PI, i);
+    sort_folded_views(places, count);
     double start = places[0].angle, widest = start + 2 * M_PI - places[count - 1].angle;
     for (int i = 1; i < count; i++)
         if (places[i].angle - places[i - 1].angle > widest) {
@@ -69,7 +62,7 @@ static void place_views(const struct views *views, struct folded_view *places) {
         }
     for (int i = 0; i < count; i++)
         places[i].angle += (places[i].angle < start ? 2 * M_PI : 0) - start;
-    qsort(places, (size_t)count, sizeof *places, compare_places);
+    sort_folded_views(places, count);
 }
 
 static bool is_cone(const struct finder *finder) {

@@ -7,8 +7,7 @@ static struct range middle_slice(const struct recipe *recipe) {
 
 bool slab_wants_look(const struct slab *slab) {
     const struct recipe *recipe = &slab->recipe;
-    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views &&
-           slab->views.count > 0 && range_holds(slab->slices, middle_slice(recipe));
+    return look_is_due(recipe) && slab->views.count > 0 && range_holds(slab->slices, middle_slice(recipe));
 }
 
 static void fill_part(const struct slab *slab, const struct glimpse *glimpse, int index) {

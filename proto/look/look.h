@@ -24,6 +24,10 @@ struct look {
     int rings, rings_size, rings_large_size; /* what rings auto comes to */
 };
 
+static inline bool look_is_due(const struct recipe *recipe) {
+    return recipe->settings.checks == CHECKS_ALL && !recipe->is_checked && !recipe->projected_views;
+}
+
 /* Uses up the glimpse. Fails only for want of memory. */
 bool look_at(struct look *look, struct glimpse *glimpse, struct error *error);
 

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "proto/look/parts.h"
-
 #include "proto/plan/flip.h"
 
 /* In attenuation: how much the rows' means must change, and how many times more than the columns'. */
@@ -55,21 +54,13 @@ struct turn {
     float profiles[TURN_VIEWS][GLIMPSE_BINS], later[TURN_VIEWS][GLIMPSE_BINS];
 };
 
-static int compare_views(const void *a, const void *b) {
-    const struct folded_view *left = a, *right = b;
-    return left->angle != right->angle ? (left->angle > right->angle ? 1 : -1) : left->view - right->view;
-}
-
 /* False unless they make a full turn, in small steps. */
 static bool fold_views(struct turn *turn) {
     const struct looking *looking = turn->looking;
-    for (int i = 0; i < looking->frames; i++) {
-        const double angle = looking->glimpse->angles_rad[i];
+    for (int i = 0; i < looking->frames; i++)
         if (!looking->out[STACK_PROJECTIONS][i])
-            turn->views[turn->count++] =
-                (struct folded_view){angle - 2 * M_PI * floor(angle / (2 * M_PI)), i};
-    }
-    qsort(turn->views, (size_t)turn->count, sizeof *turn->views, compare_views);
+            turn->views[turn->count++] = fold_view(looking->glimpse->angles_rad[i], 2 * M_PI, i);
+    sort_folded_views(turn->views, turn->count);
     bool closed = turn->count > 0;
     for (int i = 0; i < turn->count; i++)
         closed &= (i + 1 < turn->count ? turn->views[i + 1].angle : turn->views[0].angle + 2 * M_PI) -

@@ -118,7 +118,7 @@ static bool check_odd(const char *name, int64_t value, struct error *error) {
 bool corrections_plan(struct corrections *plan, const struct settings *settings,
                       const struct scan_shape *scan, struct error *error) {
     const int64_t columns = range_count(settings->columns) / settings->bin;
-    const bool uses_flats = settings->values == VALUES_COUNTS && isnan(settings->white);
+    const bool uses_flats = settings_use_flats(settings);
     if (columns == 0)
         return fail(error, STATUS_INVALID, "bin is %" PRId64 ", but only %" PRId64 " columns are in use",
                     settings->bin, range_count(settings->columns));

@@ -20,6 +20,10 @@ static inline float zinger_ratio_of(const struct settings *settings) {
     return isnan(settings->zingers) ? 0 : (float)(1 + settings->zingers);
 }
 
+static inline bool settings_use_flats(const struct settings *settings) {
+    return settings->values == VALUES_COUNTS && isnan(settings->white);
+}
+
 /* How many means a scan's flats make: two if some were taken before it and some after. */
 static inline int flats_series(const struct settings *settings, int64_t flats) {
     return settings->flats_before > 0 && settings->flats_before < flats ? 2 : flats > 0;

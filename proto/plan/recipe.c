@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/pixels.h"
+#include "proto/plan/flats.h"
 #include "proto/plan/flip.h"
 #include "proto/plan/frame_list.h"
 #include "proto/plan/geometry.h"
@@ -287,7 +288,7 @@ struct range recipe_rows_for(const struct recipe *recipe, struct range slices) {
 
 bool recipe_uses_stack(const struct recipe *recipe, int stack) {
     const bool counts = recipe->settings.values == VALUES_COUNTS;
-    return stack == STACK_FLATS   ? counts && isnan(recipe->settings.white)
+    return stack == STACK_FLATS   ? settings_use_flats(&recipe->settings)
            : stack == STACK_DARKS ? counts && recipe->scan.darks > 0
                                   : true;
 }

@@ -40,6 +40,20 @@ static int compare_views(const void *a, const void *b) {
     return order != 0 ? order : left->frame - right->frame;
 }
 
+struct folded_view fold_view(double angle_rad, double period, int view) {
+    return (struct folded_view){angle_rad - period * floor(angle_rad / period), view};
+}
+
+static int compare_folded(const void *a, const void *b) {
+    const struct folded_view *left = a, *right = b;
+    const int order = compare_doubles(&left->angle, &right->angle);
+    return order != 0 ? order : left->view - right->view;
+}
+
+void sort_folded_views(struct folded_view *views, int count) {
+    qsort(views, (size_t)count, sizeof *views, compare_folded);
+}
+
 void views_put_in_order(struct views *views) {
     struct view *list = views->list;
     bool rises = true, falls = true;
@@ -74,10 +88,8 @@ static double usual_step(const struct views *views) {
 }
 
 void views_fold(struct views *views, double shift, double period) {
-    for (int i = 0; i < views->count; i++) {
-        const double angle = views->list[i].angle_rad + shift;
-        views->folded[i] = (struct folded_view){angle - period * floor(angle / period), i};
-    }
+    for (int i = 0; i < views->count; i++)
+        views->folded[i] = fold_view(views->list[i].angle_rad + shift, period, i);
     qsort(views->folded, (size_t)views->count, sizeof *views->folded, compare_doubles);
 }
 

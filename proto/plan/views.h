@@ -25,6 +25,10 @@ struct folded_view {
     int view;
 };
 
+struct folded_view fold_view(double angle_rad, double period, int view);
+/* By angle, and equal ones by their number. */
+void sort_folded_views(struct folded_view *views, int count);
+
 struct views {
     int count;
     double weight_rad; /* the angle that the heaviest view covers */

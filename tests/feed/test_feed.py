@@ -64,10 +64,14 @@ class Rig:
         assert self.feed.wait(60) == 0, self.log()
         return self.log()
 
-    def volume(self, number=1, **settings):
+    def result(self, number=1, **settings):
+        """The volume and its report."""
         with self.daemon.client() as client:
             scan = client.call("find_scan", name=f"s{number:05}")["scan"]
-            return client.read(client.open_job(scan, **settings))[0]
+            return client.read(client.open_job(scan, **settings))
+
+    def volume(self, number=1, **settings):
+        return self.result(number, **settings)[0]
 
     def check(self, number=1):
         assert relative_error(self.volume(number)[0], WANTED) < 2e-3, self.log()
@@ -107,12 +111,6 @@ def test_each_detector_gives_scan_after_scan(rig, played, taken, endpoints):
         rig.check(number)
 
 
-def report_of(rig, number=1, **settings):
-    with rig.daemon.client() as client:
-        scan = client.call("find_scan", name=f"s{number:05}")["scan"]
-        return client.read(client.open_job(scan, **settings))
-
-
 @pytest.mark.threads
 @pytest.mark.parametrize("spoiler", ["unlit", "sample"])
 def test_bad_flats_and_darks_stay_out_of_the_means(rig, spoiler):
@@ -123,7 +121,7 @@ def test_bad_flats_and_darks_stay_out_of_the_means(rig, spoiler):
     assert "flats are dark, too bright or hold the sample (3): they are left out" in rig.finish()
     for number in (1, 2):
         rig.check(number)
-        report = report_of(rig, number)[1]
+        report = rig.result(number)[1]
         assert report["warning_codes"] == ["bad_flats", "bad_darks"] and "(2)" in report["warnings"][1]
 
 
@@ -134,7 +132,7 @@ def test_bad_darks_may_be_kept(rig, flags, codes):
     rig.send(1, FLATS)
     rig.send(2, PROJECTIONS)
     rig.finish()
-    volume, report = report_of(rig)
+    volume, report = rig.result()
     assert relative_error(volume[0], WANTED) > 0.05 and report["warning_codes"] == codes
 
 
@@ -157,7 +155,7 @@ def test_a_fed_scan_is_checked(rig, frames, flats, darks, code):
     for kind, stack in enumerate([darks, flats, frames]):
         rig.send(kind, stack)
     rig.finish()
-    volume, report = report_of(rig)
+    volume, report = rig.result()
     assert code in report["warning_codes"]
     if code == "bad_projections":
         assert report["left_out"]["projections"] == [18, 19] and relative_error(volume[0], WANTED) < 0.08
