@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import zmq
 
+from support import rods
 from support.programs import command, measured, run, wait_until
 from support.scans import disc_scan, fbp, half_turn, read_volume, relative_error, write_exchange
 
@@ -159,6 +160,18 @@ def test_a_fed_scan_is_checked(rig, frames, flats, darks, code):
     assert code in report["warning_codes"]
     if code == "bad_projections":
         assert report["left_out"]["projections"] == [18, 19] and relative_error(volume[0], WANTED) < 0.08
+
+
+@pytest.mark.parametrize(("code", "scan"), rods.contradictions().items())
+def test_a_geometry_that_a_fed_scan_contradicts_is_named(rig, code, scan):
+    frames, theta, settings = scan
+    angles = f"--projections {len(theta)} --angles 0:{np.degrees(theta[1]) * len(theta):g}"
+    rig.start(" ".join([angles, "--count 1", *rods.flags_for(settings)]))
+    stacks = rods.calibration(rows=frames.shape[1])
+    for kind, stack in enumerate([stacks["darks"], stacks["flats"], frames]):
+        rig.send(kind, stack)
+    rig.finish()
+    assert rig.result()[1]["warning_codes"] == [code]
 
 
 def test_foamstream_drives_the_feed(rig):

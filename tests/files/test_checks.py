@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from support import files, scans
+from support import files, rods, scans
 from support.programs import measured
 from support.rods import DARK, HALF, WHITE, calibration, counts, sinogram
 from support.scans import relative_error
@@ -62,6 +62,16 @@ def test_bad_frames_are_left_out_and_named(tomoctl, options):
 def test_swapped_flats_and_darks(tomoctl):
     assert error_of(tomoctl, exchange(tomoctl, flats=DARKS, darks=FLATS)) < 1e-3
     assert codes(tomoctl) == ["flats_darks_swapped"]
+
+
+@pytest.mark.parametrize(("code", "scan"), rods.contradictions().items())
+def test_a_geometry_that_the_data_contradict_is_named(tomoctl, code, scan):
+    frames, theta, settings = scan
+    path = scans.write_exchange(
+        tomoctl.folder / "scan.h5", frames, theta, **calibration(rows=frames.shape[1])
+    )
+    tomoctl.run("recon", path, "-o", "volume.h5", *rods.flags_for(settings))
+    assert codes(tomoctl) == [code]
 
 
 def test_the_daemon_looks_at_a_held_scan_that_no_client_has(each_client):

@@ -37,6 +37,24 @@ def counts(attenuation, rows=3, white=WHITE, seed=1):
     return (np.random.default_rng(seed).poisson(mean) + DARK).astype(np.uint16)
 
 
+def contradictions():
+    """Scans whose data contradict their geometry, by the code that they get: (frames, angles, settings)."""
+    turns = np.arange(180) * np.pi / 60
+    pore = sinogram(turns, rods=[(-0.2, 0.4, 0.2, 0.8)]) * np.linspace(0, 1, len(turns))[:, None]
+    return {
+        "overhang": (counts(sinogram(HALF, radius=80)), HALF, {}),
+        "offset_without_turn": (counts(sinogram(HALF, center=24)), HALF, {"center": 24}),
+        "turns_other_way": (counts(sinogram(-FULL, source=CONE_VOXELS)), FULL, CONE),
+        "opposed_views_differ": (counts(sinogram(FULL / 2)), FULL, {}),
+        "sample_changed": (counts(sinogram(turns) + pore), turns, {}),
+        "axis_along_rows": (counts(sinogram(HALF), 96).transpose(0, 2, 1).copy(), HALF, {}),
+    }
+
+
+def flags_for(settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in ({"center": 47.5} | settings).items()]
+
+
 def calibration(columns=96, rows=3, white=WHITE, frames=8):
     darks = np.random.default_rng(3).normal(DARK, 2, (frames, rows, columns)).round().astype(np.uint16)
     return {"flats": counts(np.zeros((frames, columns)), rows, white, seed=2), "darks": darks}
