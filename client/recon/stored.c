@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "proto/pixels.h"
-#include "proto/settings.h"
+#include "proto/plan/geometry.h"
 
 #define FINGERPRINT_VERSION 1
 #define FINGERPRINT_LINES 3
@@ -75,8 +75,8 @@ void stored_warn(json_t *applied, struct source *source) {
         {"rows", crops(stored.rows, source->rows)},
         {"columns", crops(stored.columns, source->columns)},
         {"frames", crops(stored.frames, source->stacks[STACK_PROJECTIONS].frames)},
-        {"size",
-         stored.beam == BEAM_PARALLEL && stored.size > 0 && stored.size < source->columns / stored.bin},
+        {"size", geometries[geometry_for(&stored)]->slices_are_rows && stored.size > 0 &&
+                     stored.size < source->columns / stored.bin},
     };
     for (size_t i = 0; i < COUNT_OF(cuts); i++)
         if (cuts[i].crops)
