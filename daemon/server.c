@@ -8,6 +8,7 @@
 #include "daemon/jobs/job.h"
 #include "daemon/live/live.h"
 #include "daemon/scans/ingest.h"
+#include "daemon/scans/source.h"
 
 #define IDLE_WAIT_MS 100
 #define BUSY_WAIT_MS 2
@@ -54,6 +55,7 @@ void server_close(struct server *server) {
     live_advance(server);
     jobs_advance(server);
     scans_advance(server);
+    sources_free(server);
     rings_advance(server);
     clients_advance(server);
     pool_close(&server->pool);

@@ -30,6 +30,7 @@ struct server {
     struct client *clients;
     struct ring *rings;
     struct scan *scans;
+    struct source *sources;
     struct job *jobs;
     int64_t last_client_id, last_ring_id, last_scan_id, last_job_id;
     int64_t scans_evicted;

@@ -21,6 +21,7 @@ const struct field open_scan_fields[] = {
     {"darks", FIELD_INTEGER, AT(shape.darks), "0", .max = MAX_FLATS},
     {"no_data", FIELD_REAL, AT(shape.no_data), "none", .min = -3.4e38, .max = 3.4e38},
     {"name", FIELD_TEXT, AT(name), "", .max = MAX_NAME_BYTES},
+    {"source", FIELD_TEXT, AT(source), "", .max = MAX_NAME_BYTES},
     {"kind", FIELD_CHOICE, AT(kind), "held", .choices = scan_kind_names},
     {"content", FIELD_CHOICE, AT(content), "projections", .choices = content_names},
     {"flats_from", FIELD_INTEGER, AT(flats_from), "none", .min = 1, .max = MAX_ID},

@@ -22,7 +22,7 @@ struct scan_shape {
 
 struct open_scan_request {
     struct scan_shape shape;
-    char name[MAX_NAME_BYTES + 1];
+    char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1];
     int kind, content;
     int64_t flats_from, window_rows;
     double idle_s;

@@ -40,10 +40,11 @@ void scans_take_event(tomod_client *client, const json_t *event) {
 
 static void enlist(void *context, const json_t *reply) {
     tomod_scan *scan = context;
-    const bool opened_here = json_object_get(reply, "evicted");
+    const bool opened_here = json_object_get(reply, "evicted") || json_object_get(reply, "silent_s");
     scan->id = message_integer(reply, "scan");
     if (!scan->id)
         return;
+    scan->description = json_deep_copy(reply);
     scan->is_rolling = strcmp(message_text(reply, "kind"), "ring") == 0;
     snprintf(scan->name, sizeof scan->name, "%s", message_text(reply, "name"));
     scan->shape =
@@ -138,6 +139,19 @@ tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id,
     return conclude(make_handle(out, client, request, &error), &error, out_error);
 }
 
+tomod_status tomod_scan_resume(tomod_scan **out, tomod_client *client, const char *source,
+                               tomod_error *out_error) {
+    struct error error;
+    *out = NULL;
+    json_t *request = json_pack("{ss ss}", "type", "resume_scan", "source", source ? source : "");
+    return conclude(make_handle(out, client, request, &error), &error, out_error);
+}
+
+tomod_status tomod_scan_describe(const tomod_scan *scan, char **out_json, tomod_error *out_error) {
+    struct error error;
+    return conclude(give_json(json_deep_copy(scan->description), out_json, &error), &error, out_error);
+}
+
 static void note_watching(void *context, const json_t *reply) {
     tomod_client *client = context;
     (void)reply;
@@ -198,6 +212,7 @@ void tomod_scan_close(tomod_scan *scan) {
         at = &(*at)->next;
     *at = scan->next;
     pthread_mutex_unlock(&client->mutex);
+    json_decref(scan->description);
     free(scan);
 }
 

@@ -8,6 +8,7 @@ struct tomod_scan {
     tomod_client *client;
     int64_t id;
     char name[MAX_NAME_BYTES + 1];
+    json_t *description; /* from when the handle was made */
     bool is_rolling;
     bool watched; /* the daemon keeps it until the handle is closed */
     tomod_scan_shape shape;

@@ -100,10 +100,10 @@ typedef struct tomod_scan_shape {
 } tomod_scan_shape;
 #define TOMOD_SCAN_SHAPE_INIT .size = sizeof(tomod_scan_shape)
 
-/* The options are the scan's own (name, kind, content, no_data, flats_from, window_rows, idle_s, and metadata
- * as JSON), and any settings, as defaults for its jobs.
- * With content "volume" it holds voxels, to project or to mask with, and has no angles, flats or darks. Its
- * rows are the slices and its frames their lines, so a chunk in sinogram order is [slice][row][column]. */
+/* The options are the scan's own (name, source, kind, content, no_data, flats_from, window_rows, idle_s, and
+ * metadata as JSON), and any settings, as defaults for its jobs. With content "volume" it holds voxels, to
+ * project or to mask with, and has no angles, flats or darks. Its rows are the slices and its frames their
+ * lines, so a chunk in sinogram order is [slice][row][column]. */
 TOMOD_API tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
                                        const tomod_options *options, tomod_error *error);
 /* A scan that any client opened: by id, or if id is 0 the newest with that name, or if name is NULL too the
@@ -111,6 +111,13 @@ TOMOD_API tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, c
  * beyond it is refused. */
 TOMOD_API tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id, const char *name,
                                        tomod_error *error);
+/* The newest scan that was opened with this `source`, for a sender that has restarted. If the scan is open,
+ * this client becomes its opener. tomod_scan_describe says which frames it has. TOMOD_NOT_FOUND if the source
+ * is new to the daemon. */
+TOMOD_API tomod_status tomod_scan_resume(tomod_scan **out, tomod_client *client, const char *source,
+                                         tomod_error *error);
+/* What the daemon said of the scan when the handle was made, as JSON: see docs/protocol.md. */
+TOMOD_API tomod_status tomod_scan_describe(const tomod_scan *scan, char **out_json, tomod_error *error);
 /* Waits for chunks on their way, and frees the handle. The scan stays in the daemon as it is. */
 TOMOD_API void tomod_scan_close(tomod_scan *scan);
 

@@ -88,7 +88,7 @@ void client_drop(struct server *server, struct client *client, const struct erro
             ring_close(ring);
     for (struct scan *scan = server->scans; scan; scan = scan->next)
         if (scan->producer == client)
-            scan_lose_producer(server, scan);
+            scan->producer = NULL;
 }
 
 void clients_review_rights(struct server *server) {

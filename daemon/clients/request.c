@@ -24,6 +24,7 @@ static const struct request_kind kinds[] = {
     {"status", serve_status, .only_reads = true},
     {"open_scan", serve_open_scan, .remembered = true, .begins_work = true},
     {"find_scan", serve_find_scan, .only_reads = true},
+    {"resume_scan", .serve = serve_resume_scan},
     {"set_angles", .serve = serve_set_angles},
     {"set_shifts", .serve = serve_set_shifts},
     {"warn_scan", .serve = serve_warn_scan},

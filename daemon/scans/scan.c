@@ -5,6 +5,7 @@
 
 #include "daemon/jobs/job.h"
 #include "daemon/scans/scan_memory.h"
+#include "daemon/scans/source.h"
 #include "daemon/scans/watch.h"
 #include "proto/plan/frame_list.h"
 #include "proto/warnings.h"
@@ -22,19 +23,23 @@ struct scan *scan_find(struct server *server, int64_t id, struct error *error) {
 
 static bool borrow_flats(struct server *server, struct scan *scan, int64_t lender_id, struct error *error) {
     const struct scan *lender = scan_find(server, lender_id, error);
-    if (!lender)
+    const struct source *source = source_lending(server, lender_id);
+    if (!lender && !source)
         return false;
+    struct stack *const *stacks = lender ? lender->stacks : source->stacks;
     if (scan->shape.flats > 0 || scan->shape.darks > 0)
         return fail(error, STATUS_INVALID, "flats and darks must be 0 when flats_from is given");
-    if (lender->shape.rows != scan->shape.rows || lender->shape.columns != scan->shape.columns)
-        return fail(error, STATUS_INVALID,
-                    "flats_from names a scan of %" PRId64 " rows and %" PRId64 " columns", lender->shape.rows,
-                    lender->shape.columns);
+    for (int i = 0; i < STACK_COUNT; i++)
+        if (stacks[i] &&
+            (stacks[i]->shape.rows != scan->shape.rows || stacks[i]->shape.columns != scan->shape.columns))
+            return fail(error, STATUS_INVALID,
+                        "flats_from names a scan of %" PRId64 " rows and %" PRId64 " columns",
+                        stacks[i]->shape.rows, stacks[i]->shape.columns);
     scan->borrows_flats = true;
-    scan->shape.flats = lender->shape.flats;
-    scan->shape.darks = lender->shape.darks;
+    scan->shape.flats = stacks[STACK_FLATS] ? stacks[STACK_FLATS]->shape.frames : 0;
+    scan->shape.darks = stacks[STACK_DARKS] ? stacks[STACK_DARKS]->shape.frames : 0;
     for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
-        if ((scan->stacks[i] = lender->stacks[i]))
+        if ((scan->stacks[i] = stacks[i]))
             scan->stacks[i]->users++;
     return true;
 }
@@ -51,6 +56,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
                           .fed_at = server->now,
                           .center = {NAN, 0}};
     snprintf(scan->name, sizeof scan->name, "%s", request->name);
+    snprintf(scan->source, sizeof scan->source, "%s", request->source);
     if (!fields_parse(settings_table, &scan->settings, request->settings, "setting", error) ||
         (request->flats_from > 0 && !borrow_flats(server, scan, request->flats_from, error)) ||
         !scan_memory_reserve(server, scan, request->window_rows, evicted, error)) {
@@ -65,7 +71,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
         scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
             angle_rad_at(request->angles_rad, request->angles_deg, i);
     LIST_APPEND(server->scans, scan);
-
+    source_note_opened(server, scan);
     return scan;
 }
 
@@ -97,12 +103,6 @@ void scan_abort(struct scan *scan, const struct error *reason) {
 void scan_delete(struct scan *scan) {
     scan_abort(scan, &(struct error){STATUS_ABORTED, "it was deleted"});
     scan->deleted = true;
-}
-
-void scan_lose_producer(struct server *server, struct scan *scan) {
-    scan->producer = NULL;
-    /* Others may be feeding it too, so it does not end at once. */
-    scan->idle_s = fmin(scan->idle_s, server->config.client_timeout_s);
 }
 
 bool scan_check_open(const struct scan *scan, struct error *error) {
@@ -192,10 +192,19 @@ static bool waits_for_jobs(const struct server *server, const struct scan *scan)
     return false;
 }
 
-static void end_idle_scan(struct scan *scan) {
+/* A scan whose producer has gone does not end at once: others may be feeding it, or its source may return. */
+static double idle_limit_s(const struct server *server, const struct scan *scan) {
+    const struct config *config = &server->config;
+    if (scan->producer || scan->is_copy)
+        return scan->idle_s;
+    return fmin(scan->idle_s,
+                fmax(config->client_timeout_s, source_awaits(server, scan) ? config->scan_idle_s : 0));
+}
+
+static void end_idle_scan(const struct server *server, struct scan *scan) {
     struct error reason;
     error_set(&reason, STATUS_STATE, "scan %" PRId64 " '%s' has ended, after %g s without a chunk", scan->id,
-              scan->name, scan->idle_s);
+              scan->name, idle_limit_s(server, scan));
     log_line(LOG_WARNING, "%s", reason.text);
     if (scan->kind == SCAN_STREAMED)
         tell_producer(scan, "scan_ended", &reason);
@@ -221,8 +230,9 @@ void scans_notice_rows(struct server *server, const struct stack *stack, struct 
 static void advance(struct server *server, struct scan *scan) {
     if (scan->state == SCAN_OPEN && waits_for_jobs(server, scan))
         scan->fed_at = server->now;
-    if (scan->state == SCAN_OPEN && server->now - scan->fed_at > scan->idle_s)
-        end_idle_scan(scan);
+    if (scan->state == SCAN_OPEN && server->now - scan->fed_at > idle_limit_s(server, scan))
+        end_idle_scan(server, scan);
+    source_note_flats(server, scan);
     if (scan->state != SCAN_OPEN && scan->copies == 0 && !scan->settled) {
         scan_settle(server, scan);
         watchers_tell(server, scan);
@@ -260,7 +270,16 @@ json_t *scan_describe(const struct scan *scan) {
         "lines_stored", (json_int_t)projections->stored_lines, "bytes", (json_int_t)scan_memory_bytes(scan),
         "center", isnan(scan->center.column) ? json_null() : json_real(scan->center.column));
     json_object_set_new(described, "content", json_string(content_names[scan->content]));
+    if (scan->source[0])
+        json_object_set_new(described, "source", json_string(scan->source));
     if (scan->kind == SCAN_ROLLING)
         json_object_set_new(described, "end_frame", json_integer(projections->end_frame));
+    return described;
+}
+
+json_t *scan_describe_fully(const struct scan *scan) {
+    json_t *described = scan_describe(scan);
+    json_object_set(described, "metadata", scan->metadata);
+    json_object_set_new(described, "settings", fields_to_json(settings_table, &scan->settings));
     return described;
 }

@@ -8,7 +8,7 @@ enum scan_state { SCAN_OPEN, SCAN_ENDED, SCAN_ABORTED };
 struct scan {
     struct scan *next;
     int64_t id;
-    char name[MAX_NAME_BYTES + 1];
+    char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1];
     int kind, content;
     struct scan_shape shape;
     struct settings settings; /* its jobs' defaults */
@@ -50,7 +50,6 @@ void scan_end(struct scan *scan);
 void scan_abort(struct scan *scan, const struct error *reason);
 /* Its jobs fail, and its memory comes back once they have stopped. */
 void scan_delete(struct scan *scan);
-void scan_lose_producer(struct server *server, struct scan *scan);
 bool scan_check_open(const struct scan *scan, struct error *error);
 
 /* Its last chunk is stored: jobs, also on scans that borrow its flats, wait for no more. */
@@ -71,4 +70,6 @@ int64_t scan_revision(const struct scan *scan);
 void scan_place_order(const struct scan *scan, struct order *order);
 
 json_t *scan_describe(const struct scan *scan);
+/* With its settings and metadata. */
+json_t *scan_describe_fully(const struct scan *scan);
 void scans_advance(struct server *server);

@@ -1,16 +1,18 @@
 #include "daemon/scans/scan_memory.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/jobs/job.h"
+#include "daemon/scans/source.h"
 
 /* Rows arrive, are computed and are read at the same time. */
 #define SLABS_IN_WINDOW 5
 
 void scan_free(struct server *server, struct scan *scan) {
+    if (scan->id)
+        source_note_gone(server, scan);
     for (int i = 0; i < STACK_COUNT; i++)
         stack_release(&server->pool, scan->stacks[i]);
     json_decref(scan->metadata);
@@ -39,12 +41,36 @@ int64_t scan_memory_available(const struct server *server) {
     return bytes;
 }
 
-static void evict_oldest(struct server *server, json_t *evicted) {
-    struct scan **at = &server->scans;
-    while (*at && !may_give_way(*at))
+/* What may give way to a new scan: a scan, or else the flats that a source keeps. */
+struct tenant {
+    struct scan *scan;
+    struct source *source;
+};
+
+/* In the order in which they would. */
+static struct tenant *list_tenants(const struct server *server, int64_t *count) {
+    struct tenant *tenants = allocate((size_t)(server->config.max_scans + MOST_SOURCES) * sizeof *tenants);
+    *count = 0;
+    for (struct scan *scan = server->scans; scan; scan = scan->next)
+        if (may_give_way(scan))
+            tenants[(*count)++].scan = scan;
+    for (struct source *source = server->sources; source; source = source->next)
+        tenants[(*count)++].source = source;
+    return tenants;
+}
+
+static struct stack *stack_of(const struct tenant *tenant, int index) {
+    return (tenant->scan ? tenant->scan->stacks : tenant->source->stacks)[index];
+}
+
+static void evict(struct server *server, const struct tenant *tenant, json_t *evicted) {
+    struct scan *scan = tenant->scan, **at = &server->scans;
+    if (!scan) {
+        source_drop_flats(server, tenant->source);
+        return;
+    }
+    while (*at != scan)
         at = &(*at)->next;
-    struct scan *scan = *at;
-    assert(scan);
     log_line(LOG_INFO, "scan %" PRId64 " '%s' gives way to a new one", scan->id, scan->name);
     json_array_append_new(evicted, json_integer(scan->id));
     server->scans_evicted++;
@@ -69,27 +95,30 @@ static bool stacks_fit(struct extents *extents, const struct stack_shape shapes[
     return fit;
 }
 
-/* How many of the oldest scans must give way, or -1 if that would not help. Changes nothing. */
-static int64_t plan_evictions(const struct server *server, const struct stack_shape shapes[STACK_COUNT],
-                              struct error *error) {
+/* How many of the tenants must give way, or -1 if that would not help. Changes nothing. */
+static int64_t plan_evictions(const struct server *server, const struct tenant *tenants, int64_t tenant_count,
+                              const struct stack_shape shapes[STACK_COUNT], struct error *error) {
     struct extents trial = server->pool.scans;
-    trial.capacity = trial.count + STACK_COUNT * ((size_t)server->config.max_scans + 1);
+    trial.capacity = trial.count + STACK_COUNT * ((size_t)server->config.max_scans + MOST_SOURCES + 1);
     trial.free = allocate(trial.capacity * sizeof *trial.free);
     memcpy(trial.free, server->pool.scans.free, trial.count * sizeof *trial.free);
     int64_t count = 0, evictions = 0;
     for (const struct scan *scan = server->scans; scan; scan = scan->next)
         count++;
     bool fit = count < server->config.max_scans && stacks_fit(&trial, shapes);
-    for (const struct scan *scan = server->scans; scan && !fit; scan = scan->next) {
-        if (!may_give_way(scan))
-            continue;
-        for (int i = 0; i < STACK_COUNT; i++)
-            if (scan->stacks[i] && scan->stacks[i]->users == 1)
-                extents_give(&trial, scan->stacks[i]->extent.first, range_count(scan->stacks[i]->extent));
-        evictions++;
-        fit = stacks_fit(&trial, shapes);
+    for (; evictions < tenant_count && !fit; evictions++) {
+        for (int i = 0; i < STACK_COUNT; i++) {
+            struct stack *stack = stack_of(&tenants[evictions], i);
+            if (stack && ++stack->leaving == stack->users)
+                extents_give(&trial, stack->extent.first, range_count(stack->extent));
+        }
+        count -= tenants[evictions].scan != NULL;
+        fit = count < server->config.max_scans && stacks_fit(&trial, shapes);
     }
-    if (!fit && count - evictions >= server->config.max_scans)
+    for (int64_t n = 0; n < evictions * STACK_COUNT; n++)
+        if (stack_of(&tenants[n / STACK_COUNT], n % STACK_COUNT))
+            stack_of(&tenants[n / STACK_COUNT], n % STACK_COUNT)->leaving = 0;
+    if (!fit && count >= server->config.max_scans)
         error_set(error, STATUS_LIMIT, "the daemon already has max_scans, %" PRId64 " scans, open or in use",
                   count);
     else if (!fit)
@@ -153,14 +182,21 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
         shapes[0].window_rows = window_rows > 0 ? min64(window_rows, shape->rows)
                                                 : choose_window(server, scan, shapes[0], available - needed);
     needed += stack_bytes(&shapes[0]);
-    const int64_t evictions = needed > available ? -1 : plan_evictions(server, shapes, error);
+    int64_t tenant_count;
+    for (const struct scan *other = server->scans; other; other = other->next)
+        source_note_flats(server, other);
+    struct tenant *tenants = list_tenants(server, &tenant_count);
+    const int64_t evictions = plan_evictions(server, tenants, tenant_count, shapes, error);
+    for (int64_t i = 0; i < evictions; i++)
+        evict(server, &tenants[i], evicted);
+    free(tenants);
     if (evictions < 0 && needed <= server->pool.scans.size) {
         close_live_jobs(server);
         if (memory_is_on_its_way(server))
             return fail(error, STATUS_AGAIN,
                         "memory for the scan may be free in a moment, when cancelled work has stopped");
     }
-    if (needed > available)
+    if (evictions < 0 && needed > available)
         return fail(error, STATUS_NO_MEMORY,
                     "the scan needs %s (%" PRId64 " bytes), but %s (%" PRId64
                     " bytes) of the daemon's %s for "
@@ -170,8 +206,6 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t windo
                     scan->kind == SCAN_HELD ? "send sinograms as a streamed scan, or " : "");
     if (evictions < 0)
         return false;
-    for (int64_t i = 0; i < evictions; i++)
-        evict_oldest(server, evicted);
     for (int i = 0; i < STACK_COUNT; i++)
         if (shapes[i].frames > 0 && !(scan->stacks[i] = stack_create(&server->pool, &shapes[i], i > 0)))
             return fail(error, STATUS_NO_MEMORY, "the scan's %s find no place in the pool", stack_names[i]);

@@ -4,6 +4,7 @@
 
 #include "daemon/clients/request.h"
 #include "daemon/jobs/job.h"
+#include "daemon/scans/source.h"
 #include "daemon/scans/watch.h"
 #include "proto/warnings.h"
 
@@ -19,6 +20,8 @@ struct scan_request {
 static const struct field scan_fields[] = {SCAN_FIELD(NULL), {0}};
 static const struct field find_fields[] = {
     SCAN_FIELD("none"), {"name", FIELD_TEXT, AT(text), "", .max = MAX_NAME_BYTES}, {0}};
+static const struct field resume_fields[] = {{"source", FIELD_TEXT, AT(text), NULL, .max = MAX_NAME_BYTES},
+                                             {0}};
 static const struct field abort_fields[] = {
     SCAN_FIELD(NULL), {"reason", FIELD_TEXT, AT(text), "a client asked for it", .max = MAX_NAME_BYTES}, {0}};
 static const struct field angle_fields[] = {SCAN_FIELD(NULL),
@@ -92,9 +95,25 @@ bool serve_find_scan(struct request *request, struct error *error) {
     }
     if (!found)
         return false;
-    json_object_update_new(request->reply, scan_describe(found));
-    json_object_set(request->reply, "metadata", found->metadata);
-    json_object_set_new(request->reply, "settings", fields_to_json(settings_table, &found->settings));
+    json_object_update_new(request->reply, scan_describe_fully(found));
+    return true;
+}
+
+bool serve_resume_scan(struct request *request, struct error *error) {
+    struct server *server = request->server;
+    struct scan_request fields;
+    if (!request_parse(request, resume_fields, &fields, error))
+        return false;
+    struct source *source = source_find(server, fields.text);
+    if (!source)
+        return fail(error, STATUS_NOT_FOUND, "no scan has come from the source '%s'", fields.text);
+    json_object_update_new(request->reply, source_describe(server, source));
+    struct scan *scan = scan_find(server, source->newest_scan, error);
+    if (scan && scan->state == SCAN_OPEN) {
+        json_object_set_new(request->reply, "silent_s", json_real(server->now - scan->fed_at));
+        scan->producer = request->client;
+        scan->fed_at = server->now;
+    }
     return true;
 }
 

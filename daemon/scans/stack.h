@@ -7,7 +7,8 @@
 #include "proto/plan/needs.h"
 
 struct stack {
-    int users;    /* scans: flats and darks can be borrowed */
+    int users;    /* scans: flats and darks can be borrowed, and kept by sources */
+    int leaving;  /* of those, in a plan that is being made */
     bool settled; /* nothing more will come */
     struct stack_shape shape;
     struct range extent;

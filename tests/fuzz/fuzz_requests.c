@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/jobs/job.h"
+#include "daemon/scans/source.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_TURNS 1000
@@ -110,6 +111,7 @@ static void start_afresh(void) {
         assert(i < MOST_TURNS);
         turn(false);
     }
+    sources_free(&server);
     assert(server.pool.scans.free_bytes == server.pool.scans.size);
     assert(server.pool.slices.free_bytes == server.pool.slices.size);
     server.last_scan_id = server.last_job_id = 0;

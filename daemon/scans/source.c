@@ -1,0 +1,143 @@
+#include "daemon/scans/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct source *source_find(const struct server *server, const char *name) {
+    struct source *source = server->sources;
+    while (source && strcmp(source->name, name) != 0)
+        source = source->next;
+    return source;
+}
+
+struct source *source_lending(const struct server *server, int64_t scan_id) {
+    struct source *source = server->sources;
+    while (source && source->flats_scan != scan_id)
+        source = source->next;
+    return source;
+}
+
+void source_drop_flats(struct server *server, struct source *source) {
+    for (int i = STACK_FLATS; i <= STACK_DARKS; i++) {
+        stack_release(&server->pool, source->stacks[i]);
+        source->stacks[i] = NULL;
+    }
+    source->flats_scan = 0;
+}
+
+static void forget(struct server *server, struct source **at) {
+    struct source *source = *at;
+    *at = source->next;
+    source_drop_flats(server, source);
+    json_decref(source->last_seen);
+    free(source);
+}
+
+void sources_free(struct server *server) {
+    while (server->sources)
+        forget(server, &server->sources);
+}
+
+static struct source *create(struct server *server, const char *name) {
+    struct source **oldest = &server->sources;
+    int count = 0;
+    for (struct source **at = &server->sources; *at; at = &(*at)->next, count++)
+        if ((*at)->newest_scan < (*oldest)->newest_scan)
+            oldest = at;
+    if (count >= MOST_SOURCES)
+        forget(server, oldest);
+    struct source *source = allocate(sizeof *source);
+    snprintf(source->name, sizeof source->name, "%s", name);
+    LIST_APPEND(server->sources, source);
+    return source;
+}
+
+void source_note_opened(struct server *server, const struct scan *scan) {
+    if (!scan->source[0])
+        return;
+    struct source *source = source_find(server, scan->source);
+    if (!source)
+        source = create(server, scan->source);
+    source->newest_scan = scan->id;
+    json_decref(source->last_seen);
+    source->last_seen = NULL;
+}
+
+static bool has_whole_flats(const struct scan *scan) {
+    for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
+        if (scan->stacks[i] && scan->stacks[i]->whole_frames < scan->stacks[i]->shape.frames)
+            return false;
+    return scan->stacks[STACK_FLATS] || scan->stacks[STACK_DARKS];
+}
+
+void source_note_flats(struct server *server, const struct scan *scan) {
+    struct source *source = scan->source[0] ? source_find(server, scan->source) : NULL;
+    if (!source || scan->id <= source->flats_seen || !has_whole_flats(scan))
+        return;
+    source->flats_seen = scan->id;
+    if (source->stacks[STACK_FLATS] == scan->stacks[STACK_FLATS] &&
+        source->stacks[STACK_DARKS] == scan->stacks[STACK_DARKS])
+        return;
+    source_drop_flats(server, source);
+    source->flats_scan = scan->id;
+    for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
+        if ((source->stacks[i] = scan->stacks[i]))
+            source->stacks[i]->users++;
+}
+
+static void add_runs(json_t *described, const struct stack *stack) {
+    const struct range frames =
+        stack->shape.is_rolling ? stack_rolling_frames(stack) : (struct range){0, stack->shape.frames};
+    json_t *runs[2] = {json_array(), json_array()};
+    for (int64_t first = frames.first, end; first < frames.end; first = end) {
+        const bool whole = stack_has_whole(stack, first);
+        for (end = first + 1; end < frames.end && stack_has_whole(stack, end) == whole;)
+            end++;
+        json_array_append_new(runs[whole], json_pack("[II]", (json_int_t)first, (json_int_t)end));
+    }
+    json_object_set_new(described, "lacking_frames", runs[false]);
+    json_object_set_new(described, "whole_frames", runs[true]);
+}
+
+static json_t *describe_scan(const struct scan *scan) {
+    json_t *described = scan_describe_fully(scan);
+    add_runs(described, scan->stacks[STACK_PROJECTIONS]);
+    json_object_update_new(described, json_deep_copy(scan->warnings));
+    json_object_set_new(described, "has_whole_flats", json_boolean(has_whole_flats(scan)));
+    return described;
+}
+
+void source_note_gone(struct server *server, const struct scan *scan) {
+    struct source *source = source_find(server, scan->source);
+    source_note_flats(server, scan);
+    if (source && source->newest_scan == scan->id && !source->last_seen)
+        source->last_seen = describe_scan(scan);
+}
+
+bool source_awaits(const struct server *server, const struct scan *scan) {
+    const struct source *source = scan->source[0] ? source_find(server, scan->source) : NULL;
+    return source && source->newest_scan == scan->id;
+}
+
+json_t *source_describe(struct server *server, struct source *source) {
+    json_t *described = json_copy(source->last_seen), *open = json_array();
+    bool gone = true;
+    for (const struct scan *scan = server->scans; scan; scan = scan->next) {
+        if (strcmp(scan->source, source->name) != 0)
+            continue;
+        source_note_flats(server, scan);
+        if (scan->id == source->newest_scan && !described) {
+            described = describe_scan(scan);
+            gone = scan->deleted;
+        } else if (scan->state == SCAN_OPEN) {
+            json_array_append_new(open, json_integer(scan->id));
+        }
+    }
+    if (source->flats_scan)
+        source->flats_scan = source->flats_seen;
+    json_object_set_new(described, "gone", json_boolean(gone));
+    json_object_set_new(described, "older_open_scans", open);
+    json_object_set_new(described, "flats_from",
+                        source->flats_scan ? json_integer(source->flats_scan) : json_null());
+    return described;
+}

@@ -1,0 +1,33 @@
+/* Sources: senders that name themselves, so that they find their newest scan and their flats again after a
+ * restart. A source outlasts its scans, and keeps its newest whole flats and darks in the pool. */
+#pragma once
+
+#include "daemon/scans/scan.h"
+
+#define MOST_SOURCES 64
+
+struct source {
+    struct source *next;
+    char name[MAX_NAME_BYTES + 1];
+    int64_t newest_scan;
+    json_t *last_seen;                 /* that scan's description, once it is gone */
+    int64_t flats_scan;                /* the id by which they are borrowed; 0 without any */
+    int64_t flats_seen;                /* the newest scan that has them */
+    struct stack *stacks[STACK_COUNT]; /* never projections */
+};
+
+struct source *source_find(const struct server *server, const char *name);
+/* The source whose flats and darks go by the id of this scan, or NULL. */
+struct source *source_lending(const struct server *server, int64_t scan_id);
+
+/* Each does nothing for a scan that has no source. */
+void source_note_opened(struct server *server, const struct scan *scan);
+void source_note_flats(struct server *server, const struct scan *scan);
+void source_note_gone(struct server *server, const struct scan *scan);
+bool source_awaits(const struct server *server, const struct scan *scan);
+
+/* What resume_scan says of the source's newest scan. */
+json_t *source_describe(struct server *server, struct source *source);
+
+void source_drop_flats(struct server *server, struct source *source);
+void sources_free(struct server *server);
