@@ -47,8 +47,15 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANGUAGE:
 
 if(TOMOD_CUDA AND NOT TOMOD_CLIENT_ONLY)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    # Newer cards compile the last entry's PTX when they first start.
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "GPUs to compile for")
+    # A card without code of its own compiles the PTX for 90, which needs a driver as new as the toolkit.
+    set(architectures 75-real 80-real 90)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known_codes)
+    foreach(blackwell 100 120)
+      if(known_codes MATCHES sm_${blackwell})
+        list(APPEND architectures ${blackwell}-real)
+      endif()
+    endforeach()
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPUs to compile for")
   endif()
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)

@@ -21,6 +21,7 @@ struct device_config {
 
 struct device_info {
     char model[128];
+    char pci_address[32]; /* empty if it is not known */
     int64_t memory_bytes;
     int depth;         /* how many slabs it works on at once */
     int trial_columns; /* a slice width at which timing a kernel is both brief and telling */

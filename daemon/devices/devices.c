@@ -13,8 +13,32 @@
 
 static const char *const kinds[] = {"cuda", "opencl", "host", NULL};
 
-bool devices_spawn(const struct config *config, const char *kind, const char *argument, int fd, int as,
-                   pid_t *pid, struct error *error) {
+#define INSTANCE_PREFIX "MIG-"
+#define VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES="
+
+/* CUDA shows a process only one MIG instance of its own choosing, unless the environment names one. */
+static bool is_instance(const char *kind, const char *uuid) {
+    return strcmp(kind, "cuda") == 0 && strncmp(uuid, INSTANCE_PREFIX, strlen(INSTANCE_PREFIX)) == 0;
+}
+
+/* The daemon's own, with `visible` unless that is NULL. The caller frees the list. */
+static char **environment_with(char *visible) {
+    size_t count = 0, kept = 0;
+    while (environ[count])
+        count++;
+    char **entries = allocate((count + 2) * sizeof *entries);
+    for (size_t i = 0; i < count; i++)
+        if (!visible || strncmp(environ[i], VISIBLE_DEVICES, strlen(VISIBLE_DEVICES)) != 0)
+            entries[kept++] = environ[i];
+    entries[kept] = visible;
+    return entries;
+}
+
+bool devices_spawn(const struct config *config, const char *kind, const char *uuid, const char *argument,
+                   int fd, int as, pid_t *pid, struct error *error) {
+    char visible[sizeof VISIBLE_DEVICES + sizeof config->devices];
+    snprintf(visible, sizeof visible, VISIBLE_DEVICES "%s", uuid);
+    char **environment = environment_with(is_instance(kind, uuid) ? visible : NULL);
     char program[MAX_PATH_BYTES + 64];
     snprintf(program, sizeof program, "%s/tomod-worker-%s", config->worker_directory, kind);
     posix_spawn_file_actions_t actions;
@@ -22,7 +46,8 @@ bool devices_spawn(const struct config *config, const char *kind, const char *ar
     posix_spawn_file_actions_adddup2(&actions, fd, as);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     const int failure =
-        posix_spawn(pid, program, &actions, NULL, (char *[]){program, (char *)argument, NULL}, environ);
+        posix_spawn(pid, program, &actions, NULL, (char *[]){program, (char *)argument, NULL}, environment);
+    free(environment);
     posix_spawn_file_actions_destroy(&actions);
     if (failure == ENOENT)
         return fail(error, STATUS_DEVICE, "this install has no %s", program);
@@ -30,13 +55,13 @@ bool devices_spawn(const struct config *config, const char *kind, const char *ar
 }
 
 /* Fills `listing` with a line "INDEX UUID" for each device of the kind. */
-static bool list_devices(const struct config *config, const char *kind, char *listing, size_t size,
-                         struct error *error) {
+static bool list_devices(const struct config *config, const char *kind, const char *wanted, char *listing,
+                         size_t size, struct error *error) {
     int ends[2], status = 0;
     pid_t pid;
     if (pipe2(ends, O_CLOEXEC) != 0)
         return fail(error, STATUS_SYSTEM, "cannot make a pipe: %m");
-    const bool started = devices_spawn(config, kind, "--list", ends[1], STDOUT_FILENO, &pid, error);
+    const bool started = devices_spawn(config, kind, wanted, "--list", ends[1], STDOUT_FILENO, &pid, error);
     close(ends[1]);
     size_t used = 0;
     for (ssize_t got; (got = read(ends[0], listing + used, size - 1 - used)) > 0;)
@@ -58,11 +83,15 @@ static bool list_devices(const struct config *config, const char *kind, char *li
 static bool add_devices(const struct config *config, const char *kind, const char *wanted,
                         struct worker *workers, int *count, struct error *error) {
     char listing[8192], *rest;
-    if (!list_devices(config, kind, listing, sizeof listing, error))
-        return fail(error, STATUS_DEVICE, "no %s device: %s", kind, error->text);
+    const bool instance = is_instance(kind, wanted);
+    if (!list_devices(config, kind, wanted, listing, sizeof listing, error))
+        return instance ? fail(error, STATUS_DEVICE,
+                               "no %s device %s: %s; give the whole UUID, from `nvidia-smi -L`", kind, wanted,
+                               error->text)
+                        : fail(error, STATUS_DEVICE, "no %s device: %s", kind, error->text);
     int listed = 0, matches = 0;
     for (char *line = strtok_r(listing, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest), listed++) {
-        const char *index = strsep(&line, " "), *uuid = line ? line : "";
+        const char *index = strsep(&line, " "), *uuid = instance ? wanted : line ? line : "";
         const bool by_uuid = wanted[strspn(wanted, "0123456789")];
         if (by_uuid ? strncasecmp(wanted, uuid, strlen(wanted)) != 0
                     : wanted[0] && strcmp(wanted, index) != 0)
@@ -73,8 +102,11 @@ static bool add_devices(const struct config *config, const char *kind, const cha
         *worker = (struct worker){.index = (int)strtol(index, NULL, 10), .channel = -1, .since = -INFINITY};
         snprintf(worker->kind, sizeof worker->kind, "%s", kind);
         snprintf(worker->uuid, sizeof worker->uuid, "%s", uuid);
-        snprintf(worker->name, sizeof worker->name, strcmp(kind, "host") == 0 ? "%s" : "%s:%d", kind,
-                 worker->index);
+        if (instance) /* each has the index 0 */
+            snprintf(worker->name, sizeof worker->name, "%s:%.12s", kind, uuid);
+        else
+            snprintf(worker->name, sizeof worker->name, strcmp(kind, "host") == 0 ? "%s" : "%s:%d", kind,
+                     worker->index);
         matches++;
     }
     return matches == 1 || !wanted[0] ||

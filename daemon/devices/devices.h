@@ -10,5 +10,5 @@ bool devices_check(const struct config *config, struct error *error);
 bool devices_find(const struct config *config, struct worker *workers, int *count, struct error *error);
 
 /* Starts a kind's worker program, with `fd` as its descriptor `as`. `argument` may be NULL. */
-bool devices_spawn(const struct config *config, const char *kind, const char *argument, int fd, int as,
-                   pid_t *pid, struct error *error);
+bool devices_spawn(const struct config *config, const char *kind, const char *uuid, const char *argument,
+                   int fd, int as, pid_t *pid, struct error *error);

@@ -64,8 +64,8 @@ static void start(struct server *server, struct worker *worker) {
     worker->owes_offer = false;
     const bool ok = (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ||
                      fail(&worker->last_fault, STATUS_SYSTEM, "cannot make its channel: %m")) &&
-                    devices_spawn(&server->config, worker->kind, NULL, ends[1], STDIN_FILENO, &worker->pid,
-                                  &worker->last_fault);
+                    devices_spawn(&server->config, worker->kind, worker->uuid, NULL, ends[1], STDIN_FILENO,
+                                  &worker->pid, &worker->last_fault);
     close(ends[1]);
     if (!ok) {
         close(ends[0]);
@@ -83,6 +83,8 @@ static void start(struct server *server, struct worker *worker) {
 static void become_ready(struct server *server, struct worker *worker, const struct worker_card *card) {
     log_line(LOG_INFO, "%s is ready after %.1f s: %s, %.3g GUPS", worker->name, server->now - worker->since,
              card->info.model, card->rate_gups);
+    if (card->info.pci_address[0])
+        log_line(LOG_INFO, "%s is %s, at PCI address %s", worker->name, worker->uuid, card->info.pci_address);
     worker->card = *card;
     worker->was_ready = true;
     enter(server, worker, WORKER_READY);

@@ -6,6 +6,7 @@ set(final_paths BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 set_target_properties(tomoctl PROPERTIES ${final_paths} INSTALL_RPATH "$ORIGIN/${lib_from_bin};$ORIGIN/../lib")
 install(TARGETS tomoctl COMPONENT tools)
 install(TARGETS tomod tomod-worker-host COMPONENT daemon)
+install(PROGRAMS etc/tomod-nvidia-nodes TYPE BIN COMPONENT daemon)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT daemon)
 
 # A component for each other kind of device, so that the daemon needs none of their libraries.

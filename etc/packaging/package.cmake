@@ -32,7 +32,7 @@ endforeach()
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON) # and with it, the calls to ldconfig
 set(CPACK_DEBIAN_TOOLS_PACKAGE_RECOMMENDS "bitshuffle, hdf5-filter-plugin")
 file(GLOB CPACK_DEBIAN_DAEMON_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/debian/*)
-# CUDA comes from packages of several names, or from none.
-set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
-set(CPACK_DEBIAN_CUDA_PACKAGE_RECOMMENDS libcufft-${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
+# cuFFT comes from packages of several names, or from none. It is a dependency only if a package owns the build's.
+set(CPACK_DEBIAN_CUDA_PACKAGE_RECOMMENDS
+    "libcufft-${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR}, nvidia-modprobe")
 include(CPack)

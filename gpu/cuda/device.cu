@@ -66,6 +66,8 @@ bool device_open(const device_config *config, device_info *info, struct error *e
     }
     *info = {};
     snprintf(info->model, sizeof info->model, "%.127s", device.name);
+    snprintf(info->pci_address, sizeof info->pci_address, "%04x:%02x:%02x.0", device.pciDomainID,
+             device.pciBusID, device.pciDeviceID);
     info->depth = DEPTH;
     info->trial_columns = 1024;
     for (cudaStream_t *stream : {&gpu.upload, &gpu.compute, &gpu.download})

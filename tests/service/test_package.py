@@ -88,6 +88,8 @@ def test_the_units_are_sound_and_hardened(installed):
 
     unit = (units / "tomod.service").read_text()
     assert f"\nExecStart={installed}/bin/tomod --config {installed}/etc/tomod/tomod.conf\n" in unit
+    for program in re.findall(r"^Exec\w+=[-+]*(\S+)", unit, re.M):
+        assert program == "/bin/sh" or (program.startswith(str(installed)) and os.access(program, os.X_OK))
     breaking_cuda = "PrivateDevices|DeviceAllow|DevicePolicy|ProtectClock|ProcSubset|MemoryDenyWriteExecute"
     assert not re.search(f"^({breaking_cuda})=", unit, re.M)
 
@@ -120,6 +122,8 @@ def test_the_packages_install_and_run_without_a_gpu(service, tmp_path):
     assert set(packages) == {*plain, *(f"tomod-{kind}" for kind in kinds)}
     for name in plain:
         assert not re.search("cuda|cufft|nvidia|opencl", shell("dpkg-deb", "-f", packages[name], "Depends"))
+    for kind in kinds:
+        assert "libc6" in shell("dpkg-deb", "-f", packages[f"tomod-{kind}"], "Depends")
 
     # A root of the test's own. Only this project's scripts run, since ldconfig would act on the real one.
     root = tmp_path / "root"
