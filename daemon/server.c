@@ -1,5 +1,6 @@
 #include "daemon/server.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,10 +15,12 @@
 #define BUSY_WAIT_MS 2
 /* So that a flood of requests does not keep the devices waiting. */
 #define REQUESTS_PER_TURN 64
+#define LONGEST_TURN_S 0.4
 
 bool server_open(struct server *server, struct error *error) {
     server->now = server->started_at = now_s();
-    if (!copier_start(&server->copier, (int)server->config.copy_threads, error) ||
+    if (!token_make(server->epoch, error) ||
+        !copier_start(&server->copier, (int)server->config.copy_threads, error) ||
         !pool_open(&server->pool, &server->config, error) ||
         !door_open(&server->door, &server->config, error) ||
         !listen_open(&server->listeners, &server->door, &server->config, error))
@@ -69,6 +72,13 @@ static int wait_ms(struct server *server) {
     return door_has_input(&server->door) ? 0 : busy ? BUSY_WAIT_MS : IDLE_WAIT_MS;
 }
 
+/* A daemon that was suspended must not blame its clients and workers for the silence. */
+static void read_clock(struct server *server) {
+    const double now = now_s();
+    server->stalled_s = fmax(server->stalled_s, now - server->now - LONGEST_TURN_S);
+    server->now = now - server->stalled_s;
+}
+
 void server_turn(struct server *server, struct pollfd *watched, int watched_count) {
     const int fixed_count = watched_count + 3 + server->worker_count;
     struct pollfd *fds = allocate((size_t)(fixed_count + rings_fd_count(server)) * sizeof *fds);
@@ -82,7 +92,7 @@ void server_turn(struct server *server, struct pollfd *watched, int watched_coun
     rings_list_fds(server, ring_fds);
 
     poll(fds, (nfds_t)fixed_count + (nfds_t)rings_fd_count(server), wait_ms(server));
-    server->now = now_s();
+    read_clock(server);
     memcpy(watched, fds, (size_t)watched_count * sizeof *fds);
     rings_serve(server, ring_fds);
     for (int i = 0; i < server->worker_count; i++)

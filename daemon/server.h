@@ -15,7 +15,9 @@
 struct server {
     struct config config;
     double now, started_at;
-    struct error failure; /* why it must stop, if not STATUS_OK */
+    double stalled_s;                     /* for which it did not run, and which `now` leaves out */
+    char epoch[SESSION_TOKEN_LENGTH + 1]; /* a scan's id means the same scan for as long as this lasts */
+    struct error failure;                 /* why it must stop, if not STATUS_OK */
     struct drain drain;
 
     struct door door;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "proto/pixels.h"
 
@@ -22,6 +23,7 @@ const struct field open_scan_fields[] = {
     {"no_data", FIELD_REAL, AT(shape.no_data), "none", .min = -3.4e38, .max = 3.4e38},
     {"name", FIELD_TEXT, AT(name), "", .max = MAX_NAME_BYTES},
     {"source", FIELD_TEXT, AT(source), "", .max = MAX_NAME_BYTES},
+    {"token", FIELD_TEXT, AT(token), "", .max = SESSION_TOKEN_LENGTH},
     {"kind", FIELD_CHOICE, AT(kind), "held", .choices = scan_kind_names},
     {"content", FIELD_CHOICE, AT(content), "projections", .choices = content_names},
     {"flats_from", FIELD_INTEGER, AT(flats_from), "none", .min = 1, .max = MAX_ID},
@@ -101,6 +103,40 @@ json_t *message_decode(const void *bytes, size_t size, struct error *error) {
     }
     json_decref(message);
     return NULL;
+}
+
+json_t *message_salvage_id(const char *bytes, size_t size) {
+    bool in_text = false;
+    int64_t depth = 0;
+    for (size_t at = 0; at < size; at++) {
+        const char letter = bytes[at];
+        if (!in_text && depth == 1 && size - at > 4 && memcmp(bytes + at, "\"id\"", 4) == 0) {
+            char rest[64] = "";
+            memcpy(rest, bytes + at + 4, (size_t)min64((int64_t)(size - at - 4), sizeof rest - 1));
+            const char *colon = rest + strspn(rest, " \t\r\n");
+            json_t *id =
+                *colon == ':' ? json_loads(colon + 1, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+            if (json_is_integer(id))
+                return id;
+            json_decref(id);
+        }
+        if (letter == '"')
+            in_text = !in_text;
+        else if (in_text)
+            at += letter == '\\';
+        else
+            depth += (letter == '{' || letter == '[') - (letter == '}' || letter == ']');
+    }
+    return NULL;
+}
+
+bool token_make(char token[SESSION_TOKEN_LENGTH + 1], struct error *error) {
+    unsigned char secret[SESSION_TOKEN_LENGTH / 2];
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret)
+        return fail(error, STATUS_SYSTEM, "cannot make a token: %m");
+    for (size_t i = 0; i < sizeof secret; i++)
+        snprintf(token + 2 * i, 3, "%02x", secret[i]);
+    return true;
 }
 
 json_t *message_from_error(const char *type, const struct error *error) {

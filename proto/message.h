@@ -22,7 +22,7 @@ struct scan_shape {
 
 struct open_scan_request {
     struct scan_shape shape;
-    char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1];
+    char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1], token[SESSION_TOKEN_LENGTH + 1];
     int kind, content;
     int64_t flats_from, window_rows;
     double idle_s;
@@ -48,6 +48,12 @@ extern const struct field chunk_fields[];
 
 /* Returns a new object, or NULL if the bytes are not one JSON object within the limits. */
 json_t *message_decode(const void *bytes, size_t size, struct error *error);
+
+/* The id of a header that cannot be decoded, so that its error finds its request: a new number, or NULL. */
+json_t *message_salvage_id(const char *bytes, size_t size);
+
+/* Random text that no other has. */
+bool token_make(char token[SESSION_TOKEN_LENGTH + 1], struct error *error);
 
 json_t *message_from_error(const char *type, const struct error *error);
 void message_to_error(const json_t *message, struct error *error);

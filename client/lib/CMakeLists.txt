@@ -10,6 +10,7 @@ add_library(
   look.c
   plan.c
   private_daemon.c
+  reconnect.c
   ring.c
   scan.c
   slice.c

@@ -42,7 +42,8 @@ bool give_json(json_t *message, char **out, struct error *error) {
 }
 
 struct deadline deadline_in(const tomod_client *client, int timeout_ms) {
-    const double seconds = timeout_ms < 0 ? client->options.timeout_s : 1e-3 * timeout_ms;
+    const double seconds =
+        timeout_ms < 0 ? client->options.timeout_s + client->options.reconnect_s : 1e-3 * timeout_ms;
     return (struct deadline){now_s() + seconds, seconds};
 }
 
@@ -86,16 +87,35 @@ int tomod_event_fd(tomod_client *client) {
     return client->event_fd;
 }
 
+void client_post(tomod_client *client, json_t *request) {
+    link_post(&client->links[0], request, NULL, 0);
+    json_decref(request);
+}
+
+static bool proviso_holds(const struct call *call) {
+    return !call->proviso.counter || *call->proviso.counter == call->proviso.value;
+}
+
+static bool check_proviso(struct call *call, struct error *error) {
+    call->has_lapsed = !proviso_holds(call);
+    return !call->has_lapsed || fail(error, STATUS_ABORTED, SCAN_IS_LOST);
+}
+
 static bool exchange(tomod_client *client, struct call *call, struct error *error) {
     /* The connection has its own limit, and gives the better message. */
-    const struct deadline deadline = deadline_in(client, (int)(2000 * client->options.timeout_s));
+    const double seconds = 2 * client->options.timeout_s + client->options.reconnect_s;
+    const struct deadline deadline = {now_s() + seconds, seconds};
     while (client->call)
         if (!client_wait(client, deadline, "another request's reply", error))
             return false;
+    if (!check_proviso(call, error))
+        return false;
     json_object_set_new(call->request, "id", json_integer(++client->last_id));
+    json_object_del(call->request, "retry");
     client->call = call;
     link_post(&client->links[0], call->request, NULL, 0);
-    while (!call->reply && client_wait(client, deadline, "the daemon's reply", error))
+    while (!call->reply && check_proviso(call, error) &&
+           client_wait(client, deadline, "the daemon's reply", error))
         continue;
     client->call = NULL;
     client_notify(client);
@@ -104,25 +124,62 @@ static bool exchange(tomod_client *client, struct call *call, struct error *erro
     return message_is(call->reply, "reply");
 }
 
+/* A daemon that is stopping refuses new scans and jobs, which the next one will take. */
+static bool await_next_daemon(tomod_client *client, const struct call *call, struct error *error) {
+    if (!json_is_true(json_object_get(call->reply, "stopping")) || !client_reconnects(client))
+        return false;
+    const struct deadline deadline = deadline_in(client, -1);
+    while (client->daemon_is_stopping)
+        if (!client_wait(client, deadline, "the daemon to stop and start again", error))
+            return false;
+    return true;
+}
+
+bool client_make_call(tomod_client *client, struct call *call, struct error *error) {
+    if (!call->request)
+        return fail(error, STATUS_INVALID, "text must be UTF-8, and numbers finite");
+    bool ok;
+    pthread_mutex_lock(&client->mutex);
+    do {
+        json_decref(call->reply);
+        call->reply = NULL;
+        ok = client_is_sound(client, error) && exchange(client, call, error);
+    } while (!ok && await_next_daemon(client, call, error));
+    pthread_mutex_unlock(&client->mutex);
+    if (!ok) {
+        json_decref(call->reply);
+        call->reply = NULL;
+    }
+    return ok;
+}
+
 bool client_call(tomod_client *client, json_t *request, json_t **reply, reply_hook *hook, void *context,
                  struct error *error) {
-    if (!request)
-        return fail(error, STATUS_INVALID, "text must be UTF-8, and numbers finite");
-    struct call call = {request, NULL, hook, context};
-    pthread_mutex_lock(&client->mutex);
-    const bool ok = client_is_sound(client, error) && exchange(client, &call, error);
-    pthread_mutex_unlock(&client->mutex);
+    struct call call = {request, .hook = hook, .context = context};
+    const bool ok = client_make_call(client, &call, error);
     json_decref(request);
     if (reply)
-        *reply = ok ? json_incref(call.reply) : NULL;
+        *reply = json_incref(call.reply);
     json_decref(call.reply);
     return ok;
+}
+
+void client_close_own(tomod_client *client, const char *request, const char *noun, int64_t id,
+                      int64_t session_number) {
+    struct error ignored;
+    struct call call = {json_pack("{ss sI}", "type", request, noun, (json_int_t)id),
+                        .proviso = {&client->session_number, session_number}};
+    if (id)
+        client_make_call(client, &call, &ignored);
+    json_decref(call.request);
+    json_decref(call.reply);
 }
 
 static void take_answer(tomod_client *client, json_t *answer) {
     struct call *call = client->call;
     if (!call || call->reply || message_integer(answer, "id") != message_integer(call->request, "id")) {
-        parcels_take_answer(client, answer);
+        if (!client_take_reopening(client, answer))
+            parcels_take_answer(client, answer);
         return;
     }
     call->reply = json_incref(answer);
@@ -134,7 +191,9 @@ void client_take_message(tomod_client *client, json_t *message) {
     if (message_is(message, "goodbye") || strcmp(message_text(message, "code"), "disconnected") == 0) {
         struct error reason;
         message_to_error(message, &reason);
-        client_fail(client, &reason);
+        client_lose_session(client, &reason);
+    } else if (message_is(message, "stopping")) {
+        client->daemon_is_stopping = true;
     } else if (message_is(message, "reply") || message_is(message, "error")) {
         take_answer(client, message);
     } else if (json_object_get(message, "job")) {
@@ -148,7 +207,7 @@ void client_take_message(tomod_client *client, json_t *message) {
 }
 
 void client_resume(tomod_client *client, struct link *link) {
-    if (link == client->links && client->call && !client->call->reply) {
+    if (link == client->links && client->call && !client->call->reply && proviso_holds(client->call)) {
         json_object_set_new(client->call->request, "retry", json_true());
         link_post(link, client->call->request, NULL, 0);
     }

@@ -16,6 +16,7 @@
 static const struct field option_fields[] = {
     {"name", FIELD_TEXT, AT(name), "", .max = MAX_NAME_BYTES},
     {"timeout_s", FIELD_REAL, AT(timeout_s), "10", .min = 0.5, .max = 86400},
+    {"reconnect_s", FIELD_REAL, AT(reconnect_s), "0", .max = 1e9},
     {"connections", FIELD_INTEGER, AT(connections), "auto", .max = MAX_LINKS - 1},
     {"key_file", FIELD_TEXT, AT(key_file), "", .max = PATH_MAX - 1},
     {"server_key", FIELD_TEXT, AT(server_key), "", .max = MAX_NAME_BYTES},
@@ -152,6 +153,11 @@ void tomod_disconnect(tomod_client *client) {
     if (!client)
         return;
     struct error error;
+    pthread_mutex_lock(&client->mutex);
+    if (client_reconnects(client) && !client->links[0].joined)
+        client_fail(client, &(struct error){STATUS_DISCONNECTED, "the daemon is away"});
+    client->is_leaving = true;
+    pthread_mutex_unlock(&client->mutex);
     while (client->scans)
         tomod_scan_close(client->scans);
     if (client->link_count > 0)
@@ -169,6 +175,7 @@ void tomod_disconnect(tomod_client *client) {
     while (client->context && zmq_ctx_term(client->context) != 0 && errno == EINTR)
         continue;
     parcels_free(client);
+    json_decref(client->reused_scans);
     held_slices_free(client->spare_slices);
     ring_close(&client->input);
     ring_close(&client->pictures);

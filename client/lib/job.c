@@ -12,16 +12,59 @@
 
 tomod_job *job_find(tomod_client *client, int64_t id) {
     tomod_job *job = client->jobs;
-    while (job && job->id != id)
+    while (job && (!id || job->id != id))
         job = job->next;
     return job;
 }
 
 void job_acknowledge(tomod_job *job, int64_t slice) {
-    json_t *ack =
-        json_pack("{ss sI sI}", "type", "ack", "job", (json_int_t)job->id, "slice", (json_int_t)slice);
-    link_post(&job->client->links[0], ack, NULL, 0);
-    json_decref(ack);
+    if (job->id)
+        client_post(job->client, json_pack("{ss sI sI}", "type", "ack", "job", (json_int_t)job->id, "slice",
+                                           (json_int_t)slice));
+}
+
+static void abandon(tomod_job *job, const char *reason) {
+    error_set(&job->failure, STATUS_ABORTED, "the job cannot be taken up again: %s", reason);
+    if (job->id)
+        client_post(job->client, json_pack("{ss sI}", "type", "close_job", "job", (json_int_t)job->id));
+    job->id = 0;
+}
+
+static bool has_all_slices(const tomod_job *job) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < job->info.slices; i++)
+        count += bit_is_set(job->arrived, i);
+    return job->done && count == job->info.slices;
+}
+
+void job_reopen(tomod_job *job) {
+    if (job->failure.status != STATUS_OK || has_all_slices(job))
+        return;
+    if (job->epoch_number != job->client->epoch_number) {
+        abandon(job, SCAN_IS_LOST);
+    } else if (job->is_on_ring) {
+        abandon(job, "its copy of the ring's frames went with its session");
+    } else {
+        job->reopening = ++job->client->last_id;
+        json_object_set_new(job->open_request, "id", json_integer(job->reopening));
+        link_post(&job->client->links[0], job->open_request, NULL, 0);
+    }
+}
+
+void job_take_reopening(tomod_job *job, const json_t *answer) {
+    job->reopening = 0;
+    job->was_reopened = true;
+    if (message_is(answer, "error")) {
+        if (!json_object_get(answer, "stopping"))
+            message_to_error(answer, &job->failure);
+        return;
+    }
+    job->id = message_integer(answer, "job");
+    job->session_number = job->client->session_number;
+    /* Slices that the caller has yet to release lie in the ring. */
+    json_object_del(job->read_request, "ring");
+    json_object_set_new(job->read_request, "job", json_integer(job->id));
+    link_post(&job->client->links[0], job->read_request, NULL, 0);
 }
 
 void jobs_take_event(tomod_client *client, json_t *event) {
@@ -36,6 +79,11 @@ void jobs_take_event(tomod_client *client, json_t *event) {
     }
     if (!job || (!message_is(event, "job_started") && !message_is(event, "job_done")))
         return;
+    if (job->report &&
+        !json_equal(json_object_get(job->report, "settings"), json_object_get(event, "settings"))) {
+        abandon(job, "it would now have other settings than its first slices");
+        return;
+    }
     if (!job->report) {
         job->info.width = message_integer(event, "width");
         job->info.height = message_integer(event, "height");
@@ -49,7 +97,8 @@ void jobs_take_event(tomod_client *client, json_t *event) {
 
 void jobs_resume(tomod_client *client) {
     for (const tomod_job *job = client->jobs; job; job = job->next)
-        link_post(&client->links[0], job->read_request, NULL, 0);
+        if (job->id)
+            link_post(&client->links[0], job->read_request, NULL, 0);
 }
 
 /* Finds room for the slices, and has the daemon start sending them. */
@@ -73,15 +122,30 @@ static bool start_reading(tomod_job *job, const json_t *opened, struct error *er
     job->read_request =
         json_pack("{ss sI sI sI}", "type", "read_job", "job", (json_int_t)job->id, "space_bytes",
                   (json_int_t)space_bytes, "band_bytes", (json_int_t)BAND_BYTES);
-    if (!job->arrived || !job->released || !job->read_request ||
-        (job->ring && json_object_set_new(job->read_request, "ring", json_integer(job->ring->id)) != 0))
+    if (!job->arrived || !job->released || !job->read_request)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     pthread_mutex_lock(&client->mutex);
-    json_t *request = json_deep_copy(job->read_request);
+    if (job->ring && ring_is_shared(client, job->ring))
+        json_object_set_new(job->read_request, "ring", json_integer(job->ring->id));
+    struct call call = {json_deep_copy(job->read_request),
+                        .proviso = {&client->session_number, job->session_number}};
     job->next = client->jobs;
     client->jobs = job;
+    if (job->session_number != client->session_number)
+        job->id = 0;
+    if (!job->id && client->session[0])
+        job_reopen(job);
     pthread_mutex_unlock(&client->mutex);
-    return client_call(client, request, NULL, NULL, NULL, error);
+    const bool ok = client_make_call(client, &call, error);
+    json_decref(call.request);
+    json_decref(call.reply);
+    return ok || call.has_lapsed;
+}
+
+static void note_session(void *context, const json_t *reply) {
+    tomod_job *job = context;
+    job->id = message_integer(reply, "job");
+    job->session_number = job->client->session_number;
 }
 
 /* The job's own options are fields of the request; all other names are taken for settings. */
@@ -105,13 +169,16 @@ static tomod_status open_job(tomod_job **out, tomod_scan *scan, int64_t frames, 
         return conclude(false, &error, out_error);
     job->client = scan->client;
     job->progress.residual = NAN;
-    json_t *opened = NULL, *request = make_request(scan, options);
-    bool ok = (!angles_rad || add_numbers(request, "angles_rad", angles_rad, frames, &error)) &&
-              client_call(job->client, json_incref(request), &opened, NULL, NULL, &error);
-    json_decref(request);
-    job->id = message_integer(opened, "job");
-    ok = ok && start_reading(job, opened, &error);
-    json_decref(opened);
+    job->epoch_number = scan->epoch_number;
+    job->is_on_ring = scan->is_rolling;
+    job->open_request = make_request(scan, options);
+    bool ok = !angles_rad || add_numbers(job->open_request, "angles_rad", angles_rad, frames, &error);
+    struct call call = {json_copy(job->open_request), .hook = note_session, .context = job,
+                        .proviso = {&job->client->epoch_number, scan->epoch_number}};
+    ok = ok && client_vouch_for_id(job->client, &call, "mask_from", &error) &&
+         client_make_call(job->client, &call, &error) && start_reading(job, call.reply, &error);
+    json_decref(call.request);
+    json_decref(call.reply);
     if (!ok) {
         tomod_job_close(job);
         *out = NULL;
@@ -134,7 +201,6 @@ void tomod_job_close(tomod_job *job) {
     if (!job)
         return;
     tomod_client *client = job->client;
-    struct error ignored;
     pthread_mutex_lock(&client->mutex);
     tomod_job **at = &client->jobs;
     while (*at && *at != job)
@@ -142,12 +208,11 @@ void tomod_job_close(tomod_job *job) {
     if (*at)
         *at = job->next;
     pthread_mutex_unlock(&client->mutex);
-    if (job->id)
-        client_call(client, json_pack("{ss sI}", "type", "close_job", "job", (json_int_t)job->id), NULL, NULL,
-                    NULL, &ignored);
+    client_close_own(client, "close_job", "job", job->id, job->session_number);
     ring_return(client, job->ring);
     held_slices_free(job->first);
     held_slices_free(job->lent);
+    json_decref(job->open_request);
     json_decref(job->read_request);
     json_decref(job->report);
     free(job->arrived);

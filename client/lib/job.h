@@ -19,9 +19,12 @@ struct held_slice {
 struct tomod_job {
     struct tomod_job *next;
     tomod_client *client;
-    int64_t id;
+    int64_t id;        /* 0 while the present session does not have it */
+    int64_t reopening; /* the id of the request that opens it again */
+    int64_t session_number, epoch_number;
+    bool is_on_ring, was_reopened;
     struct ring *ring;
-    json_t *read_request;
+    json_t *open_request, *read_request;
 
     tomod_job_input input;
     tomod_job_info info;
@@ -46,3 +49,6 @@ void job_acknowledge(tomod_job *job, int64_t slice);
 void jobs_take_event(tomod_client *client, json_t *event);
 /* Asks again for all that is not acknowledged. */
 void jobs_resume(tomod_client *client);
+/* In a new session. Slices that have already arrived are made again, and dropped. */
+void job_reopen(tomod_job *job);
+void job_take_reopening(tomod_job *job, const json_t *answer);

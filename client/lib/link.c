@@ -106,6 +106,7 @@ static void open_socket(struct link *link) {
     snprintf(monitor_name, sizeof monitor_name, "inproc://monitor-%d-%d", index_of(link),
              link->sockets_made++);
     close_socket(link);
+    link->session_number = client->session_number;
     void *socket = link->socket = zmq_socket(client->context, ZMQ_DEALER);
     link->monitor = zmq_socket(client->context, ZMQ_PAIR);
     if (!socket || !link->monitor || !set_option(socket, ZMQ_LINGER, 0) ||
@@ -134,13 +135,19 @@ static void take_welcome(struct link *link, const json_t *answer) {
     struct error error;
     if (!message_is(answer, "reply")) {
         message_to_error(answer, &error);
-        client_fail(client, &error);
+        client_lose_session(client, &error);
         return;
     }
-    snprintf(client->session, sizeof client->session, "%s", message_text(answer, "session"));
     const double daemon_timeout_s = json_number_value(json_object_get(answer, "timeout_s"));
     link->tick_s = fmin(link->tick_s, fmax(0.01, daemon_timeout_s / LEAST_TICKS));
     link->joined = link->was_joined = true;
+    if (!client->session[0]) {
+        client_begin_session(client, answer);
+    } else if (link == client->links && client_is_reopening(client)) {
+        client_lose_session(client, &(struct error){STATUS_DISCONNECTED, "the connection was cut again"});
+        return;
+    }
+    link->session_number = client->session_number;
     client_resume(client, link);
 }
 
@@ -164,11 +171,12 @@ static bool receive(struct link *link) {
     zmq_msg_close(&pixels);
 
     pthread_mutex_lock(&client->mutex);
+    const bool is_news = message && link->session_number == client->session_number;
     if (!ok)
         client_fail(client, &error);
-    else if (message && !link->joined)
+    else if (is_news && !link->joined)
         take_welcome(link, message);
-    else if (message && !is_slice)
+    else if (is_news && !is_slice)
         client_take_message(client, message);
     json_decref(message); /* here, since the caller's threads may now share it */
     pthread_mutex_unlock(&client->mutex);
@@ -205,7 +213,7 @@ static void take_cut(struct link *link) {
         client_fail(client, &error);
         return;
     }
-    if (link->was_joined && !client->socket_path) {
+    if ((link->was_joined && !client->socket_path) || client_reconnects(client)) {
         close_socket(link);
         return;
     }
@@ -218,16 +226,19 @@ static void take_cut(struct link *link) {
 
 static void tick(struct link *link) {
     tomod_client *client = link->client;
-    const int most_ticks = (int)ceil(client->options.timeout_s / link->tick_s);
-    if (++link->silent_ticks > most_ticks) {
+    const double limit_s =
+        client->options.timeout_s + (client_reconnects(client) ? client->options.reconnect_s : 0);
+    const int64_t doubtful_ticks = (int64_t)ceil(client->options.timeout_s / link->tick_s) / 2;
+    if ((double)++link->silent_ticks > ceil(limit_s / link->tick_s)) {
         struct error error;
         error_set(&error, STATUS_DISCONNECTED, "the daemon on %s has not answered for %g s%s",
-                  client->endpoint, client->options.timeout_s,
+                  client->endpoint, limit_s,
                   link->was_joined ? "" : ": if it is still starting, raise timeout_s");
         client_fail(client, &error);
-    } else if (!link->socket ||
-               (link->silent_ticks == most_ticks / 2 && link->joined && !client->socket_path)) {
-        open_socket(link);
+    } else if (!link->socket || (link->silent_ticks % (2 * doubtful_ticks) == doubtful_ticks &&
+                                 link->was_joined && !client->socket_path)) {
+        if (link == client->links || client->session[0])
+            open_socket(link);
     } else if (!link->first) {
         json_t *ping = json_pack("{ss}", "type", "ping");
         link_post(link, ping, NULL, 0);
@@ -264,6 +275,8 @@ static void *run(void *argument) {
         pthread_mutex_lock(&client->mutex);
         if (cut)
             take_cut(link);
+        if (link->session_number != client->session_number)
+            close_socket(link);
         if (now_s() >= next_tick) {
             tick(link);
             next_tick = now_s() + link->tick_s;

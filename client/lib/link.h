@@ -1,5 +1,6 @@
 /* One connection to the daemon, and its thread. The thread pings, notices silence, and after a cut makes a
- * new connection and joins the session again. It ends when the client fails. */
+ * new connection and joins the session again. If that is over, the control connection may make the next.
+ * The thread ends when the client fails. */
 #pragma once
 
 #include <pthread.h>
@@ -19,8 +20,9 @@ struct link {
     /* The thread's own. */
     void *socket, *monitor;
     int sockets_made;
+    int64_t session_number; /* that the socket serves */
     bool was_joined;
-    int silent_ticks;
+    int64_t silent_ticks;
     double tick_s;
     struct held_slice *assembling;
 };

@@ -17,7 +17,7 @@ struct parcel {
     struct parcel *next;
     tomod_scan *scan; /* NULL once that handle is closed */
     json_t *header;
-    int64_t id, offset, bytes;
+    int64_t id, offset, bytes, epoch_number;
     struct link *link; /* NULL while it is only reserved */
 };
 
@@ -49,8 +49,22 @@ void parcels_take_answer(tomod_client *client, const json_t *answer) {
 }
 
 static void post(const tomod_client *client, const struct parcel *parcel) {
-    link_post(parcel->link, parcel->header,
-              client->input.id ? NULL : client->input.segment.base + parcel->offset, parcel->bytes);
+    const bool shared = ring_is_shared(client, &client->input);
+    json_object_del(parcel->header, "ring");
+    if (shared) {
+        json_object_set_new(parcel->header, "ring", json_integer(client->input.id));
+        json_object_set_new(parcel->header, "offset", json_integer(parcel->offset));
+    }
+    link_post(parcel->link, parcel->header, shared ? NULL : client->input.segment.base + parcel->offset,
+              parcel->bytes);
+}
+
+void parcels_drop_lost(tomod_client *client) {
+    for (struct parcel **at = &client->parcels; *at;)
+        if ((*at)->link && (*at)->epoch_number != client->epoch_number)
+            remove_parcel(client, at);
+        else
+            at = &(*at)->next;
 }
 
 void parcels_resend(tomod_client *client, struct link *link) {
@@ -199,10 +213,7 @@ tomod_status tomod_scan_commit(tomod_scan *scan, void *pixels, tomod_error *out_
     if (ok) {
         parcel->id = ++client->last_id;
         json_object_set_new(parcel->header, "id", json_integer(parcel->id));
-        if (client->input.id) {
-            json_object_set_new(parcel->header, "ring", json_integer(client->input.id));
-            json_object_set_new(parcel->header, "offset", json_integer(parcel->offset));
-        }
+        parcel->epoch_number = scan->epoch_number;
         parcel->link = least_busy_link(client);
         parcel->link->parcel_bytes += parcel->bytes;
         scan->parcels_sent++;
@@ -243,9 +254,11 @@ static void copy_part(char *to, const tomod_chunk *part, const char *from, const
 
 /* The frames and rows of the parts that a chunk is cut into. */
 static tomod_chunk part_shape(const tomod_scan *scan, const tomod_chunk *chunk) {
-    const tomod_client *client = scan->client;
+    tomod_client *client = scan->client;
+    pthread_mutex_lock(&client->mutex);
     const int64_t bytes =
         min64(client->input.id ? SHARED_PARCEL_BYTES : SOCKET_PARCEL_BYTES, client->input_space.size / 4);
+    pthread_mutex_unlock(&client->mutex);
     const int64_t lines = clamp64(bytes / line_bytes(scan, chunk), 1, MOST_PARCEL_FRAMES);
     /* A streamed scan's window moves best in small steps. */
     const int64_t most_rows =

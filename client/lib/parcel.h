@@ -7,6 +7,8 @@
 /* These need the client's mutex. */
 void parcels_take_answer(tomod_client *client, const json_t *answer);
 void parcels_resend(tomod_client *client, struct link *link);
+/* Those that no daemon will take any more. */
+void parcels_drop_lost(tomod_client *client);
 void parcels_forget_scan(tomod_scan *scan);
 
 void parcels_free(tomod_client *client);

@@ -33,17 +33,23 @@ static bool may_share(const tomod_client *client) {
     return client->socket_path && client->options.shared_memory;
 }
 
+bool ring_is_shared(const tomod_client *client, const struct ring *ring) {
+    return ring->id && ring->session_number == client->session_number;
+}
+
 /* Sets the ring's id if the daemon takes it. */
 static void attach(tomod_client *client, struct ring *ring, const char *use) {
     char text[1024];
     int fd = -1;
-    ring->connection = unix_connect(client->socket_path, RING_SOCKET_SUFFIX, SOCK_SEQPACKET);
-    if (ring->connection < 0)
-        return;
     pthread_mutex_lock(&client->mutex);
+    const bool is_there = client->links[0].joined;
+    ring->session_number = is_there ? client->session_number : 0;
     ssize_t size =
         snprintf(text, sizeof text, "{\"session\": \"%s\", \"use\": \"%s\"}", client->session, use);
     pthread_mutex_unlock(&client->mutex);
+    ring->connection = is_there ? unix_connect(client->socket_path, RING_SOCKET_SUFFIX, SOCK_SEQPACKET) : -1;
+    if (ring->connection < 0)
+        return;
     struct pollfd answer = {ring->connection, POLLIN, 0};
     if (packet_send(ring->connection, text, (size_t)size, ring->segment.fd) == size &&
         TEMP_FAILURE_RETRY(poll(&answer, 1, ATTACH_TIMEOUT_MS)) == 1 &&
@@ -60,12 +66,35 @@ static void attach(tomod_client *client, struct ring *ring, const char *use) {
     }
 }
 
-void ring_close(struct ring *ring) {
+static void detach(struct ring *ring) {
     if (ring->id) {
         /* Closing without a word would tell the daemon that this process died. */
         packet_send(ring->connection, "{}", 2, -1);
         close(ring->connection);
     }
+    ring->id = 0;
+}
+
+static bool is_stale(tomod_client *client, const struct ring *ring) {
+    pthread_mutex_lock(&client->mutex);
+    const bool stale = ring->session_number != client->session_number;
+    pthread_mutex_unlock(&client->mutex);
+    return stale;
+}
+
+static void share_input(tomod_client *client) {
+    struct ring ring = client->input;
+    detach(&ring);
+    attach(client, &ring, "input");
+    pthread_mutex_lock(&client->mutex);
+    client->input.id = ring.id;
+    client->input.connection = ring.connection;
+    client->input.session_number = ring.session_number;
+    pthread_mutex_unlock(&client->mutex);
+}
+
+void ring_close(struct ring *ring) {
+    detach(ring);
     segment_close(&ring->segment);
     *ring = (struct ring){0};
 }
@@ -79,8 +108,6 @@ bool ring_prepare_input(tomod_client *client, struct error *error) {
         ok = segment_create(&ring.segment, "tomod-input", client->options.input_ring_bytes, error) &&
              (extents_init(&space, (struct range){0, ring.segment.bytes}, CREDIT_CHUNKS) ||
               fail(error, STATUS_NO_MEMORY, "out of memory"));
-        if (ok && may_share(client))
-            attach(client, &ring, "input");
         pthread_mutex_lock(&client->mutex);
         if (ok) {
             client->input = ring;
@@ -88,6 +115,8 @@ bool ring_prepare_input(tomod_client *client, struct error *error) {
         }
         pthread_mutex_unlock(&client->mutex);
     }
+    if (ok && may_share(client) && is_stale(client, &client->input))
+        share_input(client);
     pthread_mutex_unlock(&client->input_mutex);
     if (!ok)
         ring_close(&ring);
@@ -120,9 +149,9 @@ void ring_prepare_pictures(tomod_client *client) {
 static struct ring *find_or_make(tomod_client *client, int64_t bytes) {
     struct ring *const end = client->outputs + COUNT_OF(client->outputs), *unused = NULL;
     for (struct ring *ring = client->outputs; ring < end; ring++)
-        if (!ring->borrowed && ring->segment.bytes >= bytes)
+        if (!ring->borrowed && ring->segment.bytes >= bytes && !is_stale(client, ring))
             return ring;
-    /* The idle ones are all too small, and the new one will serve in their place. */
+    /* The idle ones are all too small, or an earlier session's, and the new one will serve in their place. */
     for (struct ring *ring = client->outputs; ring < end; ring++)
         if (!ring->borrowed) {
             ring_close(ring);

@@ -12,14 +12,19 @@ struct tomod_client;
 /* Starts zeroed. */
 struct ring {
     struct segment segment;
-    int64_t id;     /* 0 if the daemon does not have it */
-    int connection; /* open while it has an id */
+    int64_t id;             /* 0 if the daemon does not have it */
+    int connection;         /* open while it has an id */
+    int64_t session_number; /* the client's, when it was offered to the daemon */
     bool borrowed;
 };
 
+/* Whether the daemon has it in the present session. It needs the client's mutex. */
+bool ring_is_shared(const struct tomod_client *client, const struct ring *ring);
+
 /* None of these may be called with the client's mutex. */
 
-/* Makes the input ring if there is none yet. It is shared if it can be; otherwise its chunks go by socket. */
+/* Makes the input ring if there is none yet. It is shared with each session if it can be; otherwise its
+ * chunks go by socket. */
 bool ring_prepare_input(struct tomod_client *client, struct error *error);
 
 /* Likewise for the ring of pictures. If it cannot be had, they come by socket. */

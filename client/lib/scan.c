@@ -11,6 +11,8 @@
 #include "proto/settings.h"
 
 #define REOPEN_US 20000
+/* That fit one header. */
+#define MOST_NUMBERS (1 << 18)
 
 bool add_numbers(json_t *request, const char *name, const double *numbers, int64_t count,
                  struct error *error) {
@@ -32,10 +34,23 @@ bool scan_is_sound(const tomod_scan *scan, struct error *error) {
 void scans_take_event(tomod_client *client, const json_t *event) {
     client->watch_news += message_is(event, "scan_over");
     for (tomod_scan *scan = client->scans; scan; scan = scan->next)
-        if (scan->id == message_integer(event, "scan") && message_is(event, "window"))
+        if (scan->id != message_integer(event, "scan") || scan->epoch_number != client->epoch_number)
+            continue;
+        else if (message_is(event, "window"))
             scan->end_row = message_integer(event, "end_row");
-        else if (scan->id == message_integer(event, "scan") && json_object_get(event, "code"))
+        else if (json_object_get(event, "code"))
             message_to_error(event, &scan->failure);
+}
+
+void scans_reopen(tomod_client *client) {
+    for (tomod_scan *scan = client->scans; scan; scan = scan->next)
+        if (scan->epoch_number != client->epoch_number)
+            error_set(&scan->failure, STATUS_ABORTED, SCAN_IS_LOST);
+        else if (scan->is_fed_here && scan->end_row > scan->window_rows)
+            error_set(&scan->failure, STATUS_ABORTED,
+                      "the streamed scan's first rows went with its session: send it again");
+        else if (scan->is_fed_here)
+            client_post(client, json_pack("{ss sI}", "type", "resume_scan", "scan", (json_int_t)scan->id));
 }
 
 static void enlist(void *context, const json_t *reply) {
@@ -45,6 +60,10 @@ static void enlist(void *context, const json_t *reply) {
     if (!scan->id)
         return;
     scan->description = json_deep_copy(reply);
+    client_note_scan_id(scan->client, scan->id);
+    client_note_scan_id(scan->client, message_integer(reply, "flats_from"));
+    scan->epoch_number = scan->client->epoch_number;
+    scan->is_fed_here = opened_here;
     scan->is_rolling = strcmp(message_text(reply, "kind"), "ring") == 0;
     snprintf(scan->name, sizeof scan->name, "%s", message_text(reply, "name"));
     scan->shape =
@@ -69,7 +88,11 @@ static bool make_handle(tomod_scan **out, tomod_client *client, json_t *request,
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     }
     scan->client = client;
-    const bool ok = client_call(client, request, NULL, enlist, scan, error);
+    struct call call = {request, .hook = enlist, .context = scan};
+    const bool ok =
+        client_vouch_for_id(client, &call, "flats_from", error) && client_make_call(client, &call, error);
+    json_decref(request);
+    json_decref(call.reply);
     if (scan->id)
         *out = scan;
     else
@@ -97,7 +120,7 @@ static bool add_options(json_t *request, const tomod_options *options, struct er
 
 /* The daemon says "again" while memory is on its way back. */
 static bool open_patiently(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
-    const struct deadline deadline = deadline_in(client, -1);
+    const struct deadline deadline = deadline_in(client, (int)(1000 * client->options.timeout_s));
     while (!make_handle(out, client, json_deep_copy(request), error)) {
         if (error->status != STATUS_AGAIN)
             return false;
@@ -106,6 +129,29 @@ static bool open_patiently(tomod_scan **out, tomod_client *client, json_t *reque
         usleep(REOPEN_US);
     }
     return true;
+}
+
+/* A daemon may have opened the scan and died before its reply. */
+static bool add_token(tomod_client *client, json_t *request, struct error *error) {
+    char token[SESSION_TOKEN_LENGTH + 1];
+    pthread_mutex_lock(&client->mutex);
+    const bool wanted = client_reconnects(client) && client->epoch[0];
+    pthread_mutex_unlock(&client->mutex);
+    if (wanted && !token_make(token, error))
+        return false;
+    if (wanted)
+        json_object_set_new(request, "token", json_string(token));
+    return true;
+}
+
+static tomod_status set_angles_of_new(tomod_scan **scan, const double *angles_rad, tomod_error *out_error) {
+    const tomod_status status = tomod_scan_set_angles(*scan, angles_rad, out_error);
+    if (status != TOMOD_OK) {
+        tomod_scan_delete(*scan, NULL);
+        tomod_scan_close(*scan);
+        *scan = NULL;
+    }
+    return status;
 }
 
 tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
@@ -121,13 +167,14 @@ tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod
                                 (json_int_t)shape->frames, "rows", (json_int_t)shape->rows, "columns",
                                 (json_int_t)shape->columns, "pixel_type", pixel_type_names[shape->type],
                                 "flats", (json_int_t)shape->flats, "darks", (json_int_t)shape->darks);
-    bool ok = add_options(request, options, &error);
-    /* The daemon refuses more frames, and names the limit. */
-    if (ok && shape->angles_rad && shape->frames <= MAX_FRAMES)
+    bool ok = add_token(client, request, &error) && add_options(request, options, &error);
+    const bool angles_follow = shape->angles_rad && shape->frames > MOST_NUMBERS;
+    if (ok && shape->angles_rad && !angles_follow)
         ok = add_numbers(request, "angles_rad", shape->angles_rad, shape->frames, &error);
     ok = ok && ring_prepare_input(client, &error) && open_patiently(out, client, request, &error);
     json_decref(request);
-    return conclude(ok, &error, out_error);
+    return ok && angles_follow ? set_angles_of_new(out, shape->angles_rad, out_error)
+                               : conclude(ok, &error, out_error);
 }
 
 tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id, const char *name,
@@ -195,7 +242,11 @@ static tomod_status ask(tomod_scan *scan, const char *type, json_t *members, tom
     struct error error;
     json_object_set_new(members, "type", json_string(type));
     json_object_set_new(members, "scan", json_integer(scan->id));
-    return conclude(client_call(scan->client, members, NULL, NULL, NULL, &error), &error, out_error);
+    struct call call = {members, .proviso = {&scan->client->epoch_number, scan->epoch_number}};
+    const bool ok = client_make_call(scan->client, &call, &error);
+    json_decref(members);
+    json_decref(call.reply);
+    return conclude(ok, &error, out_error);
 }
 
 void tomod_scan_close(tomod_scan *scan) {
@@ -240,11 +291,22 @@ tomod_status tomod_scan_end(tomod_scan *scan, int timeout_ms, tomod_error *out_e
 static tomod_status set_for_each_frame(tomod_scan *scan, const char *type, const char *name,
                                        const double *numbers, tomod_error *out_error) {
     struct error error;
-    json_t *members = json_object();
-    if (add_numbers(members, name, numbers, scan->shape.frames, &error))
-        return ask(scan, type, members, out_error);
-    json_decref(members);
-    return conclude(false, &error, out_error);
+    const int64_t frames = scan->shape.frames;
+    for (int64_t i = 0; i < frames; i++)
+        if (!isfinite(numbers[i]))
+            return conclude(fail(&error, STATUS_INVALID, "%s[%" PRId64 "] is %g", name, i, numbers[i]),
+                            &error, out_error);
+    tomod_status status = TOMOD_OK;
+    for (int64_t first = 0; status == TOMOD_OK && first < frames; first += MOST_NUMBERS) {
+        json_t *members =
+            frames > MOST_NUMBERS ? json_pack("{sI}", "first_frame", (json_int_t)first) : json_object();
+        if (!add_numbers(members, name, numbers + first, min64(MOST_NUMBERS, frames - first), &error)) {
+            json_decref(members);
+            return conclude(false, &error, out_error);
+        }
+        status = ask(scan, type, members, out_error);
+    }
+    return status;
 }
 
 tomod_status tomod_scan_set_angles(tomod_scan *scan, const double *angles_rad, tomod_error *out_error) {

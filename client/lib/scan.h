@@ -3,14 +3,17 @@
 
 #include "client/lib/client.h"
 
+#define SCAN_IS_LOST "the scan is lost: the daemon has restarted, and did not keep its state"
+
 struct tomod_scan {
     struct tomod_scan *next;
     tomod_client *client;
-    int64_t id;
+    int64_t id, epoch_number;
     char name[MAX_NAME_BYTES + 1];
     json_t *description; /* from when the handle was made */
     bool is_rolling;
-    bool watched; /* the daemon keeps it until the handle is closed */
+    bool is_fed_here; /* this client is its producer, which it says again in each new session */
+    bool watched;     /* the daemon keeps it until the handle is closed */
     tomod_scan_shape shape;
     int64_t window_rows;
     int64_t end_row; /* rows from here on must wait; only the scan's opener hears the window move */
@@ -25,3 +28,5 @@ bool add_numbers(json_t *request, const char *name, const double *numbers, int64
 /* These need the client's mutex. */
 bool scan_is_sound(const tomod_scan *scan, struct error *error);
 void scans_take_event(tomod_client *client, const json_t *event);
+/* In a new session. */
+void scans_reopen(tomod_client *client);

@@ -65,7 +65,8 @@ static bool hand_over(struct link *link, const json_t *header) {
             return false;
         held->slice.pixels = job->ring->segment.base + offset;
     }
-    if (bit_is_set(job->released, index - job->info.first_slice))
+    /* A job that was opened again has no ring, so the daemon need not keep what is here already. */
+    if (bit_is_set(job->was_reopened ? job->arrived : job->released, index - job->info.first_slice))
         job_acknowledge(job, index);
     if (bit_is_set(job->arrived, index - job->info.first_slice))
         return true;
@@ -93,7 +94,8 @@ bool slice_assemble(struct link *link, const json_t *header, const void *pixels,
     }
     if (ok && (held->lines += lines) == held->slice.height) {
         pthread_mutex_lock(&link->client->mutex);
-        ok = (message_is(header, "picture") ? views_take_picture : hand_over)(link, header);
+        ok = link->session_number != link->client->session_number ||
+             (message_is(header, "picture") ? views_take_picture : hand_over)(link, header);
         pthread_mutex_unlock(&link->client->mutex);
     }
     return ok || fail(error, STATUS_DISCONNECTED, "the daemon sent a slice that does not fit its job");

@@ -3,7 +3,7 @@
  * Errors     A call that can fail returns a tomod_status and, unless `error` is NULL, a sentence.
  *            The library never prints or exits.
  * Time       No call waits without a limit. Where there is a timeout_ms, 0 means do not wait (the call then
- *            returns TOMOD_AGAIN), and a negative value means the client's timeout_s.
+ *            returns TOMOD_AGAIN), and a negative value means the client's timeout_s plus its reconnect_s.
  * Threads    Any call may be made from any thread, but nothing may be closed while another call uses it.
  *            A client does not survive fork().
  * Ownership  What a call returns through `out` is the caller's to close or free, and is NULL after a failure.
@@ -75,7 +75,9 @@ TOMOD_API tomod_status tomod_options_set_number(tomod_options *options, const ch
 
 /* ---- Clients */
 
-/* The endpoint is ipc://PATH or tcp://HOST:PORT. NULL means $TOMOD_SERVER, or else the system's daemon. */
+/* The endpoint is ipc://PATH or tcp://HOST:PORT. NULL means $TOMOD_SERVER, or else the system's daemon.
+ * With the option reconnect_s, the client waits that long for a daemon that goes away later, and carries on.
+ * What the daemon has not kept then fails with TOMOD_ABORTED. */
 TOMOD_API tomod_status tomod_connect(tomod_client **out, const char *endpoint, const tomod_options *options,
                                      tomod_error *error);
 /* Also closes the client's jobs, views and scan handles. Like every close call, it accepts NULL. */

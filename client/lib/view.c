@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 
+#include "client/lib/scan.h"
+
 /* Enough for 2048 pixels a side. A larger one comes by socket. */
 #define FIRST_PICTURE_BYTES (16 * MIB)
 
 static tomod_view *view_of(tomod_client *client, const json_t *message) {
     tomod_view *view = client->views;
-    while (view && view->id != message_integer(message, "view"))
+    while (view && (!view->id || view->id != message_integer(message, "view")))
         view = view->next;
     return view;
 }
@@ -25,8 +27,9 @@ static void ask_for_picture(tomod_view *view, bool again) {
 
 /* Empty if the picture is to come by socket. */
 static struct range take_room(tomod_client *client, int64_t bytes) {
-    const int64_t offset =
-        bytes < LEAST_SHARED_PICTURE_BYTES ? -1 : extents_take(&client->picture_space, bytes);
+    const int64_t offset = bytes < LEAST_SHARED_PICTURE_BYTES || !ring_is_shared(client, &client->pictures)
+                               ? -1
+                               : extents_take(&client->picture_space, bytes);
     return offset < 0 ? (struct range){0, 0} : (struct range){offset, offset + bytes};
 }
 
@@ -49,7 +52,10 @@ static void spare(tomod_client *client, struct held_slice *held) {
 static void keep_as_newest(tomod_view *view, struct held_slice *held, const json_t *header) {
     struct error ignored;
     char *json;
-    if (!give_json(json_deep_copy(header), &json, &ignored)) {
+    const int64_t revision = view->earlier_changes + message_integer(header, "revision");
+    json_t *described = json_deep_copy(header);
+    json_object_set_new(described, "revision", json_integer(revision));
+    if (!give_json(described, &json, &ignored)) {
         spare(view->client, held);
         return;
     }
@@ -57,7 +63,7 @@ static void keep_as_newest(tomod_view *view, struct held_slice *held, const json
         (tomod_picture){held->slice.width,
                         held->slice.height,
                         held->slice.pixels,
-                        message_integer(header, "revision"),
+                        revision,
                         message_integer(header, "scan"),
                         message_integer(header, "frames"),
                         message_integer(header, "first_frame"),
@@ -100,12 +106,36 @@ void views_take_event(tomod_client *client, const json_t *event) {
 
 void views_resume(tomod_client *client) {
     for (tomod_view *view = client->views; view; view = view->next)
-        ask_for_picture(view, true);
+        if (view->id)
+            ask_for_picture(view, true);
+}
+
+void view_reopen(tomod_view *view) {
+    tomod_client *client = view->client;
+    give_room(client, &view->room);
+    if (message_integer(view->open_request, "scan") && view->epoch_number != client->epoch_number) {
+        error_set(&view->failure, STATUS_ABORTED, SCAN_IS_LOST);
+        return;
+    }
+    view->earlier_changes = view->changes;
+    view->reopening = ++client->last_id;
+    json_object_set_new(view->open_request, "id", json_integer(view->reopening));
+    link_post(&client->links[0], view->open_request, NULL, 0);
+}
+
+void view_take_reopening(tomod_view *view, const json_t *answer) {
+    view->reopening = 0;
+    view->id = message_integer(answer, "view");
+    if (view->id)
+        ask_for_picture(view, false);
+    else
+        message_to_error(answer, &view->failure);
 }
 
 static void enlist(void *context, const json_t *reply) {
     tomod_view *view = context;
     view->id = message_integer(reply, "view");
+    view->epoch_number = view->client->epoch_number;
     view->next = view->client->views;
     view->client->views = view;
     view->room = take_room(view->client, FIRST_PICTURE_BYTES);
@@ -120,37 +150,73 @@ tomod_status tomod_view_open(tomod_view **out, tomod_client *client, int64_t sca
         return conclude(false, &error, out_error);
     view->client = client;
     ring_prepare_pictures(client);
-    json_t *request =
-        json_pack("{ss sI sI so*}", "type", "open_view", "scan", (json_int_t)scan_id, "band_bytes",
-                  (json_int_t)BAND_BYTES, "options", options ? json_deep_copy(options->values) : NULL);
-    const bool ok = client_call(client, request, NULL, enlist, view, &error);
+    view->open_request = json_pack("{ss sI sI so}", "type", "open_view", "scan", (json_int_t)scan_id,
+                                   "band_bytes", (json_int_t)BAND_BYTES, "options",
+                                   options ? json_deep_copy(options->values) : json_object());
+    struct call call = {json_deep_copy(view->open_request), .hook = enlist, .context = view};
+    const bool ok =
+        client_vouch_for_id(client, &call, "scan", &error) && client_make_call(client, &call, &error);
+    json_decref(call.request);
+    json_decref(call.reply);
     if (!ok) {
+        json_decref(view->open_request);
         free(view);
         *out = NULL;
     }
     return conclude(ok, &error, out_error);
 }
 
+static void note_change(void *context, const json_t *reply) {
+    tomod_view *view = context;
+    (void)reply;
+    view->changes++;
+    json_object_update_new(json_object_get(view->open_request, "options"),
+                           json_deep_copy(json_object_get(view->client->call->request, "options")));
+}
+
+static bool try_change(tomod_view *view, const tomod_options *options, bool *has_lapsed,
+                       struct error *error) {
+    tomod_client *client = view->client;
+    const struct deadline deadline = deadline_in(client, -1);
+    bool ok = true;
+    pthread_mutex_lock(&client->mutex);
+    while (ok && (view->reopening || !client->session[0]))
+        ok = client_wait(client, deadline, "the daemon to come back", error);
+    ok = ok && (view->id || fail(error, STATUS_ABORTED, "the view's scan is gone"));
+    struct call call = {ok ? json_pack("{ss sI so*}", "type", "change_view", "view", (json_int_t)view->id,
+                                       "options", options ? json_deep_copy(options->values) : NULL)
+                           : NULL,
+                        .hook = note_change, .context = view,
+                        .proviso = {&client->session_number, client->session_number}};
+    pthread_mutex_unlock(&client->mutex);
+    ok = ok && client_make_call(client, &call, error);
+    json_decref(call.request);
+    json_decref(call.reply);
+    *has_lapsed = call.has_lapsed;
+    return ok;
+}
+
 tomod_status tomod_view_change(tomod_view *view, const tomod_options *options, tomod_error *out_error) {
     struct error error;
-    json_t *request = json_pack("{ss sI so*}", "type", "change_view", "view", (json_int_t)view->id, "options",
-                                options ? json_deep_copy(options->values) : NULL);
-    return conclude(client_call(view->client, request, NULL, NULL, NULL, &error), &error, out_error);
+    bool ok, has_lapsed;
+    do
+        ok = try_change(view, options, &has_lapsed, &error);
+    while (has_lapsed);
+    return conclude(ok, &error, out_error);
 }
 
 void tomod_view_close(tomod_view *view) {
     if (!view)
         return;
     tomod_client *client = view->client;
-    struct error ignored;
     pthread_mutex_lock(&client->mutex);
     tomod_view **at = &client->views;
     while (*at != view)
         at = &(*at)->next;
     *at = view->next;
+    const int64_t session_number = client->session_number;
     pthread_mutex_unlock(&client->mutex);
-    client_call(client, json_pack("{ss sI}", "type", "close_view", "view", (json_int_t)view->id), NULL, NULL,
-                NULL, &ignored);
+    client_close_own(client, "close_view", "view", view->id, session_number);
     /* Only now, since the daemon could until now have begun another picture there. */
     pthread_mutex_lock(&client->mutex);
     give_room(client, &view->room);
@@ -161,6 +227,7 @@ void tomod_view_close(tomod_view *view) {
     pthread_mutex_unlock(&client->mutex);
     held_slices_free(view->newest);
     held_slices_free(view->lent);
+    json_decref(view->open_request);
     free(view);
 }
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "daemon/jobs/job.h"
 #include "daemon/live/live.h"
@@ -21,15 +20,12 @@ struct client *client_create(struct server *server, const char *name, const char
         error_set(error, STATUS_LIMIT, "the daemon already has max_clients, %" PRId64 " clients", count);
         return NULL;
     }
-    unsigned char secret[SESSION_TOKEN_LENGTH / 2];
-    if (getrandom(secret, sizeof secret, 0) != sizeof secret) {
-        error_set(error, STATUS_SYSTEM, "cannot make a session token: %m");
+    struct client *client = allocate(sizeof *client);
+    if (!token_make(client->token, error)) {
+        free(client);
         return NULL;
     }
-    struct client *client = allocate(sizeof *client);
     client->id = ++server->last_client_id;
-    for (size_t i = 0; i < sizeof secret; i++)
-        snprintf(client->token + 2 * i, 3, "%02x", secret[i]);
     snprintf(client->name, sizeof client->name, "%s", name);
     snprintf(client->key, sizeof client->key, "%s", key);
     client->rights = access_rights(&server->config, key);

@@ -102,15 +102,15 @@ static bool check_not_streamed(const struct request *request, struct error *erro
                  id, scan_kind_names[scan->kind]));
 }
 
-static bool check_allowed(const struct request *request, const struct request_kind *kind,
-                          struct error *error) {
+static bool check_allowed(struct request *request, const struct request_kind *kind, struct error *error) {
     const bool read_only = request->client && request->client->rights != RIGHTS_ALL;
     if (read_only && !kind->only_reads)
         return fail(error, STATUS_DENIED, "this client's key is read-only, so it may not ask for %s",
                     kind->type);
     if (read_only && kind->serve == serve_open_job && !check_not_streamed(request, error))
         return false;
-    return !kind->begins_work || !request->server->drain.begun ||
+    request->comes_too_late = kind->begins_work && request->server->drain.begun;
+    return !request->comes_too_late ||
            fail(error, STATUS_STATE, "the daemon is stopping, and takes no new scans or jobs");
 }
 
@@ -153,11 +153,15 @@ void request_serve(struct server *server, struct incoming *incoming) {
     request.body = message_decode(zmq_msg_data(&incoming->header), zmq_msg_size(&incoming->header), &error);
     json_t *id = json_object_get(request.body, "id");
     request.id = json_is_integer(id) ? json_incref(id) : NULL;
+    if (!request.body)
+        request.id = message_salvage_id(zmq_msg_data(&incoming->header), zmq_msg_size(&incoming->header));
 
     const bool ok = request.body && carry_out(&request, &error);
     if (!request.deferred) {
         json_t *answer =
             make_reply(request.id, ok ? json_incref(request.reply) : message_from_error("error", &error));
+        if (request.comes_too_late)
+            json_object_set_new(answer, "stopping", json_true());
         if (request.client && !request.client->dropped)
             link_post(request.link, answer);
         else

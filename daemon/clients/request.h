@@ -8,11 +8,12 @@ struct request {
     struct incoming *incoming;
     struct client *client; /* NULL only before hello */
     struct link *link;
-    const char *key; /* its connection's; empty if that needs none */
-    json_t *id;      /* NULL if it has none */
-    json_t *body;    /* the header without type, id, version and retry */
-    json_t *reply;   /* the handler adds its members */
-    bool deferred;   /* the handler will answer later, with request_answer */
+    const char *key;     /* its connection's; empty if that needs none */
+    json_t *id;          /* NULL if it has none */
+    json_t *body;        /* the header without type, id, version and retry */
+    json_t *reply;       /* the handler adds its members */
+    bool deferred;       /* the handler will answer later, with request_answer */
+    bool comes_too_late; /* it is refused only because the daemon is stopping */
 };
 
 typedef bool request_handler(struct request *request, struct error *error);

@@ -61,10 +61,13 @@ bool serve_hello(struct request *request, struct error *error) {
                                      "max_chunk_bytes", (json_int_t)MAX_CHUNK_BYTES, "ring_limit_bytes",
                                      (json_int_t)server->config.ring_limit));
     json_object_set_new(request->reply, "read_only", json_boolean(client->rights != RIGHTS_ALL));
+    json_object_set_new(request->reply, "epoch", json_string(server->epoch));
     request_answer(request->link, request->id, json_incref(request->reply));
     request->deferred = true;
     if (hello.link == 0)
         repeat_scan_events(server, client);
+    if (hello.link == 0 && server->drain.begun)
+        drain_tell(server, client);
     return true;
 }
 

@@ -52,7 +52,8 @@ bool serve_status(struct request *request, struct error *error) {
         clients += !client->dropped;
     json_object_update_new(request->reply,
                            json_pack("{ss sf si so so so so}", "daemon", TOMOD_VERSION, "uptime_s",
-                                     server->now - server->started_at, "clients", clients, "devices", devices,
+                                     now_s() - server->started_at, "clients", clients, "devices", devices,
                                      "scans", scans, "jobs", jobs, "memory", describe_memory(server)));
+    json_object_set_new(request->reply, "epoch", json_string(server->epoch));
     return true;
 }

@@ -6,20 +6,19 @@
 static void *copy_until_stopped(void *argument) {
     struct copier *copier = argument;
     pthread_mutex_lock(&copier->mutex);
-    while (copier->first || !copier->stopping) {
-        struct copy *copy = copier->first;
+    while (copier->unstarted || !copier->stopping) {
+        struct copy *copy = copier->unstarted;
         if (!copy) {
             pthread_cond_wait(&copier->has_work, &copier->mutex);
             continue;
         }
-        copier->first = copy->next;
+        copier->unstarted = copy->next;
         pthread_mutex_unlock(&copier->mutex);
         stack_copy(copy->stack, &copy->block, copy->pixels, copy->pixel_type, copy->order, copy->row_bytes);
         pthread_mutex_lock(&copier->mutex);
-        if (!copier->finished)
+        copy->done = true;
+        if (copy == copier->first)
             eventfd_write(copier->finished_fd, 1);
-        copy->next = copier->finished;
-        copier->finished = copy;
     }
     pthread_mutex_unlock(&copier->mutex);
     return NULL;
@@ -52,6 +51,8 @@ void copier_submit(struct copier *copier, struct copy *copy) {
     pthread_mutex_lock(&copier->mutex);
     *(copier->first ? &copier->last->next : &copier->first) = copy;
     copier->last = copy;
+    if (!copier->unstarted)
+        copier->unstarted = copy;
     pthread_cond_signal(&copier->has_work);
     pthread_mutex_unlock(&copier->mutex);
 }
@@ -59,8 +60,11 @@ void copier_submit(struct copier *copier, struct copy *copy) {
 struct copy *copier_collect(struct copier *copier) {
     eventfd_t ignored;
     pthread_mutex_lock(&copier->mutex);
-    struct copy *finished = copier->finished;
-    copier->finished = NULL;
+    struct copy *finished = copier->first, **end = &finished;
+    while (*end && (*end)->done)
+        end = &(*end)->next;
+    copier->first = *end;
+    *end = NULL;
     if (finished)
         eventfd_read(copier->finished_fd, &ignored);
     pthread_mutex_unlock(&copier->mutex);

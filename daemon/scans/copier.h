@@ -18,12 +18,13 @@ struct copy {
     int pixel_type, order;
     int64_t row_bytes;
     void (*finish)(struct server *server, struct copy *copy);
+    bool done;
 };
 
 struct copier {
     pthread_mutex_t mutex;
     pthread_cond_t has_work;
-    struct copy *first, *last, *finished;
+    struct copy *first, *last, *unstarted; /* one list, of all that are not collected */
     bool stopping;
     int finished_fd; /* readable while copier_collect has something */
     pthread_t threads[MAX_COPY_THREADS];
@@ -35,5 +36,6 @@ bool copier_start(struct copier *copier, int threads, struct error *error);
 void copier_stop(struct copier *copier);
 
 void copier_submit(struct copier *copier, struct copy *copy);
-/* The finished copies, as a list. */
+/* The finished copies, as a list, in the order in which they came. So a chunk that repeats lines is not
+ * answered before their first copy is stored. */
 struct copy *copier_collect(struct copier *copier);

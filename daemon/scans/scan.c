@@ -57,6 +57,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
                           .center = {NAN, 0}};
     snprintf(scan->name, sizeof scan->name, "%s", request->name);
     snprintf(scan->source, sizeof scan->source, "%s", request->source);
+    snprintf(scan->token, sizeof scan->token, "%s", request->token);
     if (!fields_parse(settings_table, &scan->settings, request->settings, "setting", error) ||
         (request->flats_from > 0 && !borrow_flats(server, scan, request->flats_from, error)) ||
         !scan_memory_reserve(server, scan, request->window_rows, evicted, error)) {

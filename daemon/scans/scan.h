@@ -9,6 +9,7 @@ struct scan {
     struct scan *next;
     int64_t id;
     char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1];
+    char token[SESSION_TOKEN_LENGTH + 1]; /* its opener's, by which a repeated open_scan finds it */
     int kind, content;
     struct scan_shape shape;
     struct settings settings; /* its jobs' defaults */

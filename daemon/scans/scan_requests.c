@@ -9,7 +9,7 @@
 #include "proto/warnings.h"
 
 struct scan_request {
-    int64_t scan;
+    int64_t scan, first_frame;
     char text[MAX_NAME_BYTES + 1], warning[MAX_WARNING_BYTES + 1];
     json_t *angles_rad, *angles_deg, *shifts;
 };
@@ -20,17 +20,20 @@ struct scan_request {
 static const struct field scan_fields[] = {SCAN_FIELD(NULL), {0}};
 static const struct field find_fields[] = {
     SCAN_FIELD("none"), {"name", FIELD_TEXT, AT(text), "", .max = MAX_NAME_BYTES}, {0}};
-static const struct field resume_fields[] = {{"source", FIELD_TEXT, AT(text), NULL, .max = MAX_NAME_BYTES},
-                                             {0}};
+static const struct field resume_fields[] = {
+    SCAN_FIELD("none"), {"source", FIELD_TEXT, AT(text), "", .max = MAX_NAME_BYTES}, {0}};
 static const struct field abort_fields[] = {
     SCAN_FIELD(NULL), {"reason", FIELD_TEXT, AT(text), "a client asked for it", .max = MAX_NAME_BYTES}, {0}};
+#define FIRST_FRAME_FIELD                                                                                    \
+    { "first_frame", FIELD_INTEGER, AT(first_frame), "none", .max = MAX_FRAMES }
 static const struct field angle_fields[] = {SCAN_FIELD(NULL),
+                                            FIRST_FRAME_FIELD,
                                             {"angles_rad", FIELD_ARRAY, AT(angles_rad), .fallback = "none"},
                                             {"angles_deg", FIELD_ARRAY, AT(angles_deg), .fallback = "none"},
                                             {0}};
 
 static const struct field shift_fields[] = {
-    SCAN_FIELD(NULL), {"shifts_columns", FIELD_ARRAY, AT(shifts), .fallback = NULL}, {0}};
+    SCAN_FIELD(NULL), FIRST_FRAME_FIELD, {"shifts_columns", FIELD_ARRAY, AT(shifts), .fallback = NULL}, {0}};
 
 static const struct field warn_fields[] = {SCAN_FIELD(NULL),
                                            {"code", FIELD_TEXT, AT(text), NULL, .max = MAX_NAME_BYTES},
@@ -41,6 +44,20 @@ static struct scan *named_scan(struct request *request, const struct field *tabl
                                struct scan_request *fields, struct error *error) {
     return request_parse(request, table, fields, error) ? scan_find(request->server, fields->scan, error)
                                                         : NULL;
+}
+
+static struct scan *find_by_token(const struct server *server, const char *token) {
+    for (struct scan *scan = server->scans; scan && token[0]; scan = scan->next)
+        if (!scan->deleted && strcmp(scan->token, token) == 0)
+            return scan;
+    return NULL;
+}
+
+/* The client becomes its opener. */
+static void adopt(struct request *request, struct scan *scan) {
+    scan->producer = request->client;
+    scan->fed_at = request->server->now;
+    scan->told_window = (struct range){0, 0};
 }
 
 bool serve_open_scan(struct request *request, struct error *error) {
@@ -68,12 +85,14 @@ bool serve_open_scan(struct request *request, struct error *error) {
 
     json_t *evicted = json_array();
     json_object_set_new(request->reply, "evicted", evicted);
-    struct scan *scan = scan_create(request->server, &fields, request->client, evicted, error);
-    if (!scan)
-        return false;
-    watchers_claim(request->server, scan);
-    json_object_update_new(request->reply, scan_describe(scan));
-    return true;
+    struct scan *scan = find_by_token(request->server, fields.token);
+    if (scan)
+        adopt(request, scan);
+    else if ((scan = scan_create(request->server, &fields, request->client, evicted, error)))
+        watchers_claim(request->server, scan);
+    if (scan)
+        json_object_update_new(request->reply, scan_describe(scan));
+    return scan;
 }
 
 bool serve_find_scan(struct request *request, struct error *error) {
@@ -104,15 +123,18 @@ bool serve_resume_scan(struct request *request, struct error *error) {
     struct scan_request fields;
     if (!request_parse(request, resume_fields, &fields, error))
         return false;
+    if ((fields.scan > 0) == (fields.text[0] != 0))
+        return fail(error, STATUS_INVALID, "give either source or scan");
     struct source *source = source_find(server, fields.text);
-    if (!source)
+    if (fields.text[0] && !source)
         return fail(error, STATUS_NOT_FOUND, "no scan has come from the source '%s'", fields.text);
-    json_object_update_new(request->reply, source_describe(server, source));
-    struct scan *scan = scan_find(server, source->newest_scan, error);
+    struct scan *scan = scan_find(server, source ? source->newest_scan : fields.scan, error);
+    if (!source && !scan)
+        return false;
+    json_object_update_new(request->reply, source ? source_describe(server, source) : scan_describe(scan));
     if (scan && scan->state == SCAN_OPEN) {
         json_object_set_new(request->reply, "silent_s", json_real(server->now - scan->fed_at));
-        scan->producer = request->client;
-        scan->fed_at = server->now;
+        adopt(request, scan);
     }
     return true;
 }
@@ -139,16 +161,27 @@ static void forget_center(struct server *server, struct scan *scan) {
     scan->revision++;
 }
 
+/* All the scan's frames, or with first_frame as many as there are numbers. */
+static struct range frames_for(const struct scan *scan, const struct scan_request *fields,
+                               const json_t *numbers) {
+    const int64_t first = min64(fields->first_frame, scan->shape.frames);
+    return first < 0
+               ? (struct range){0, scan->shape.frames}
+               : (struct range){first, min64(scan->shape.frames, first + (int64_t)json_array_size(numbers))};
+}
+
 bool serve_set_shifts(struct request *request, struct error *error) {
     struct scan_request fields;
     struct scan *scan = named_scan(request, shift_fields, &fields, error);
-    if (!scan ||
-        !numbers_check(fields.shifts, "shifts_columns", scan->shape.frames, (double)scan->shape.columns / 4,
+    if (!scan)
+        return false;
+    const struct range frames = frames_for(scan, &fields, fields.shifts);
+    if (!numbers_check(fields.shifts, "shifts_columns", range_count(frames), (double)scan->shape.columns / 4,
                        error) ||
         !check_may_change(request->server, scan, error))
         return false;
-    for (int64_t i = 0; i < scan->shape.frames; i++)
-        scan->stacks[STACK_PROJECTIONS]->shifts[i] =
+    for (int64_t i = 0; i < range_count(frames); i++)
+        scan->stacks[STACK_PROJECTIONS]->shifts[frames.first + i] =
             json_number_value(json_array_get(fields.shifts, (size_t)i));
     forget_center(request->server, scan);
     return true;
@@ -157,16 +190,22 @@ bool serve_set_shifts(struct request *request, struct error *error) {
 bool serve_set_angles(struct request *request, struct error *error) {
     struct scan_request fields;
     struct scan *scan = named_scan(request, angle_fields, &fields, error);
-    if (!scan || !angles_check(fields.angles_rad, fields.angles_deg, scan->shape.frames, error))
+    if (!scan)
+        return false;
+    const struct range frames =
+        frames_for(scan, &fields, fields.angles_rad ? fields.angles_rad : fields.angles_deg);
+    if (!angles_check(fields.angles_rad, fields.angles_deg, range_count(frames), error))
         return false;
     if (!fields.angles_rad && !fields.angles_deg)
         return fail(error, STATUS_INVALID, "the field 'angles_rad' or 'angles_deg' is missing");
     if (!check_may_change(request->server, scan, error))
         return false;
-    for (int64_t i = 0; i < scan->shape.frames; i++)
-        scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
-            angle_rad_at(fields.angles_rad, fields.angles_deg, i);
+    double *angles_rad = scan->stacks[STACK_PROJECTIONS]->angles_rad;
+    for (int64_t i = 0; i < range_count(frames); i++)
+        angles_rad[frames.first + i] = angle_rad_at(fields.angles_rad, fields.angles_deg, i);
     scan->has_angles = true;
+    for (int64_t frame = 0; frame < scan->shape.frames; frame++)
+        scan->has_angles &= !isnan(angles_rad[frame]);
     forget_center(request->server, scan);
     return true;
 }

@@ -23,12 +23,17 @@ static int count_unfinished(const struct server *server) {
     return count;
 }
 
+void drain_tell(const struct server *server, struct client *client) {
+    const double within_s = round(1e3 * fmax(0, server->drain.ends_at - server->now)) / 1e3;
+    client_tell(client, json_pack("{ss sf}", "type", "stopping", "within_s", within_s));
+}
+
 void drain_begin(struct server *server) {
     const double limit_s = server->config.stop_timeout_s;
     server->drain = (struct drain){true, server->now + limit_s, -INFINITY};
     log_line(LOG_INFO, "stopping within %g s; jobs to finish: %d", limit_s, count_unfinished(server));
     for (struct client *client = server->clients; client; client = client->next)
-        client_tell(client, json_pack("{ss sf}", "type", "stopping", "within_s", limit_s));
+        drain_tell(server, client);
     clients_flush(server);
 }
 

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+struct client;
 struct server;
 
 struct drain {
@@ -12,5 +13,6 @@ struct drain {
 
 /* Tells the clients. */
 void drain_begin(struct server *server);
+void drain_tell(const struct server *server, struct client *client);
 /* Call on every turn. True once there is nothing more to wait for, or stop_timeout_s has passed. */
 bool drain_is_over(struct server *server);
