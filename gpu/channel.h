@@ -8,6 +8,8 @@
 
 #define POOL_SEGMENT 0 /* rings have the ids after it */
 #define MAX_HEAT_SHAPES 8
+/* An iterative slab pauses after the first iteration that ends this long after its turn began. */
+#define TURN_S 0.1
 
 /* A struct stack_data, by offsets into the pool. */
 struct stack_place {
@@ -27,9 +29,10 @@ enum order_kind {
     ORDER_MAP,     /* with a ring's descriptor */
     ORDER_UNMAP,   /* has no answer */
     ORDER_OFFER,   /* how would the device do this recipe? */
-    ORDER_SLAB,    /* slabs and centres are answered in the order given */
+    ORDER_SLAB,    /* this and the next three are answered in the order given */
     ORDER_CENTER,  /* from the rows in settings.center_rows */
-    ORDER_CANCEL,  /* the job's slabs may be answered undone; it has no answer itself */
+    ORDER_RESUME,  /* another turn for the job's paused slab: a worker has at most one of each job */
+    ORDER_CANCEL,  /* that slab is answered undone */
     ORDER_PICTURE, /* one at a time, beside the slabs; it goes to out[0] */
 };
 
@@ -70,6 +73,7 @@ enum report_kind {
     REPORT_MAPPED,
     REPORT_OFFER,
     REPORT_ITERATION, /* of its oldest slab */
+    REPORT_PAUSED,    /* in place of REPORT_DONE, if that slab has iterations left */
     REPORT_DONE,
     REPORT_DRAWING, /* a long picture is getting on */
     REPORT_PICTURE,
@@ -88,6 +92,7 @@ struct offer {
     int kernel;
     int64_t step, most;
     double fixed_s, slice_s;
+    bool takes_turns; /* its slabs may pause */
 };
 
 struct center {

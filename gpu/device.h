@@ -8,6 +8,7 @@
 #include "gpu/stages.h"
 
 #define MAX_DEVICE_DEPTH 3
+#define MAX_PAUSED_SLABS 8
 #define MAX_KERNELS 16
 #define ALL_INTERPOLATIONS 7U
 #define BY_SPECTRA (1U << INTERPOLATION_BAND_LIMITED)

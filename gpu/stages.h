@@ -1,6 +1,6 @@
 /* The stages that a device offers, from which gpu/methods builds every method. A slab goes from `begin` to
- * its last `output` before the next one begins. Each stage may only queue its work, unless it gives the host
- * a result.
+ * its last `output`, or to a `pause`, before the next one begins. Each stage may only queue its work, unless
+ * it gives the host a result.
  *
  * Arrays are float32 in the device's memory, with a part for each slice: volumes are [slice][row][col], and
  * sinograms [slice][view][column]. */
@@ -71,6 +71,13 @@ struct stages {
     /* A device that has no arrays leaves out the rest. */
     int most_array_slices;
     double projection_cost; /* a forward projection's time, over that of the fastest back-projection */
+    /* Keeps the arrays of the slab at hand, and nothing else of it, while other slabs have the device. */
+    bool (*pause)(struct slab *slab, struct error *error);
+    /* Makes a paused slab the one at hand, once all others are paused or delivered. Its arrays may have
+     * moved. */
+    bool (*resume)(struct slab *slab, float **arrays, struct error *error);
+    /* Ends a paused slab. */
+    void (*forget)(struct slab *slab);
     /* The slab's corrected lines. */
     bool (*correct)(struct slab *slab, float *sinograms, struct error *error);
     /* As `filter`, but takes the piece's sinograms as they are. */

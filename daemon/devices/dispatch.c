@@ -21,9 +21,14 @@ static struct range absolute_slices(const struct job *job, const struct assignme
     return (struct range){first + slab->slices.first, first + slab->slices.end};
 }
 
+static void send_order(struct server *server, int device, const struct order *order) {
+    struct worker *worker = &server->workers[device];
+    if (worker->state == WORKER_READY && !worker_send(worker, order, -1))
+        worker_kill(server, worker, &(struct error){STATUS_DEVICE, "its worker takes no orders"});
+}
+
 static void order_slab(struct server *server, const struct assignment *slab) {
     struct job *job = slab->work->owner;
-    struct worker *worker = &server->workers[slab->device];
     struct order order = {.kind = job->phase == JOB_CENTERING ? ORDER_CENTER : ORDER_SLAB,
                           .id = job->id,
                           .recipe = job->recipe,
@@ -37,36 +42,22 @@ static void order_slab(struct server *server, const struct assignment *slab) {
         for (int64_t i = 0; i < range_count(order.slices); i++)
             order.out[i] = delivery_take_slot(&job->delivery, order.slices.first + i);
     }
-    if (worker->state == WORKER_READY && !worker_send(worker, &order, -1))
-        worker_kill(server, worker, &(struct error){STATUS_DEVICE, "its worker takes no orders"});
+    send_order(server, slab->device, &order);
 }
 
-/* Other slabs are soon done, but iterations may go on for long. */
-static void cancel_iterations(struct server *server, struct job *job) {
-    if (job->phase != JOB_FAILED || job->work.running == 0 || job->recipe.settings.iterations <= 0 ||
-        job->cancelled_slabs)
-        return;
-    job->cancelled_slabs = true;
-    for (int device = 0; device < server->worker_count; device++) {
-        const struct scheduled_device *scheduled = &server->scheduler.devices[device];
-        bool has_slab = false;
-        for (int i = 0; i < scheduled->queued; i++)
-            has_slab |= scheduled->queue[i].work == &job->work;
-        if (has_slab && server->workers[device].state == WORKER_READY)
-            job->cancelled_slabs &=
-                worker_send(&server->workers[device], &(struct order){ORDER_CANCEL, .id = job->id}, -1);
-    }
+static void order_turn(struct server *server, const struct assignment *slab) {
+    const struct job *job = slab->work->owner;
+    send_order(server, slab->device,
+               &(struct order){slab->work->stopped ? ORDER_CANCEL : ORDER_RESUME, .id = job->id});
 }
 
 void dispatch_orders(struct server *server) {
-    for (struct job *job = server->jobs; job; job = job->next)
-        cancel_iterations(server, job);
     for (int device = 0; device < server->worker_count; device++)
         if (server->workers[device].state == WORKER_READY)
             ask_for_offer(server, device);
     struct assignment slab;
     while (!live_is_suspect(server) && scheduler_next(&server->scheduler, server->now, &slab))
-        order_slab(server, &slab);
+        (slab.turns > 0 ? order_turn : order_slab)(server, &slab);
 }
 
 static void take_offer(struct server *server, int device, const struct report *report) {
@@ -86,7 +77,6 @@ static void take_result(struct server *server, int device, const struct report *
     struct worker *worker = &server->workers[device];
     const struct assignment slab = scheduler_finish(&server->scheduler, device, server->now);
     struct job *job = slab.work->owner;
-    worker->slice_iterations = 0;
     if (report->error.status != STATUS_OK) {
         job_fail(job, &report->error);
     } else if (job->phase == JOB_CENTERING && job->is_looking) {
@@ -102,9 +92,8 @@ static void take_result(struct server *server, int device, const struct report *
 }
 
 static void take_iteration(struct server *server, int device, const struct report *report) {
-    const struct assignment *slab = &server->scheduler.devices[device].queue[0];
+    const struct assignment *slab = scheduler_count_iteration(&server->scheduler, device);
     struct job *job = slab->work->owner;
-    server->workers[device].slice_iterations += range_count(slab->slices);
     if (job->phase == JOB_RUNNING)
         job_take_iteration(job, absolute_slices(job, slab), &report->iteration, server->now);
 }
@@ -123,22 +112,27 @@ void dispatch_reports(struct server *server, struct worker *worker) {
             take_offer(server, device, &report);
         else if (report.kind == REPORT_ITERATION)
             take_iteration(server, device, &report);
+        else if (report.kind == REPORT_PAUSED)
+            scheduler_pause(&server->scheduler, device, server->now);
         else
             take_result(server, device, &report);
 }
 
+static void lose_slab(const struct worker *worker, const struct assignment *slab) {
+    struct job *job = slab->work->owner;
+    const struct range slices = absolute_slices(job, slab);
+    job->totals.slice_iterations -= slab->iterations * range_count(slices);
+    error_set(&job->refusal, STATUS_DEVICE, "%s: %s", worker->name, worker->last_fault.text);
+    for (int64_t slice = slices.first; slice < slices.end && job->phase == JOB_RUNNING; slice++)
+        delivery_return_slot(&job->delivery, slice);
+}
+
 void dispatch_device_lost(struct server *server, int device) {
     const struct scheduled_device *lost = &server->scheduler.devices[device];
-    struct worker *worker = &server->workers[device];
-    for (int i = 0; i < lost->queued; i++) {
-        struct job *job = lost->queue[i].work->owner;
-        const struct range slices = absolute_slices(job, &lost->queue[i]);
-        job->totals.slice_iterations -= worker->slice_iterations;
-        worker->slice_iterations = 0;
-        error_set(&job->refusal, STATUS_DEVICE, "%s: %s", worker->name, worker->last_fault.text);
-        for (int64_t slice = slices.first; slice < slices.end && job->phase == JOB_RUNNING; slice++)
-            delivery_return_slot(&job->delivery, slice);
-    }
+    for (int i = 0; i < lost->queued; i++)
+        lose_slab(&server->workers[device], &lost->queue[i]);
+    for (int i = 0; i < lost->paused_count; i++)
+        lose_slab(&server->workers[device], &lost->paused[i]);
     scheduler_device_down(&server->scheduler, device);
     live_lose_device(server, device);
 }

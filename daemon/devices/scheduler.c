@@ -1,5 +1,6 @@
 #include "daemon/devices/scheduler.h"
 
+#include <stddef.h>
 #include <string.h>
 
 /* How long an idle device waits for a fuller slab. */
@@ -16,6 +17,10 @@
 #define SLABS_IN_ROOM 3
 /* Shorter slabs say little about a device's speed. */
 #define TELLING_S 0.02
+/* Of a device's paused slabs, this many may be bulk work's, so that the other places come free soon. */
+#define MOST_PAUSED_BULK 2
+/* Whatever else is urgent, the works that take turns wait only this many times as long as they run. */
+#define WAIT_OVER_TURN 4
 
 enum { WAITING, READY, STARTED, PHASE = 3, CUT = 4, STRIKE = 8 };
 
@@ -33,17 +38,25 @@ void scheduler_device_up(struct scheduler *scheduler, int device, int depth, dou
     scheduler->device_count = (int)max64(scheduler->device_count, device + 1);
 }
 
+static void take_back(const struct assignment *slab) {
+    struct work *work = slab->work;
+    set_phase(work, slab->slices, READY);
+    work->ready += range_count(slab->slices);
+    work->free_slots += range_count(slab->slices);
+    work->first_unstarted = min64(work->first_unstarted, slab->slices.first);
+    work->running--;
+    work->refund_s -= slab->refund_s;
+}
+
 void scheduler_device_down(struct scheduler *scheduler, int index) {
     struct scheduled_device *device = &scheduler->devices[index];
+    /* A paused slab is not what the device died of. */
+    while (device->paused_count > 0)
+        take_back(&device->paused[--device->paused_count]);
     for (int i = 0; i < device->queued; i++) {
         struct work *work = device->queue[i].work;
         const struct range slices = device->queue[i].slices;
-        set_phase(work, slices, READY);
-        work->ready += range_count(slices);
-        work->free_slots += range_count(slices);
-        work->first_unstarted = min64(work->first_unstarted, slices.first);
-        work->running--;
-        work->refund_s -= device->queue[i].refund_s;
+        take_back(&device->queue[i]);
         for (int64_t slice = slices.first; slice < slices.end; slice++) {
             work->suspects += work->states[slice] < STRIKE;
             if (work->states[slice] < STRIKE || device->queued == 1)
@@ -61,8 +74,12 @@ void scheduler_device_down(struct scheduler *scheduler, int index) {
 
 void scheduler_add(struct scheduler *scheduler, struct work *work, void *owner, struct account *account,
                    int64_t slices, uint8_t *states) {
-    *work = (struct work){
-        .owner = owner, .account = account, .slices = slices, .waiting = slices, .waiting_since = NAN};
+    *work = (struct work){.owner = owner,
+                          .account = account,
+                          .slices = slices,
+                          .waiting = slices,
+                          .waiting_since = NAN,
+                          .turn_at = NAN};
     work->states = states;
     struct work **last = &scheduler->works;
     while (*last)
@@ -127,13 +144,28 @@ static double offered_s(const struct offer *offer, int64_t slices) {
     return offer->fixed_s + (double)round_up(slices, offer->step) * offer->slice_s;
 }
 
-/* When the device will have done what it has. An overdue slab is expected to be as late again. */
-static double backlog_s(const struct scheduled_device *device, double now) {
+/* NULL if the device has none of the work's. */
+static const struct assignment *paused_slab(const struct scheduled_device *device, const struct work *work) {
+    for (int i = 0; i < device->paused_count; i++)
+        if (device->paused[i].work == work)
+            return &device->paused[i];
+    return NULL;
+}
+
+/* An overdue slab is expected to be as late again. Of another work's, only a turn is in the way. */
+static double time_in_the_way(const struct scheduled_device *device, const struct assignment *slab,
+                              const struct work *work, double running_s) {
+    const double left_s = fabs(slab->predicted_s * device->slowness - slab->spent_s - running_s);
+    return slab->takes_turns && slab->work != work ? fmin(left_s, TURN_S) : left_s;
+}
+
+/* When the device could start a new slab of the work. */
+static double backlog_s(const struct scheduled_device *device, const struct work *work, double now) {
     double seconds = 0;
-    for (int i = 0; i < device->queued; i++) {
-        const double predicted = device->queue[i].predicted_s * device->slowness;
-        seconds += i == 0 ? fabs(predicted - (now - device->head_since)) : predicted;
-    }
+    for (int i = 0; i < device->queued; i++)
+        seconds += time_in_the_way(device, &device->queue[i], work, i == 0 ? now - device->head_since : 0);
+    for (int i = 0; i < device->paused_count; i++)
+        seconds += time_in_the_way(device, &device->paused[i], work, 0);
     return seconds;
 }
 
@@ -155,7 +187,7 @@ static void look_out(const struct scheduler *scheduler, const struct work *work,
         outlook->start_s[d] = outlook->slice_s[d] = INFINITY;
         if (!(work->able & bit(d)))
             continue;
-        const double backlog = backlog_s(device, now),
+        const double backlog = backlog_s(device, work, now),
                      done_s = backlog + offered_s(offer, 1) * device->slowness;
         outlook->start_s[d] = backlog + offer->fixed_s * device->slowness;
         outlook->slice_s[d] = fmax(1e-12, offer->slice_s * device->slowness);
@@ -232,17 +264,33 @@ static struct range ready_run(const struct work *work, int64_t most, bool *may_g
     return (struct range){first, end};
 }
 
+static bool takes_orders(const struct scheduler *scheduler, const struct scheduled_device *device) {
+    if (device->queued == 0)
+        return device->depth > 0;
+    /* A turn has the device to itself, so what follows it can be chosen when it ends. */
+    if (device->queued == device->depth || device->queue[device->queued - 1].takes_turns)
+        return false;
+    /* While any slice is suspect, devices take one slab at a time, so that the next death has one cause. */
+    for (const struct work *other = scheduler->works; other; other = other->next)
+        if (other->suspects > 0 && (other->running > 0 || can_start(other)))
+            return false;
+    return true;
+}
+
 static bool may_serve(const struct scheduler *scheduler, const struct work *work, int index) {
     const struct scheduled_device *device = &scheduler->devices[index];
     for (int d = 0; d < scheduler->device_count; d++)
         if (scheduler->devices[d].depth > 0 && !(work->answered & bit(d)) &&
             scheduler->devices[d].rate > SLOW_FACTOR * device->rate)
             return false;
-    /* While any slice is suspect, devices take one slab at a time, so that the next death has one cause. */
-    bool suspicion = false;
-    for (const struct work *other = scheduler->works; other; other = other->next)
-        suspicion |= other->suspects > 0 && (other->running > 0 || can_start(other));
-    return work->able & bit(index) && device->queued < (suspicion ? 1 : device->depth);
+    return work->able & bit(index) && takes_orders(scheduler, device);
+}
+
+static bool has_place_to_pause(const struct scheduled_device *device, bool is_bulk) {
+    int bulk = 0;
+    for (int i = 0; i < device->paused_count; i++)
+        bulk += device->paused[i].is_bulk;
+    return device->paused_count < MAX_PAUSED_SLABS && (!is_bulk || bulk < MOST_PAUSED_BULK);
 }
 
 /* The slab that the device should start now: perhaps an empty one. */
@@ -265,12 +313,62 @@ static struct range choose_slab(const struct scheduler *scheduler, struct work *
     return slab;
 }
 
-/* Lower goes first. */
+static bool wants_device(const struct work *work) {
+    return work->able && !work->stopped && (can_start(work) || work->running > 0);
+}
+
+static bool takes_turns(const struct work *work) {
+    return work->able && work->offers[__builtin_ctzll(work->able)].takes_turns;
+}
+
+/* A client's later jobs wait for its oldest, unless they have begun. */
+static bool is_owed_turns(const struct scheduler *scheduler, const struct work *work) {
+    if (!takes_turns(work) || !wants_device(work))
+        return false;
+    for (const struct work *older = scheduler->works; older != work && work->running == 0;
+         older = older->next)
+        if (older->account == work->account && takes_turns(older) && wants_device(older))
+            return false;
+    return true;
+}
+
+/* Starts the wait of each work that is owed turns. Returns how many there are. */
+static int count_owed(struct scheduler *scheduler, double now) {
+    int count = 0;
+    for (struct work *work = scheduler->works; work; work = work->next) {
+        const bool owed = is_owed_turns(scheduler, work);
+        work->turn_at = owed ? fmin(work->turn_at, now) : NAN;
+        count += owed;
+    }
+    return count;
+}
+
+static bool is_interactive(const struct work *work, const struct outlook *outlook) {
+    return work->slices <= INTERACTIVE_SLICES ||
+           (double)work->slices * outlook->best_slice_s <= INTERACTIVE_S;
+}
+
+/* Lower goes first. Interactive work always finds a head start, so a stream of it could shut turns out for
+ * good. */
 static double urgency(const struct scheduler *scheduler, const struct work *work,
-                      const struct outlook *outlook) {
-    const bool interactive =
-        work->slices <= INTERACTIVE_SLICES || (double)work->slices * outlook->best_slice_s <= INTERACTIVE_S;
-    return fmax(work->account->used_s, scheduler->floor_s) - (interactive ? HEAD_START_S : 0);
+                      const struct outlook *outlook, int owed, double now) {
+    const double overdue_s = now - work->turn_at - WAIT_OVER_TURN * owed * fmax(TURN_S, work->turn_s);
+    if (overdue_s > 0)
+        return -HEAD_START_S - overdue_s;
+    return fmax(work->account->used_s, scheduler->floor_s) -
+           (is_interactive(work, outlook) ? HEAD_START_S : 0);
+}
+
+static void enqueue(struct scheduled_device *device, const struct assignment *assignment, double now) {
+    if (device->queued == 0)
+        device->head_since = now;
+    device->queue[device->queued++] = *assignment;
+}
+
+static void resume(struct scheduled_device *device, const struct work *work, double now) {
+    const ptrdiff_t place = paused_slab(device, work) - device->paused;
+    enqueue(device, &device->paused[place], now);
+    device->paused[place] = device->paused[--device->paused_count];
 }
 
 static void start(struct scheduler *scheduler, struct assignment *assignment, double now) {
@@ -287,41 +385,77 @@ static void start(struct scheduler *scheduler, struct assignment *assignment, do
     if (!can_start(work) || count == work->offers[assignment->device].most)
         work->waiting_since = NAN;
 
-    assignment->predicted_s = offered_s(&work->offers[assignment->device], count);
-    if (device->queued == 0)
-        device->head_since = now;
-    device->queue[device->queued++] = *assignment;
+    enqueue(device, assignment, now);
 }
 
 /* Charged at the quickest device's price, so that a client does not pay for being given a slow one. */
 static void charge(struct scheduler *scheduler, const struct work *work, double seconds) {
     double least_s = INFINITY;
     for (const struct work *other = scheduler->works; other; other = other->next)
-        if (can_start(other) && other->able)
+        if (other->able && (can_start(other) || (takes_turns(other) && wants_device(other))))
             least_s = fmin(least_s, other->account->used_s);
     scheduler->floor_s = fmax(scheduler->floor_s, least_s);
     work->account->used_s = fmax(work->account->used_s, scheduler->floor_s) + seconds;
 }
 
+/* The work's paused slab, or else a new one: perhaps an empty one. */
+static struct assignment propose(const struct scheduler *scheduler, struct work *work,
+                                 const struct outlook *outlook, int index, double now) {
+    const struct scheduled_device *device = &scheduler->devices[index];
+    const struct offer *offer = &work->offers[index];
+    const struct assignment *paused = paused_slab(device, work);
+    if (paused)
+        return takes_orders(scheduler, device) ? *paused : (struct assignment){0};
+    const bool is_bulk =
+        !is_interactive(work, outlook) && (double)work->slices * outlook->best_slice_s > LONGEST_SLAB_S;
+    if (!can_start(work) || !may_serve(scheduler, work, index) ||
+        (offer->takes_turns && !has_place_to_pause(device, is_bulk)))
+        return (struct assignment){0};
+    const struct range slices = choose_slab(scheduler, work, outlook, index, now);
+    return (struct assignment){.work = work,
+                               .device = index,
+                               .slices = slices,
+                               .predicted_s = offered_s(offer, range_count(slices)),
+                               .takes_turns = offer->takes_turns,
+                               .is_bulk = is_bulk,
+                               .price = outlook->best_slice_s / outlook->slice_s[index]};
+}
+
+static bool cancel_next(struct scheduler *scheduler, double now, struct assignment *assignment) {
+    for (struct scheduled_device *device = scheduler->devices;
+         device < scheduler->devices + scheduler->device_count; device++)
+        for (int i = 0; i < device->paused_count; i++)
+            if (device->paused[i].work->stopped && takes_orders(scheduler, device)) {
+                *assignment = device->paused[i];
+                resume(device, assignment->work, now);
+                return true;
+            }
+    return false;
+}
+
 bool scheduler_next(struct scheduler *scheduler, double now, struct assignment *assignment) {
+    if (cancel_next(scheduler, now, assignment))
+        return true;
+    const int owed = count_owed(scheduler, now);
     double best_urgency = INFINITY, best_finish_s = INFINITY, price_s = 0;
     assignment->work = NULL;
     for (struct work *work = scheduler->works; work; work = work->next) {
-        if (!can_start(work) || !work->able)
+        if (!wants_device(work))
             continue;
         struct outlook outlook;
         look_out(scheduler, work, now, &outlook);
-        const double work_urgency = urgency(scheduler, work, &outlook);
+        const double work_urgency = urgency(scheduler, work, &outlook, owed, now);
         for (int d = 0; d < scheduler->device_count && work_urgency <= best_urgency; d++) {
-            if (!may_serve(scheduler, work, d) || (work_urgency == best_urgency && work != assignment->work))
+            if (work_urgency == best_urgency && work != assignment->work)
                 continue;
-            const struct range slab = choose_slab(scheduler, work, &outlook, d, now);
+            const struct assignment slab = propose(scheduler, work, &outlook, d, now);
             const double finish_s = outlook.start_s[d] + outlook.slice_s[d];
-            if (range_count(slab) > 0 && (work_urgency < best_urgency || finish_s < best_finish_s)) {
-                *assignment = (struct assignment){.work = work, .device = d, .slices = slab};
+            if (range_count(slab.slices) > 0 && (work_urgency < best_urgency || finish_s < best_finish_s)) {
+                *assignment = slab;
                 best_urgency = work_urgency;
                 best_finish_s = finish_s;
-                price_s = (double)range_count(slab) * outlook.best_slice_s;
+                /* A turn is paid for when it ends. */
+                price_s = slab.takes_turns ? 0 : (double)range_count(slab.slices) * outlook.best_slice_s;
             }
         }
     }
@@ -329,22 +463,49 @@ bool scheduler_next(struct scheduler *scheduler, double now, struct assignment *
         return false;
     charge(scheduler, assignment->work, price_s);
     assignment->refund_s = fmax(0, price_s - LONGEST_SLAB_S);
-    start(scheduler, assignment, now);
+    if (assignment->turns > 0)
+        resume(&scheduler->devices[assignment->device], assignment->work, now);
+    else
+        start(scheduler, assignment, now);
     return true;
+}
+
+static struct assignment dequeue(struct scheduled_device *device, double now) {
+    struct assignment slab = device->queue[0];
+    struct work *work = slab.work;
+    const double seconds = now - device->head_since;
+    memmove(device->queue, device->queue + 1, (size_t)--device->queued * sizeof slab);
+    device->head_since = now;
+    slab.spent_s += seconds;
+    slab.turns++;
+    /* The client of a stopped work may be gone. */
+    if (slab.takes_turns && !work->stopped) {
+        work->account->used_s += slab.price * seconds;
+        work->turn_at = now;
+        work->turn_s = seconds;
+    }
+    return slab;
 }
 
 struct assignment scheduler_finish(struct scheduler *scheduler, int index, double now) {
     struct scheduled_device *device = &scheduler->devices[index];
-    const struct assignment finished = device->queue[0];
-    memmove(device->queue, device->queue + 1, (size_t)--device->queued * sizeof finished);
+    const struct assignment finished = dequeue(device, now);
     finished.work->running--;
     finished.work->refund_s -= finished.refund_s;
     for (int64_t slice = finished.slices.first; slice < finished.slices.end; slice++)
         finished.work->suspects -= finished.work->states[slice] >= STRIKE;
     finished.work->done += range_count(finished.slices);
-    if (finished.predicted_s >= TELLING_S)
-        device->slowness +=
-            0.25 * (fmax(0.1, (now - device->head_since) / finished.predicted_s) - device->slowness);
-    device->head_since = now;
+    if (finished.predicted_s >= TELLING_S && !(finished.takes_turns && finished.work->stopped))
+        device->slowness += 0.25 * (fmax(0.1, finished.spent_s / finished.predicted_s) - device->slowness);
     return finished;
+}
+
+const struct assignment *scheduler_count_iteration(struct scheduler *scheduler, int index) {
+    scheduler->devices[index].queue[0].iterations++;
+    return &scheduler->devices[index].queue[0];
+}
+
+void scheduler_pause(struct scheduler *scheduler, int index, double now) {
+    struct scheduled_device *device = &scheduler->devices[index];
+    device->paused[device->paused_count++] = dequeue(device, now);
 }

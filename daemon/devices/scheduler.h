@@ -23,18 +23,25 @@ struct work {
     int64_t slots, free_slots; /* the reader's room; a slice takes a slot when it starts */
     struct offer offers[MAX_DEVICES];
     uint64_t answered, able; /* a bit for each device */
-    int running;             /* slabs */
+    int running;             /* slabs, paused or not */
     double refund_s;         /* what those were charged beyond the usual length of a slab */
     double waiting_since;    /* for a fuller slab; NaN if it is not */
-    int64_t suspects;        /* unfinished slices that a device died with */
-    bool stopped, doomed;    /* starts nothing more; stopped because it keeps killing devices */
+    double turn_at,
+        turn_s;       /* when its latest turn ended, or its wait for the first began; that turn's length */
+    int64_t suspects; /* unfinished slices that a device died with */
+    bool stopped, doomed; /* starts nothing more; stopped because it keeps killing devices */
 };
 
+/* A slab. One that takes turns is assigned again for each. */
 struct assignment {
     struct work *work;
     int device;
     struct range slices;
     double predicted_s, refund_s;
+    bool takes_turns, is_bulk;
+    int64_t turns, iterations; /* so far */
+    double spent_s;            /* in those turns */
+    double price;              /* what its client is charged for each second of a turn */
 };
 
 struct scheduled_device {
@@ -42,7 +49,8 @@ struct scheduled_device {
     double rate;
     double slowness; /* its measured times over those that it offered */
     struct assignment queue[MAX_DEVICE_DEPTH];
-    int queued;
+    struct assignment paused[MAX_PAUSED_SLABS]; /* at most one of each work */
+    int queued, paused_count;
     double head_since;
 };
 
@@ -54,7 +62,7 @@ struct scheduler {
 };
 
 void scheduler_device_up(struct scheduler *scheduler, int device, int depth, double rate);
-/* The device's slabs become ready again, and their slots free. */
+/* The device's slabs, also those that are paused, become ready again, and their slots free. */
 void scheduler_device_down(struct scheduler *scheduler, int device);
 
 /* `states` is `slices` zeroed bytes, borrowed until the work is removed. */
@@ -72,8 +80,12 @@ void work_set_ready(struct work *work, int64_t slice);
 /* No slab will have both this slice and the one before it. */
 void work_cut_before(struct work *work, int64_t slice);
 
-/* Call until it returns false: after any event, and every few milliseconds while scheduler_has_ready_work. */
+/* Call until it returns false: after any event, and every few milliseconds while scheduler_has_ready_work. A
+ * slab that has had turns is to be resumed, or cancelled if its work has stopped. */
 bool scheduler_next(struct scheduler *scheduler, double now, struct assignment *assignment);
 bool scheduler_has_ready_work(const struct scheduler *scheduler);
 /* The device has finished its oldest slab, which is returned. */
 struct assignment scheduler_finish(struct scheduler *scheduler, int device, double now);
+/* That slab has done an iteration, or has paused. */
+const struct assignment *scheduler_count_iteration(struct scheduler *scheduler, int device);
+void scheduler_pause(struct scheduler *scheduler, int device, double now);

@@ -97,8 +97,8 @@ bool worker_receive(struct server *server, struct worker *worker, struct report 
         if (size < 0 && errno == EAGAIN)
             return false;
         /* A GPU may go on drawing and answering while a slab hangs on it. */
-        if (size == sizeof *report &&
-            (report->kind == REPORT_ALIVE || report->kind == REPORT_ITERATION || report->kind == REPORT_DONE))
+        if (size == sizeof *report && (report->kind == REPORT_ALIVE || report->kind == REPORT_ITERATION ||
+                                       report->kind == REPORT_PAUSED || report->kind == REPORT_DONE))
             worker->heard_at = server->now;
         if (size != sizeof *report)
             worker_kill(server, worker, &(struct error){STATUS_OK, ""});

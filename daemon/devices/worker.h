@@ -23,7 +23,6 @@ struct worker {
     struct worker_card card;
     struct error last_fault;
     int64_t slabs_done, restarts;
-    int64_t slice_iterations; /* done so far in its oldest slab */
 };
 
 /* False if the worker cannot take the order now. */

@@ -38,7 +38,7 @@ struct job {
     double center_confidence; /* NaN if the centre was given */
     struct look look;
     bool is_looking;
-    bool states_center_rows, flat_keeps_zingers, cancelled_slabs;
+    bool states_center_rows, flat_keeps_zingers;
     bool serves_live;     /* it only finds the centre, and is closed if it stands in a request's way */
     struct range noticed; /* rows that may have become ready */
 

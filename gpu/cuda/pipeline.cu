@@ -15,25 +15,68 @@ template <class T> bool upload_part(T *d_to, T *pinned, const T *from, int64_t c
     return true;
 }
 
+/* All of a band but its pixels. */
+bool upload_parameters(const slab &slab, struct error *error) {
+    const recipe &recipe = slab.recipe;
+    parameters *d = gpu.task->d_parameters, *pinned = gpu.task->pinned;
+    gpu.band = gpu_slab_of(slab, gpu.d_input, d->calibration);
+    gpu.band.views = d->views;
+    gpu.band.tallies = d->tallies;
+    gpu.band.filter_gains = d->filter_gains;
+    gpu.band.filtered = gpu.d_filtered;
+    gpu.band.pitch_bins = pitch_bins(recipe);
+    gpu.band.group_bytes = group_bytes(recipe, cuda_kernels[slab.kernel]->format);
+
+    for (int i = 0; i <= gpu.band.slices; i++)
+        pinned->tallies[i] = {slab.gain && !slab.corrects ? LARGEST_LOGARITHM : 0, 0};
+    if (!upload_part<slice_tally>(d->tallies, pinned->tallies, nullptr, gpu.band.slices + 1, error) ||
+        !upload_part(d->views, pinned->views, slab.views.list, slab.views.count, error) ||
+        (slab.corrects &&
+         !upload_part(d->view_shifts, pinned->view_shifts, slab.view_shifts, slab.views.count, error)) ||
+        (slab.gain && !upload_part(d->calibration, pinned->calibration, slab.calibration,
+                                   range_count(slab.rows) * slab_row_calibration(&recipe), error)))
+        return false;
+    return true;
+}
+
+bool await_uploads(struct error *error) {
+    TRY(cudaEventRecord(gpu.task->events[UPLOADED], gpu.upload));
+    TRY(cudaStreamWaitEvent(gpu.compute, gpu.task->events[UPLOADED]));
+    return true;
+}
+
 /* Slab n shares its input and its output with slab n - 2, whose task is the next one round. */
-bool begin(slab *slab, int64_t floats, float **arrays, struct error *error) {
+bool take_task(const slab &slab, bool has_arrays, struct error *error) {
     static_assert(DEPTH == 3, "slab n - 2 has task n + 1");
     const task &sharer = gpu.tasks[(gpu.submitted + 1) % DEPTH];
     gpu.task = &gpu.tasks[gpu.submitted % DEPTH];
     gpu.task->filtered = {};
     gpu.d_input = gpu.d_inputs[gpu.submitted % 2];
     gpu.d_output = gpu.d_outputs[gpu.submitted % 2];
-    gpu.d_filtered = gpu.d_work + kept_work_bytes(slab->recipe, range_count(slab->slices), floats);
-    *arrays = (float *)gpu.d_work;
+    gpu.d_filtered = gpu.d_work + unconverted_bytes(slab.recipe, range_count(slab.slices), has_arrays);
     TRY(cudaStreamWaitEvent(gpu.upload, sharer.events[FILTERED]));
     TRY(cudaStreamWaitEvent(gpu.compute, sharer.events[DOWNLOADED]));
     return true;
 }
 
+bool begin(slab *slab, int64_t floats, float **arrays, struct error *error) {
+    const bool ok = take_task(*slab, floats > 0, error) && place_arrays(*slab, array_bytes(floats), error);
+    *arrays = (float *)(gpu.d_work + gpu.arrays.first);
+    return ok;
+}
+
+/* Other slabs may have had its task meanwhile. Its lines are in its arrays, so it needs no pixels. */
+bool resume(slab *slab, float **arrays, struct error *error) {
+    const bool ok = fetch_arrays(*slab, error) && take_task(*slab, true, error) &&
+                    upload_parameters(*slab, error) && await_uploads(error);
+    *arrays = (float *)(gpu.d_work + gpu.arrays.first);
+    return ok;
+}
+
 struct cut cut_slab(const slab *slab, int64_t slices) {
     const int64_t wanted = range_count(recipe_sinograms_for(&slab->recipe, slab->slices));
-    return {slices,
-            room_for_band(gpu.room, slab->recipe, slab->kernel, slices, wanted, gpu.d_filtered - gpu.d_work)};
+    return {slices, room_for_band(gpu.room, slab->recipe, slab->kernel, slices, wanted,
+                                  gpu.d_filtered - gpu.d_work + range_count(gpu.arrays))};
 }
 
 /* The band's tallies, and the slab's first `slices` outputs. */
@@ -174,32 +217,14 @@ void abandon(struct error *error) {
 
 bool upload_band(const slab &slab, struct error *error) {
     const recipe &recipe = slab.recipe;
-    parameters *d = gpu.task->d_parameters, *pinned = gpu.task->pinned;
-    gpu.band = gpu_slab_of(slab, gpu.d_input, d->calibration);
-    gpu.band.views = d->views;
-    gpu.band.tallies = d->tallies;
-    gpu.band.filter_gains = d->filter_gains;
-    gpu.band.filtered = gpu.d_filtered;
-    gpu.band.pitch_bins = pitch_bins(recipe);
-    gpu.band.group_bytes = group_bytes(recipe, cuda_kernels[slab.kernel]->format);
-
-    for (int i = 0; i <= gpu.band.slices; i++)
-        pinned->tallies[i] = {slab.gain && !slab.corrects ? LARGEST_LOGARITHM : 0, 0};
-    if (!upload_part<slice_tally>(d->tallies, pinned->tallies, nullptr, gpu.band.slices + 1, error) ||
-        !upload_part(d->views, pinned->views, slab.views.list, slab.views.count, error) ||
-        (slab.corrects &&
-         !upload_part(d->view_shifts, pinned->view_shifts, slab.view_shifts, slab.views.count, error)) ||
-        (slab.gain && !upload_part(d->calibration, pinned->calibration, slab.calibration,
-                                   range_count(slab.rows) * slab_row_calibration(&recipe), error)))
+    if (!upload_parameters(slab, error))
         return false;
     for (int64_t i = 0; i < range_count(slab.rows); i++)
         TRY(cudaMemcpyAsync(
             gpu.d_input + i * row_bytes(recipe),
             stack_line(&slab.stacks[STACK_PROJECTIONS], slab.rows.first + i, recipe.settings.frames.first),
             row_bytes(recipe), cudaMemcpyHostToDevice, gpu.upload));
-    TRY(cudaEventRecord(gpu.task->events[UPLOADED], gpu.upload));
-    TRY(cudaStreamWaitEvent(gpu.compute, gpu.task->events[UPLOADED]));
-    return true;
+    return await_uploads(error);
 }
 
 /* More than 32 slices make an iteration a little quicker, but orders wait for its end. */
@@ -214,6 +239,9 @@ const stages device_stages = {.begin = begin,
                               .abandon = abandon,
                               .most_array_slices = 32,
                               .projection_cost = 4.5,
+                              .pause = cuda_pause,
+                              .resume = resume,
+                              .forget = cuda_forget,
                               .correct = cuda_correct,
                               .load = cuda_load,
                               .project = cuda_project,

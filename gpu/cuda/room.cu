@@ -21,14 +21,19 @@ int64_t row_bytes(const recipe &recipe) {
     return range_count(recipe.settings.frames) * recipe.scan.columns * pixel_bytes(recipe.scan.pixel_type);
 }
 
-int64_t kept_work_bytes(const recipe &recipe, int64_t slices, int64_t floats) {
-    const int64_t unconverted = recipe_converts(&recipe) ? slices * recipe_slice_voxels(&recipe) : 0;
-    return round_up(4 * (floats > 0 ? floats : unconverted), ALIGNMENT);
+int64_t array_bytes(int64_t floats) {
+    return round_up(4 * floats, ALIGNMENT);
+}
+
+int64_t unconverted_bytes(const recipe &recipe, int64_t slices, bool has_arrays) {
+    return !has_arrays && recipe_converts(&recipe) ? array_bytes(slices * recipe_slice_voxels(&recipe)) : 0;
 }
 
 namespace {
 
 constexpr int64_t MOST_ROWS = 65535; /* the depth of a grid of blocks */
+/* Of the work space, for a slab that may pause: two leave room for a third job. */
+constexpr double PAUSING_SHARE = 0.4;
 
 bool input_fits(const gpu_room &room, const recipe &recipe, int64_t sinograms) {
     const corrections *plan = &recipe.corrections;
@@ -54,8 +59,12 @@ bool band_fits(const gpu_room &room, const recipe &recipe, int index, int64_t si
 
 int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, int64_t floats) {
     int64_t slices = min64(MAX_SLAB_SLICES, room.output_bytes / recipe_slice_bytes(&recipe));
-    while (slices > 0 && !band_fits(room, recipe, kernel, needs_least_band(&recipe, slices),
-                                    kept_work_bytes(recipe, slices, slices * floats), floats > 0))
+    if (recipe.settings.iterations > 0 && floats > 0)
+        slices = min64(slices, max64(1, (int64_t)(PAUSING_SHARE * room.work_bytes) / (4 * floats)));
+    while (slices > 0 &&
+           !band_fits(room, recipe, kernel, needs_least_band(&recipe, slices),
+                      array_bytes(slices * floats) + unconverted_bytes(recipe, slices, floats > 0),
+                      floats > 0))
         slices--;
     return slices;
 }
@@ -67,4 +76,17 @@ int64_t room_for_band(const gpu_room &room, const recipe &recipe, int kernel, in
            !band_fits(room, recipe, kernel, sinograms, kept_bytes, false))
         sinograms--;
     return sinograms;
+}
+
+bool room_suffices(const gpu_room &room, const slab &slab, int64_t array_bytes, int64_t bytes) {
+    if (array_bytes + bytes == room.work_bytes)
+        return true;
+    const recipe &recipe = slab.recipe;
+    const int64_t slices = range_count(slab.slices),
+                  kept = unconverted_bytes(recipe, slices, array_bytes > 0);
+    const int64_t band =
+        room_for_band(room, recipe, slab.kernel, slices,
+                      range_count(recipe_sinograms_for(&recipe, slab.slices)), kept + array_bytes);
+    return band_fits({room.input_bytes, bytes, room.output_bytes}, recipe, slab.kernel, band, kept,
+                     array_bytes > 0);
 }

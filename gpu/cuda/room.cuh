@@ -17,11 +17,15 @@ int64_t row_bytes(const recipe &recipe);
 /* Of filtered views, as in struct gpu_slab. */
 int pitch_bins(const recipe &recipe);
 int64_t group_bytes(const recipe &recipe, filtered_format format);
-/* What lasts as long as a slab: this many floats of arrays, or else the voxels that are to be converted. */
-int64_t kept_work_bytes(const recipe &recipe, int64_t slices, int64_t floats);
+/* What lasts as long as a slab: its arrays, or else the voxels that are to be converted. */
+int64_t array_bytes(int64_t floats);
+int64_t unconverted_bytes(const recipe &recipe, int64_t slices, bool has_arrays);
 
 /* `floats` are each slice's. */
 int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, int64_t floats);
 /* How many of `wanted` sinograms a band can have, beside slices that fit. */
 int64_t room_for_band(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices, int64_t wanted,
                       int64_t kept_bytes);
+/* Whether the work space's first `bytes` let a slab have the bands that it would have alone. Its arrays lie
+ * beyond. */
+bool room_suffices(const gpu_room &room, const slab &slab, int64_t array_bytes, int64_t bytes);

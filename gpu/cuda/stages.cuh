@@ -1,5 +1,5 @@
-/* What the GPU's stages share. The work space holds a slab's arrays or its unconverted voxels, then its
- * filtered views, and then what one stage needs while it lasts. */
+/* What the GPU's stages share. The work space holds a slab's unconverted voxels, then its filtered views, and
+ * then what one stage needs while it lasts. Arrays lie at its top, beside those of paused slabs. */
 #pragma once
 
 #include "gpu/cuda/kernels/table.cuh"
@@ -38,11 +38,13 @@ extern struct gpu_state {
     /* Of the slab at hand. */
     struct task *task;
     char *d_input, *d_output, *d_filtered;
+    range arrays;     /* bytes of the work space */
+    int64_t work_end; /* where the lowest arrays begin, its own or others' */
     gpu_slab band;
 } gpu;
 
 inline int64_t work_bytes_from(const char *d_start) {
-    return gpu.d_work + gpu.room.work_bytes - d_start;
+    return gpu.d_work + gpu.work_end - d_start;
 }
 
 /* Describes a slab, or a copy whose slices are a band, in gpu.band. The compute stream then waits for it. */
@@ -50,6 +52,13 @@ bool upload_band(const slab &slab, struct error *error);
 /* Masks and converts a slab's results. `d_out` may be `d_values`, which are ones if they are null. */
 bool convert_launch(const slab &slab, const float *d_values, int type, void *d_out, struct error *error);
 
+/* These set gpu.arrays and gpu.work_end: for a new slab, whose arrays may have no bytes, or for a paused one.
+ */
+bool place_arrays(const slab &slab, int64_t bytes, struct error *error);
+bool fetch_arrays(slab &slab, struct error *error);
+
+bool cuda_pause(slab *slab, struct error *error);
+void cuda_forget(slab *slab);
 bool cuda_correct(slab *slab, float *d_sinograms, struct error *error);
 bool cuda_load(slab *slab, const piece *piece, const float *d_sinograms, struct error *error);
 bool cuda_project(const slab *slab, const float *d_volumes, float *d_sinograms, struct error *error);

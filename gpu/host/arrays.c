@@ -1,4 +1,6 @@
 /* The stages on arrays. */
+#include <assert.h>
+
 #include "gpu/host/correct.h"
 #include "gpu/host/stages.h"
 #include "gpu/shift.h"
@@ -7,6 +9,11 @@
 #define DOT_PARTS 64
 
 static struct scratch arrays, padded;
+
+static struct paused {
+    const struct slab *slab; /* NULL in a free place */
+    struct scratch arrays;
+} paused[MAX_PAUSED_SLABS];
 
 void host_arrays_free(void) {
     scratch_free(&arrays);
@@ -18,6 +25,38 @@ bool host_begin(struct slab *slab, int64_t floats, float **out, struct error *er
     const bool ok = scratch_reserve(&arrays, 4 * floats, error);
     *out = arrays.memory;
     return ok;
+}
+
+static struct paused *place_of(const struct slab *slab) {
+    struct paused *place = paused;
+    while (place->slab != slab) {
+        place++;
+        assert(place < paused + MAX_PAUSED_SLABS);
+    }
+    return place;
+}
+
+bool host_pause(struct slab *slab, struct error *error) {
+    (void)error;
+    *place_of(NULL) = (struct paused){slab, arrays};
+    arrays = (struct scratch){0};
+    return true;
+}
+
+bool host_resume(struct slab *slab, float **out, struct error *error) {
+    struct paused *place = place_of(slab);
+    (void)error;
+    scratch_free(&arrays);
+    arrays = place->arrays;
+    place->slab = NULL;
+    *out = arrays.memory;
+    return true;
+}
+
+void host_forget(struct slab *slab) {
+    struct paused *place = place_of(slab);
+    scratch_free(&place->arrays);
+    place->slab = NULL;
 }
 
 bool host_correct_lines(struct slab *slab, float *lines, struct error *error) {

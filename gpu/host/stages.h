@@ -29,6 +29,9 @@ static inline void host_kernel_done(void) {
 }
 
 bool host_begin(struct slab *slab, int64_t floats, float **arrays, struct error *error);
+bool host_pause(struct slab *slab, struct error *error);
+bool host_resume(struct slab *slab, float **arrays, struct error *error);
+void host_forget(struct slab *slab);
 bool host_correct_lines(struct slab *slab, float *lines, struct error *error);
 bool host_project(const struct slab *slab, const float *volumes, float *sinograms, struct error *error);
 bool host_mask(const struct slab *slab, float *volumes, struct error *error);

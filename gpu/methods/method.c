@@ -28,6 +28,14 @@ static bool abandon(struct error *error) {
     return false;
 }
 
+static void place_arrays(struct run *run, float *next) {
+    const struct method *method = method_of(&run->slab->recipe);
+    for (int i = 0; i < method->sinograms; i++, next += run->slices * run->pixels)
+        run->sinograms[i] = next;
+    for (int i = 0; i < method->volumes; i++, next += run->slices * run->voxels)
+        run->volumes[i] = next;
+}
+
 bool run_begin(struct run *run, struct slab *slab, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
     const struct method *method = method_of(recipe);
@@ -37,13 +45,10 @@ bool run_begin(struct run *run, struct slab *slab, struct error *error) {
                         .pixels = sinogram_pixels(recipe, slab->views.count),
                         .iterates = method->iterate != NULL};
     slab->chain_s = slab->kernel_s = 0;
-    float *next = NULL;
-    if (!device_stages.begin(slab, run->slices * method_floats(recipe), &next, error))
+    float *arrays = NULL;
+    if (!device_stages.begin(slab, run->slices * method_floats(recipe), &arrays, error))
         return false;
-    for (int i = 0; i < method->sinograms; i++, next += run->slices * run->pixels)
-        run->sinograms[i] = next;
-    for (int i = 0; i < method->volumes; i++, next += run->slices * run->voxels)
-        run->volumes[i] = next;
+    place_arrays(run, arrays);
     return method->begin(run, error) || abandon(error);
 }
 
@@ -56,6 +61,22 @@ bool run_iterate(struct run *run, struct error *error) {
     run->iterates = ++run->last.number < recipe->settings.iterations;
     return run->iterates || arrays_output(run, run->volumes[ANSWER], recipe->unit_scale, error) ||
            abandon(error);
+}
+
+bool run_pause(struct run *run, struct error *error) {
+    return device_stages.pause(run->slab, error) || abandon(error);
+}
+
+bool run_resume(struct run *run, struct error *error) {
+    float *arrays = NULL;
+    if (!device_stages.resume(run->slab, &arrays, error))
+        return abandon(error);
+    place_arrays(run, arrays);
+    return true;
+}
+
+void run_drop(struct run *run) {
+    device_stages.forget(run->slab);
 }
 
 bool run_poll(struct run *run, bool *done, struct error *error) {

@@ -1,5 +1,6 @@
 /* A method makes a slab's results from a device's stages. Each has a file of its own and a row in method.c.
- * One that iterates keeps the slab on the device throughout, and may be dropped between two iterations. */
+ * One that iterates may be paused between two iterations. So all that it carries from one to the next must be
+ * in its arrays or in its run, and it keeps no pointer to them. */
 #pragma once
 
 #include "gpu/channel.h"
@@ -26,12 +27,16 @@ struct method {
 };
 
 const struct method *method_of(const struct recipe *recipe);
-/* Of arrays, for each slice. A method that has any needs the device to itself. */
+/* Of arrays, for each slice. A method that has any needs the device to itself while it runs. */
 int64_t method_floats(const struct recipe *recipe);
 
 /* Borrows a prepared slab that has at least one view, until run_poll says that it is done or a call fails. */
 bool run_begin(struct run *run, struct slab *slab, struct error *error);
 bool run_iterate(struct run *run, struct error *error);
+/* Between two iterations. A paused run is either resumed or dropped. */
+bool run_pause(struct run *run, struct error *error);
+bool run_resume(struct run *run, struct error *error);
+void run_drop(struct run *run);
 /* For the oldest run, once it has no iterations left. It does not wait. */
 bool run_poll(struct run *run, bool *done, struct error *error);
 

@@ -195,6 +195,9 @@ static void obey(const struct order *order, int fd) {
     case ORDER_CENTER:
         take_task(order);
         break;
+    case ORDER_RESUME:
+        tasks_resume(order->id);
+        break;
     case ORDER_CANCEL:
         tasks_cancel(order->id);
         break;

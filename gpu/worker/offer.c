@@ -78,8 +78,11 @@ static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, i
     const struct kernel_time time =
         time_for(heat, recipe, index, kernel, min64(fit, range_count(recipe->slices)));
     const double updates = heat_work(recipe);
-    *offer = (struct offer){index, kernel->step, fit > kernel->step ? fit / kernel->step * kernel->step : fit,
-                            time.fixed * updates, time.per_slice * updates};
+    *offer = (struct offer){.kernel = index,
+                            .step = kernel->step,
+                            .most = fit > kernel->step ? fit / kernel->step * kernel->step : fit,
+                            .fixed_s = time.fixed * updates,
+                            .slice_s = time.per_slice * updates};
     return true;
 }
 
@@ -139,6 +142,7 @@ bool offer_for(const struct heat *heat, const struct recipe *recipe, struct offe
                struct error *error) {
     if (!choose(heat, recipe, offer, error))
         return false;
+    offer->takes_turns = method_of(recipe)->iterate != NULL;
     /* Every slab pays for its neighbouring rows, so slabs are not to be cut thinner than they must be. */
     if (recipe->corrections.halo > 0 || !geometry_of(recipe)->slices_are_rows)
         offer->step = offer->most;

@@ -1,30 +1,36 @@
 #include "gpu/worker/tasks.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "gpu/center/center.h"
 #include "gpu/methods/method.h"
 #include "gpu/worker/slab_look.h"
 
-enum task_state { TASK_WAITING, TASK_RUNNING, TASK_OVER };
+/* If a slab's arrays had to be fetched, its turn lasts this many times as long as that took. */
+#define TURN_OVER_FETCH 3
+
+enum task_state { TASK_UNUSED, TASK_WAITING, TASK_RUNNING, TASK_PAUSED, TASK_RESUMING, TASK_OVER };
 
 struct task {
     struct slab slab;
     struct run run;
     struct report report;
     enum task_state state;
+    double turn_ends_at;
 };
 
-static struct {
-    struct task tasks[MAX_DEVICE_DEPTH];
-    int oldest, count;
+static struct task tasks[MAX_DEVICE_DEPTH + MAX_PAUSED_SLABS];
 
+static struct {
+    struct task *queue[MAX_DEVICE_DEPTH];
+    int oldest, count;
 } hand;
 
 bool tasks_init(struct error *error) {
     bool ok = true;
-    for (int i = 0; ok && i < MAX_DEVICE_DEPTH; i++)
-        ok = slab_init(&hand.tasks[i].slab, error);
+    for (size_t i = 0; ok && i < COUNT_OF(tasks); i++)
+        ok = slab_init(&tasks[i].slab, error);
     return ok;
 }
 
@@ -48,11 +54,21 @@ static bool fill_slab(struct slab *slab, const struct order *order, const char *
 }
 
 static struct task *task_at(int place) {
-    return &hand.tasks[(hand.oldest + place) % MAX_DEVICE_DEPTH];
+    return hand.queue[(hand.oldest + place) % MAX_DEVICE_DEPTH];
+}
+
+/* The job matters only for a paused one. */
+static struct task *take_in_hand(enum task_state state, int64_t job) {
+    struct task *task = tasks;
+    while (task->state != state || (state == TASK_PAUSED && task->report.id != job)) {
+        task++;
+        assert(task < tasks + COUNT_OF(tasks));
+    }
+    return hand.queue[(hand.oldest + hand.count++) % MAX_DEVICE_DEPTH] = task;
 }
 
 void tasks_take(const struct order *order, const char *pool, char *out) {
-    struct task *task = task_at(hand.count++);
+    struct task *task = take_in_hand(TASK_UNUSED, 0);
     struct slab *slab = &task->slab;
     struct report *report = &task->report;
     *report = (struct report){.kind = REPORT_DONE, .id = order->id};
@@ -81,8 +97,28 @@ void tasks_take(const struct order *order, const char *pool, char *out) {
             memset(slab->out[i], 0, (size_t)recipe_slice_bytes(&slab->recipe));
 }
 
-static bool is_iterating(const struct task *task) {
-    return task->state == TASK_RUNNING && task->run.iterates;
+void tasks_resume(int64_t job) {
+    take_in_hand(TASK_PAUSED, job)->state = TASK_RESUMING;
+}
+
+void tasks_cancel(int64_t job) {
+    struct task *task = take_in_hand(TASK_PAUSED, job);
+    run_drop(&task->run);
+    error_set(&task->report.error, STATUS_ABORTED, "its job was cancelled");
+    task->state = TASK_OVER;
+}
+
+static bool has_yet_to_start(const struct task *task) {
+    return task->state == TASK_WAITING || task->state == TASK_RESUMING;
+}
+
+static void start(struct task *task) {
+    struct error *error = &task->report.error;
+    const bool resumes = task->state == TASK_RESUMING;
+    const double began = now_s();
+    const bool ok = resumes ? run_resume(&task->run, error) : run_begin(&task->run, &task->slab, error);
+    task->turn_ends_at = began + fmax(TURN_S, resumes ? TURN_OVER_FETCH * (now_s() - began) : 0);
+    task->state = ok ? TASK_RUNNING : TASK_OVER;
 }
 
 /* A method with arrays has the device to itself, so it waits for earlier slabs, and later ones wait for it.
@@ -90,24 +126,14 @@ static bool is_iterating(const struct task *task) {
 static void start_tasks(void) {
     for (int place = 0; place < hand.count; place++) {
         struct task *task = task_at(place);
-        if (task->state == TASK_WAITING && (place == 0 || method_floats(&task->slab.recipe) == 0))
-            task->state = run_begin(&task->run, &task->slab, &task->report.error) ? TASK_RUNNING : TASK_OVER;
-        if (task->state == TASK_WAITING || is_iterating(task))
+        if (has_yet_to_start(task) && (place == 0 || method_floats(&task->slab.recipe) == 0))
+            start(task);
+        if (has_yet_to_start(task) || (task->state == TASK_RUNNING && task->run.iterates))
             return;
     }
 }
 
-void tasks_cancel(int64_t job) {
-    for (int place = 0; place < hand.count; place++) {
-        struct task *task = task_at(place);
-        if (task->report.id == job && (task->state == TASK_WAITING || is_iterating(task))) {
-            error_set(&task->report.error, STATUS_ABORTED, "its job was cancelled");
-            task->state = TASK_OVER;
-        }
-    }
-}
-
-/* Whether the task is over. Orders come before an iteration, which may be long. */
+/* Whether the task is over, or has paused. Orders come before an iteration, which may be long. */
 static bool advance(struct task *task, bool may_have_orders) {
     struct error *error = &task->report.error;
     if (task->state != TASK_RUNNING)
@@ -116,6 +142,10 @@ static bool advance(struct task *task, bool may_have_orders) {
         if (!run_iterate(&task->run, error))
             return true;
         send_report(&(struct report){REPORT_ITERATION, task->report.id, .iteration = task->run.last});
+        if (task->run.iterates && now_s() >= task->turn_ends_at) {
+            task->state = run_pause(&task->run, error) ? TASK_PAUSED : TASK_OVER;
+            return true;
+        }
     }
     bool done = false;
     if (!task->run.iterates && !run_poll(&task->run, &done, error))
@@ -129,10 +159,15 @@ static bool advance(struct task *task, bool may_have_orders) {
 
 void tasks_advance(bool may_have_orders) {
     for (start_tasks(); hand.count > 0 && advance(task_at(0), may_have_orders); start_tasks()) {
-        const struct report *report = &task_at(0)->report;
-        if (report->error.status == STATUS_DEVICE)
-            give_up(&report->error);
-        send_report(report);
+        struct task *task = task_at(0);
+        if (task->report.error.status == STATUS_DEVICE)
+            give_up(&task->report.error);
+        if (task->state == TASK_PAUSED) {
+            send_report(&(struct report){.kind = REPORT_PAUSED, .id = task->report.id});
+        } else {
+            send_report(&task->report);
+            task->state = TASK_UNUSED;
+        }
         hand.oldest = (hand.oldest + 1) % MAX_DEVICE_DEPTH;
         hand.count--;
     }

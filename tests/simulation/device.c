@@ -7,12 +7,53 @@
 #define CENTER_S 0.02
 #define PICTURE_S 0.05
 
+static struct offer offer_of(const struct sim_device *device, bool iterates) {
+    struct offer offer = device->offer;
+    offer.takes_turns = iterates;
+    offer.fixed_s *= iterates ? ITERATIONS : 1;
+    offer.slice_s *= iterates ? ITERATIONS : 1;
+    return offer;
+}
+
+static bool iterates(const struct order *order) {
+    return order->kind != ORDER_CENTER && order->recipe.settings.iterations > 0;
+}
+
 static double duration_of(struct world *world, const struct sim_device *device, const struct order *order) {
-    const struct offer *offer = &device->offer;
+    const struct offer offer = offer_of(device, iterates(order));
     const double offered_s =
-        offer->fixed_s + (double)round_up(range_count(order->slices), offer->step) * offer->slice_s;
+        offer.fixed_s + (double)round_up(range_count(order->slices), offer.step) * offer.slice_s;
     return order->kind == ORDER_CENTER ? CENTER_S
                                        : offered_s * (1 + device->jitter * (2 * world_random(world) - 1));
+}
+
+/* Returns how long the oldest slab keeps the device now. */
+static double begin_turn(struct sim_device *device) {
+    struct sim_slab *slab = &device->queue[0];
+    const double seconds = iterates(&slab->order) ? fmin(TURN_S, slab->left_s) : slab->left_s;
+    slab->left_s -= seconds;
+    return seconds;
+}
+
+static struct sim_slab take_paused(struct sim_device *device, const struct order *order) {
+    int place = 0;
+    while (place < device->paused_count && device->paused[place].order.id != order->id)
+        place++;
+    require_that(place < device->paused_count, "a turn was ordered for a slab that has not paused");
+    struct sim_slab slab = device->paused[place];
+    device->paused[place] = device->paused[--device->paused_count];
+    slab.order.kind = order->kind;
+    slab.left_s = order->kind == ORDER_CANCEL ? 0 : slab.left_s;
+    return slab;
+}
+
+static void pause_oldest(struct world *world, struct sim_device *device, struct report *report) {
+    *report = (struct report){.kind = REPORT_PAUSED, .id = device->queue[0].order.id};
+    require_that(device->paused_count < MAX_PAUSED_SLABS, "a device has no place for a paused slab");
+    for (int i = 0; i < device->paused_count; i++)
+        require_that(device->paused[i].order.id != report->id, "a device has two paused slabs of one job");
+    device->paused[device->paused_count++] = device->queue[0];
+    world->turns++;
 }
 
 static void check_rows(const struct world *world, const struct order *order, struct range rows) {
@@ -37,8 +78,13 @@ static void check_rows(const struct world *world, const struct order *order, str
 }
 
 static void carry_out(struct world *world, struct sim_device *device, struct report *report) {
-    const struct order *order = &device->queue[0];
+    const struct order *order = &device->queue[0].order;
     *report = (struct report){.kind = REPORT_DONE, .id = order->id};
+    if (order->kind == ORDER_CANCEL) {
+        report->error.status = STATUS_ABORTED;
+        world->cancelled_slabs++;
+        return;
+    }
     if (order->looks) {
         check_rows(world, order, (struct range){0, order->recipe.scan.rows});
         report->look.overhang = OVERHANG_NONE;
@@ -59,7 +105,7 @@ static void carry_out(struct world *world, struct sim_device *device, struct rep
 }
 
 static bool meets_poison(const struct sim_device *device) {
-    const struct order *order = &device->queue[0];
+    const struct order *order = &device->queue[0].order;
     return (device->dies_at > 0 && the_world->server.now >= device->dies_at) ||
            (device->queued > 0 && order->recipe.settings.white == POISON_WHITE && order->slices.first <= 2);
 }
@@ -85,7 +131,7 @@ void device_advance(struct world *world, int index) {
                             1 / (offer->slice_s + offer->fixed_s / (double)offer->most));
     } else if (worker->state == WORKER_READY && (meets_poison(device) || has_fault(world, index))) {
         worker->state = WORKER_DOWN;
-        device->queued = 0;
+        device->queued = device->paused_count = 0;
         device->asked_job = 0;
         device->dies_at = 0;
         device->back_at = server->now + 0.3 * world_random(world);
@@ -102,6 +148,7 @@ bool __wrap_worker_send(struct worker *worker, const struct order *order, int fd
     (void)fd;
     if (order->kind == ORDER_OFFER) {
         device->asked_job = order->id;
+        device->asked_job_iterates = iterates(order);
         return true;
     }
     if (order->kind == ORDER_PICTURE) {
@@ -110,26 +157,32 @@ bool __wrap_worker_send(struct worker *worker, const struct order *order, int fd
     }
     require_that(device->queued < device->depth && range_count(order->slices) <= device->offer.most,
                  "a device got more than it has memory for");
-    device->queue[device->queued] = *order;
+    device->queue[device->queued] = order->kind == ORDER_RESUME || order->kind == ORDER_CANCEL
+                                        ? take_paused(device, order)
+                                        : (struct sim_slab){*order, duration_of(the_world, device, order)};
     if (device->queued++ == 0)
-        device->done_at = the_world->server.now + duration_of(the_world, device, order);
+        device->done_at = the_world->server.now + begin_turn(device);
     return true;
 }
 
 bool __wrap_worker_receive(struct server *server, struct worker *worker, struct report *report) {
     struct sim_device *device = &the_world->devices[worker - server->workers];
-    /* Like the host, a device that takes one slab at a time answers nothing while it computes. */
-    if (device->asked_job && (device->depth > 1 || device->queued == 0)) {
-        *report = (struct report){.kind = REPORT_OFFER, .id = device->asked_job, .offer = device->offer};
+    /* Like the host, a device that takes one slab at a time answers only between iterations while it
+     * computes. */
+    if (device->asked_job &&
+        (device->depth > 1 || device->queued == 0 || iterates(&device->queue[0].order))) {
+        *report = (struct report){.kind = REPORT_OFFER,
+                                  .id = device->asked_job,
+                                  .offer = offer_of(device, device->asked_job_iterates)};
         device->asked_job = 0;
         return true;
     }
     if (device->queued == 0 || server->now < device->done_at || meets_poison(device))
         return false;
-    carry_out(the_world, device, report);
+    (device->queue[0].left_s > 0 ? pause_oldest : carry_out)(the_world, device, report);
     memmove(device->queue, device->queue + 1, (size_t)--device->queued * sizeof *device->queue);
     if (device->queued > 0)
-        device->done_at += duration_of(the_world, device, &device->queue[0]);
+        device->done_at += begin_turn(device);
     return true;
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -44,6 +44,8 @@ static json_t *settings_of(const struct errand *errand) {
         json_object_update_new(settings, json_pack("{si ss}", "center", COLUMNS / 2, "checks", "none"));
     if (errand->poisoned)
         json_object_set_new(settings, "white", json_integer(POISON_WHITE));
+    if (errand->iterates)
+        json_object_update_new(settings, json_pack("{ss si}", "method", "sirt", "iterations", ITERATIONS));
     if (errand->has_neighbours)
         json_object_update_new(settings, json_pack("{si ss ss ss}", "delta_beta", 20, "energy", "25keV",
                                                    "distance", "10mm", "pixel_size", "1um"));
@@ -157,7 +159,7 @@ void errand_advance(struct world *world, struct errand *errand) {
     }
     for (int i = 0; i < CHUNKS_PER_TICK && errand->next_chunk_at <= now && send_next(errand); i++)
         errand->next_chunk_at = fmax(errand->next_chunk_at, now - TICK_S) + interval_s(errand->chunks_per_s);
-    while (errand->released < errand->arrived && errand->next_read_at <= now) {
+    while (!errand->is_stuck && errand->released < errand->arrived && errand->next_read_at <= now) {
         const int64_t slice = errand->order[errand->released++];
         require_that(*errand->slots[slice] == SIGNATURE_OF(errand->job, slice),
                      "a slot was overwritten before its ack");

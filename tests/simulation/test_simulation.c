@@ -37,12 +37,13 @@ static void add_random_errand(struct world *world) {
     errand->chunks_per_s = errand->arrival == FRAME_BY_FRAME ? 10 : 500 * (double)pick(world, 0, 4);
     errand->reads_per_s = 400 * (double)pick(world, 0, 4);
     errand->cancel_after = pick(world, 0, 7) == 0 ? pick(world, 1, 50) : 0;
+    errand->iterates = errand->rows <= 40;
 }
 
 /* The world checks each slice, each slab's rows and the pool as it goes. */
 static void unequal_devices_with_faults_deliver_everything_once(void **state) {
     enum { ERRANDS = 14 };
-    int64_t faults = 0, refusals = 0, evictions = 0, centers = 0, full_ticks = 0;
+    int64_t faults = 0, refusals = 0, evictions = 0, centers = 0, turns = 0, full_ticks = 0;
     (void)state;
     for (uint64_t seed = 1; seed <= seeds; seed++) {
         /* Room for two or three of the scans, and for a few hundred slices. */
@@ -63,12 +64,13 @@ static void unequal_devices_with_faults_deliver_everything_once(void **state) {
         refusals += world->refusals;
         evictions += world->server.scans_evicted;
         centers += world->centers_found;
+        turns += world->turns;
         full_ticks += world->ticks_with_full_pool;
         world_destroy(world);
     }
     print_message("%ld faults, %ld refusals, %ld evictions, %ld centres\n", faults, refusals, evictions,
                   centers);
-    assert_true(faults > 0 && refusals > 0 && evictions > 0 && centers > 0 && full_ticks > 0);
+    assert_true(faults > 0 && refusals > 0 && evictions > 0 && centers > 0 && turns > 0 && full_ticks > 0);
 }
 
 /* No slab can start until the scans' last frames come, and by then nothing more fits. */
@@ -212,6 +214,99 @@ static void a_view_that_kills_devices_fails_no_job(void **state) {
     world_destroy(world);
 }
 
+static struct errand *add_iterative(struct world *world, int user, int64_t rows) {
+    struct errand *errand = world_add_errand(world, user, rows);
+    errand->iterates = true;
+    return errand;
+}
+
+static struct world *world_with(struct offer offer, int errands) {
+    struct world *world = world_create(1, ROOMY, errands);
+    world_add_device(world, offer, offer.step > 1 ? 3 : 1, 0);
+    return world;
+}
+
+static void a_small_job_waits_only_for_turns(void **state) {
+    (void)state;
+    for (int variant = 0; variant < 8; variant++) {
+        const int bulk = variant & 1 ? 6 : 1;
+        struct world *world = world_with(variant & 2 ? gpu : cpu, bulk + 1);
+        for (int i = 0; i < bulk; i++)
+            add_iterative(world, i, 64);
+        struct errand *small = world_add_errand(world, 7, 1);
+        small->iterates = variant & 4;
+        small->finds_center = true;
+        small->start_at = 2;
+        const struct offer *offer = &world->devices[0].offer;
+        const double own_s =
+            small->iterates ? ITERATIONS * (offer->fixed_s + (double)offer->step * offer->slice_s) : 0;
+        world_run(world, 600);
+        assert_true(small->finished_at - 2 < 0.6 + 1.3 * own_s);
+        world_destroy(world);
+    }
+}
+
+/* They come faster than the device can do them, and always have the head start. */
+static void iterations_go_on_under_a_flood_of_small_jobs(void **state) {
+    enum { SMALL = 100 };
+    struct world *world = world_with(slowed(cpu, 10), 1 + SMALL);
+    (void)state;
+    add_iterative(world, 0, 5);
+    for (int i = 0; i < SMALL; i++)
+        world_add_errand(world, 0, 4)->start_at = 0.1 * i;
+    while (world->server.now < 10)
+        world_tick(world);
+    assert_in_range(world->turns, 10 / TURN_S / 8, 10 / TURN_S / 4);
+    world_run(world, 100);
+    world_destroy(world);
+}
+
+static void iterative_and_plain_jobs_share_equally(void **state) {
+    (void)state;
+    for (int other_iterates = 0; other_iterates <= 1; other_iterates++) {
+        struct world *world = world_with(slowed(gpu, other_iterates ? 1 : 10), 2);
+        const struct errand *first = add_iterative(world, 0, other_iterates ? 512 : 32);
+        world_add_errand(world, 1, other_iterates ? 1024 : 8000)->iterates = other_iterates;
+        world_run(world, 300);
+        const double plain_s = 10 * 8000 * (gpu.slice_s + gpu.fixed_s / 128),
+                     first_s = ITERATIONS * 16 * (gpu.fixed_s + 32 * gpu.slice_s);
+        const double ratio =
+            other_iterates ? first->finished_at / first_s : world->errands[1].finished_at / plain_s;
+        print_message("%.2f times as long as alone\n", ratio);
+        assert_true(ratio > 1.6 && ratio < 2.4);
+        world_destroy(world);
+    }
+}
+
+static void devices_share_an_iterative_job(void **state) {
+    struct world *world = world_with(cpu, 1);
+    (void)state;
+    for (int i = 0; i < 3; i++)
+        world_add_device(world, cpu, 1, 0);
+    add_iterative(world, 0, 40);
+    world_run(world, 1.05 * 10 * ITERATIONS * cpu.slice_s);
+    world_destroy(world);
+}
+
+static void a_paused_slab_is_cancelled_and_is_not_blamed(void **state) {
+    struct world *world = world_with(gpu, 3);
+    (void)state;
+    add_iterative(world, 0, 64);
+    struct errand *cancelled = add_iterative(world, 1, 64), *poisoned = world_add_errand(world, 2, 3);
+    poisoned->poisoned = true;
+    poisoned->start_at = 2;
+    while (world->server.now < 1)
+        world_tick(world);
+    cancelled->failed = true;
+    while (world->server.now < 1 + 2 * TURN_S)
+        world_tick(world);
+    assert_int_equal(world->cancelled_slabs, 1);
+    world_run(world, 100);
+    assert_true(world->errands[0].state == FINISHED && poisoned->state == FAILED &&
+                world->faults == MOST_STRIKES);
+    world_destroy(world);
+}
+
 static void add_ready_work(struct scheduler *scheduler, struct work *work, struct account *account,
                            uint8_t *states, int64_t slices, double slice_s) {
     scheduler_add(scheduler, work, NULL, account, slices, states);
@@ -221,7 +316,7 @@ static void add_ready_work(struct scheduler *scheduler, struct work *work, struc
         work_set_ready(work, slice);
 }
 
-static void cancelling_an_hour_of_iterations_does_not_cost_an_hour(void **state) {
+static void cancelling_an_hours_slab_does_not_cost_an_hour(void **state) {
     enum { SLICES = 100 };
     static struct scheduler scheduler;
     static struct work iterations, next, bulk;
@@ -252,7 +347,12 @@ int main(int argc, char **argv) {
         cmocka_unit_test(clients_share_equally_however_many_jobs_each_has),
         cmocka_unit_test(a_slab_that_kills_devices_fails_its_own_job_only),
         cmocka_unit_test(a_view_that_kills_devices_fails_no_job),
-        cmocka_unit_test(cancelling_an_hour_of_iterations_does_not_cost_an_hour),
+        cmocka_unit_test(a_small_job_waits_only_for_turns),
+        cmocka_unit_test(iterations_go_on_under_a_flood_of_small_jobs),
+        cmocka_unit_test(iterative_and_plain_jobs_share_equally),
+        cmocka_unit_test(devices_share_an_iterative_job),
+        cmocka_unit_test(a_paused_slab_is_cancelled_and_is_not_blamed),
+        cmocka_unit_test(cancelling_an_hours_slab_does_not_cost_an_hour),
         cmocka_unit_test(unequal_devices_with_faults_deliver_everything_once),
     };
     if (argc > 1)

@@ -14,18 +14,27 @@
 #define MOST_ROWS 8192
 #define MOST_USERS 8
 #define MOST_DEVICES 16
+#define ITERATIONS 200  /* of an iterative job; each takes as long as a plain slab */
 #define POISON_WHITE 13 /* a job with this white level kills the device that reaches its first slices */
+
+struct sim_slab {
+    struct order order;
+    double left_s;
+};
 
 struct sim_device {
     struct offer offer;
     int depth;
     double jitter; /* its times are off its offers by up to this share */
 
-    struct order queue[MAX_DEVICE_DEPTH];
+    struct sim_slab queue[MAX_DEVICE_DEPTH];
     int queued;
+    struct sim_slab paused[MAX_PAUSED_SLABS];
+    int paused_count;
     double done_at, back_at;
     int64_t asked_job; /* whose offer it owes */
     double dies_at;    /* of the picture that it is drawing; 0 if there is none */
+    bool asked_job_iterates;
     int64_t slices_done;
 };
 
@@ -35,7 +44,8 @@ enum arrival { ROWS_IN_ORDER, ROWS_SHUFFLED, FRAME_BY_FRAME };
 struct errand {
     double start_at;
     int64_t rows;
-    bool streamed, late_flats, finds_center, has_neighbours, poisoned;
+    bool streamed, late_flats, finds_center, has_neighbours, poisoned, iterates;
+    bool is_stuck; /* it acknowledges nothing */
     bool has_view; /* whose every picture kills its device */
     enum arrival arrival;
     double chunks_per_s, reads_per_s; /* 0 for no limit */
@@ -63,7 +73,7 @@ struct world {
     struct copy *copies;
 
     /* What happened, so that a test can tell that it met the case that it is about. */
-    int64_t faults, refusals, centers_found, ticks_with_full_pool;
+    int64_t faults, refusals, centers_found, turns, cancelled_slabs, ticks_with_full_pool;
 };
 
 struct world *world_create(uint64_t seed, int64_t memory, int errand_count);
