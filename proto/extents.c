@@ -5,7 +5,7 @@
 #include <string.h>
 
 bool extents_init(struct extents *extents, struct range bytes, size_t most_parts) {
-    *extents = (struct extents){.capacity = most_parts + 1};
+    *extents = (struct extents){.capacity = most_parts + 1, .first = bytes.first};
     extents->free = calloc(extents->capacity, sizeof *extents->free);
     if (!extents->free)
         return false;
@@ -73,4 +73,11 @@ int64_t extents_largest(const struct extents *extents) {
     for (size_t i = 0; i < extents->count; i++)
         largest = max64(largest, range_count(extents->free[i]));
     return largest;
+}
+
+int64_t extents_free_before(const struct extents *extents, int64_t offset) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < extents->count && extents->free[i].first < offset; i++)
+        bytes += min64(offset, extents->free[i].end) - extents->free[i].first;
+    return bytes;
 }

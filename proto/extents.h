@@ -9,7 +9,7 @@
 struct extents {
     struct range *free; /* ascending, never touching */
     size_t count, capacity;
-    int64_t size, free_bytes;
+    int64_t first, size, free_bytes;
 };
 
 /* `most_parts` bounds how many parts are out at once, so that giving one back never allocates. */
@@ -23,3 +23,4 @@ int64_t extents_take_top(struct extents *extents, int64_t bytes);
 void extents_give(struct extents *extents, int64_t offset, int64_t bytes);
 
 int64_t extents_largest(const struct extents *extents);
+int64_t extents_free_before(const struct extents *extents, int64_t offset);

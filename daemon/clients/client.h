@@ -16,6 +16,7 @@ struct client {
     double heard_at, timeout_s;
     struct account account;
     int64_t chunks, chunk_bytes; /* being stored */
+    int64_t passing_bytes;       /* of its jobs' slices that the pool does not lend */
     json_t *last_reply;          /* to repeat if the request is retried */
     json_t *last_bad_news;       /* of a scan of its own, to repeat after a cut */
     bool watches;

@@ -55,9 +55,12 @@ void dispatch_orders(struct server *server) {
     for (int device = 0; device < server->worker_count; device++)
         if (server->workers[device].state == WORKER_READY)
             ask_for_offer(server, device);
-    struct assignment slab;
-    while (!live_is_suspect(server) && scheduler_next(&server->scheduler, server->now, &slab))
+    for (struct assignment slab; !live_is_suspect(server);) {
+        deliveries_offer_passage(server);
+        if (!scheduler_next(&server->scheduler, server->now, &slab))
+            return;
         (slab.turns > 0 ? order_turn : order_slab)(server, &slab);
+    }
 }
 
 static void take_offer(struct server *server, int device, const struct report *report) {

@@ -5,20 +5,20 @@
 #include <stdlib.h>
 
 #include "daemon/jobs/job.h"
+#include "daemon/jobs/slice_memory.h"
 #include "proto/plan/flip.h"
 
 #define SLABS_IN_SPACE 3
 
-/* A job may have this share of the pool's slice memory that no other has, so that stalled readers leave some.
- */
-#define SHARE_DIVISOR 4
+/* A job may be lent this share of what no other has. */
+#define SHARE_DIVISOR 2
 
 enum slot_state { SLOT_EMPTY, SLOT_FREE, SLOT_COMPUTING, SLOT_SENT, SLOT_SPENT };
 
 struct slot {
     enum slot_state state; /* an empty one has no memory */
-    int64_t slice, offset;
-    const char *pixels; /* NULL in a ring */
+    int64_t slice;
+    struct slice_place place; /* in a ring, only its offset */
     struct slice_facts facts;
     atomic_int borrowers; /* messages that point into it */
 };
@@ -74,6 +74,7 @@ bool delivery_make_slots(struct server *server, struct job *job, struct error *e
     if (!delivery->ring && bytes > server->pool.slices.size)
         return fail(error, STATUS_NO_MEMORY, "a slice needs %s, but the daemon's slice_memory is %s",
                     bytes_text(bytes).text, bytes_text(server->pool.slices.size).text);
+    delivery->pool = &server->pool;
     delivery->slot_bytes = bytes;
     delivery->slot_count = delivery->ring ? min64(delivery->ring->segment.bytes / bytes, 2 * best)
                            : delivery->space_bytes > 0 ? clamp64(delivery->space_bytes / bytes, 1, best)
@@ -84,17 +85,22 @@ bool delivery_make_slots(struct server *server, struct job *job, struct error *e
 
 static struct slot *find_slot(struct delivery *delivery, enum slot_state state, int64_t slice) {
     for (int64_t i = 0; delivery->slots && i < delivery->slot_count; i++)
-        if (delivery->slots[i].state == state && (state == SLOT_FREE || delivery->slots[i].slice == slice))
+        if (delivery->slots[i].state == state && (state <= SLOT_FREE || delivery->slots[i].slice == slice))
             return &delivery->slots[i];
     return NULL;
 }
 
 int64_t delivery_take_slot(struct delivery *delivery, int64_t slice) {
     struct slot *slot = find_slot(delivery, SLOT_FREE, slice);
-    assert(slot);
+    if (!slot) {
+        slot = find_slot(delivery, SLOT_EMPTY, slice);
+        assert(slot);
+        delivery->passing += slice_place_pass(&slot->place, delivery->pool, delivery->slot_bytes);
+        assert(slot->place.bytes > 0);
+    }
     slot->state = SLOT_COMPUTING;
     slot->slice = slice;
-    return slot->offset;
+    return slot->place.offset;
 }
 
 void delivery_return_slot(struct delivery *delivery, int64_t slice) {
@@ -127,10 +133,11 @@ static void send_slot(struct job *job, struct slot *slot) {
         (json_int_t)slot->facts.missing_frames, "repaired_pixels", (json_int_t)slot->facts.repaired_pixels,
         "device", slot->facts.device, "kernel", slot->facts.kernel);
     if (job->delivery.ring) {
-        json_object_set_new(header, "offset", json_integer(slot->offset));
+        json_object_set_new(header, "offset", json_integer(slot->place.offset));
         client_tell(job->reader, header);
     } else {
-        link_post_bands(client_data_link(job->reader), header, slot->pixels, recipe_slice_bytes(recipe),
+        link_post_bands(client_data_link(job->reader), header,
+                        slice_place_pixels(&slot->place, job->delivery.pool), recipe_slice_bytes(recipe),
                         job->delivery.band_bytes, &slot->borrowers);
     }
 }
@@ -171,17 +178,20 @@ bool delivery_acknowledge(struct job *job, int64_t number, struct error *error) 
     return true;
 }
 
-static bool fill_slot(struct server *server, struct delivery *delivery, struct slot *slot) {
-    slot->offset = delivery->ring ? (slot - delivery->slots) * delivery->slot_bytes
-                                  : extents_take(&server->pool.slices, delivery->slot_bytes);
-    slot->pixels = delivery->ring ? NULL : server->pool.segment.base + max64(0, slot->offset);
-    slot->state = slot->offset >= 0 ? SLOT_FREE : SLOT_EMPTY;
-    return slot->offset >= 0;
+static bool fill_slot(struct delivery *delivery, struct slot *slot) {
+    if (delivery->ring)
+        slot->place.offset = (slot - delivery->slots) * delivery->slot_bytes;
+    else if (!slice_place_lend(&slot->place, delivery->pool, delivery->slot_bytes))
+        return false;
+    delivery->lent += slot->place.is_lent;
+    slot->state = SLOT_FREE;
+    return true;
 }
 
-static void empty_slot(struct server *server, const struct delivery *delivery, struct slot *slot) {
+static void empty_slot(struct delivery *delivery, struct slot *slot) {
     if (!delivery->ring)
-        extents_give(&server->pool.slices, slot->offset, delivery->slot_bytes);
+        --*(slot->place.is_lent ? &delivery->lent : &delivery->passing);
+    slice_place_free(&slot->place, delivery->pool);
     slot->state = SLOT_EMPTY;
 }
 
@@ -201,21 +211,23 @@ void delivery_advance(struct server *server, struct job *job) {
             delivery->spent -= slot->state == SLOT_SPENT;
             slot->state = SLOT_FREE;
         }
+        if (slot->state == SLOT_FREE && !delivery->ring && !slot->place.is_lent)
+            empty_slot(delivery, slot);
         free_count += slot->state == SLOT_FREE;
         in_use += slot->state > SLOT_FREE;
     }
     if (delivery->slots) {
         const int64_t open_to_it =
-            server->pool.slices.free_bytes / delivery->slot_bytes + free_count + in_use;
+            slice_memory_lendable(&server->pool) / delivery->slot_bytes + delivery->lent;
         const int64_t room = delivery->ring ? delivery->slot_count
                                             : clamp64(open_to_it / SHARE_DIVISOR, 1, delivery->slot_count);
         const int64_t wanted = job->phase == JOB_RUNNING ? clamp64(room - in_use, 0, job->work.ready) : 0;
         for (struct slot *slot = delivery->slots; slot != end && free_count != wanted; slot++)
             if (free_count > wanted && slot->state == SLOT_FREE) {
-                empty_slot(server, delivery, slot);
+                empty_slot(delivery, slot);
                 free_count--;
             } else if (free_count < wanted && slot->state == SLOT_EMPTY) {
-                free_count += fill_slot(server, delivery, slot);
+                free_count += fill_slot(delivery, slot);
             }
         work_set_room(&job->work, room, free_count);
     }
@@ -224,4 +236,31 @@ void delivery_advance(struct server *server, struct job *job) {
         delivery->slots = NULL;
         let_go_of_ring(delivery);
     }
+}
+
+/* A reader gets more slots as it shows that it reads, so one that is stuck from the start keeps a single
+ * slice. */
+static void offer_passage(struct job *job) {
+    const struct delivery *delivery = &job->delivery;
+    const int64_t bytes = delivery->slot_bytes, most = max64(bytes, MOST_COPIED_BYTES);
+    const int64_t room = min64(min64(delivery->slot_count, most / bytes), 1 + delivery->acknowledged_count);
+    const int64_t kept = max64(job->reader->passing_bytes, slice_memory_unsent(job->reader));
+    const int64_t allowed =
+        min64(room - delivery->passing, divide_up(max64(0, MOST_COPIED_BYTES - kept), bytes));
+    const bool lasts_long = job->recipe.settings.iterations > 0;
+    work_set_room(&job->work, room,
+                  allowed > 0 ? min64(allowed, slice_memory_passable(delivery->pool, bytes, lasts_long)) : 0);
+}
+
+void deliveries_offer_passage(struct server *server) {
+    for (struct job *job = server->jobs; job; job = job->next)
+        if (job->reader)
+            job->reader->passing_bytes = 0;
+    for (struct job *job = server->jobs; job; job = job->next)
+        if (job->reader)
+            job->reader->passing_bytes += job->delivery.passing * job->delivery.slot_bytes;
+    for (struct job *job = server->jobs; job; job = job->next)
+        if (job->phase == JOB_RUNNING && job->delivery.slots && !job->delivery.ring &&
+            job->delivery.lent == 0)
+            offer_passage(job);
 }

@@ -1,7 +1,7 @@
 /* A job's slices on their way to its reader. The reader's space is a row of slots, one slice each, in the
  * reader's own ring or else in the pool. A slot is taken when its slice starts, and is free again when the
- * reader has acknowledged the slice and ZeroMQ has let go of it. Slots in the pool have
- * memory only while a slice needs it. */
+ * reader has acknowledged the slice and ZeroMQ has let go of it. Slots in the pool have memory only while a
+ * slice needs it: see slice_memory.h. */
 #pragma once
 
 #include "daemon/clients/ring.h"
@@ -16,11 +16,13 @@ struct slice_facts {
 struct delivery {
     bool wanted; /* the reader has sent read_job */
     struct ring *ring;
+    struct pool *pool;
     int64_t space_bytes, band_bytes; /* -1 without a limit */
 
     struct slot *slots; /* NULL until the job runs, and after all its slices are gone */
     int64_t slot_count, slot_bytes;
-    int64_t spent; /* slots that wait only for ZeroMQ */
+    int64_t lent, passing; /* slots that have memory of the daemon's */
+    int64_t spent;         /* slots that wait only for ZeroMQ */
 
     uint64_t *acknowledged;
     int64_t acknowledged_count, first_unacknowledged;
@@ -52,3 +54,6 @@ bool delivery_acknowledge(struct job *job, int64_t number, struct error *error);
 
 /* Frees slots, finds memory for as many as the ready slices need, and tells the scheduler. */
 void delivery_advance(struct server *server, struct job *job);
+/* Tells the scheduler what may pass through the pool, for the jobs that are lent nothing. It reserves
+ * nothing, so it holds only for the next slab. */
+void deliveries_offer_passage(struct server *server);

@@ -88,9 +88,7 @@ static void tell_failure(struct live_view *live, const struct error *reason) {
 }
 
 static void give_back_picture(struct server *server, struct live_view *live) {
-    if (live->bytes > 0)
-        extents_give(&server->pool.slices, live->offset, live->bytes);
-    live->bytes = 0;
+    slice_place_free(&live->place, &server->pool);
     if (live->ring)
         live->ring->users--;
     live->ring = NULL;
@@ -107,10 +105,12 @@ static bool place_picture(struct server *server, struct live_view *live, int64_t
         order->out[0] = live->offset = live->room.offset;
         return true;
     }
+    const bool placed = slice_place_lend(&live->place, &server->pool, bytes) ||
+                        (slice_memory_unsent(live->reader) < MOST_COPIED_BYTES &&
+                         slice_place_pass(&live->place, &server->pool, bytes));
     order->out_segment = POOL_SEGMENT;
-    order->out[0] = live->offset = extents_take(&server->pool.slices, bytes);
-    live->bytes = live->offset >= 0 ? bytes : 0;
-    return live->bytes > 0;
+    order->out[0] = live->place.offset;
+    return placed;
 }
 
 static bool same_subject(struct live_subject a, struct live_subject b) {
@@ -230,7 +230,7 @@ void live_advance(struct server *server) {
         server->picture_heard_at = server->now;
     }
     for (struct live_view **at = &server->live_views, *live; (live = *at); at = &live->next)
-        if (live->reader && !live->awaits_read && live->bytes == 0 && server->now >= live->due_at &&
+        if (live->reader && !live->awaits_read && live->place.bytes == 0 && server->now >= live->due_at &&
             order_picture(server, live)) {
             server->live_being_drawn = live->id;
             server->live_ordered_at = server->picture_heard_at = server->now;
@@ -274,7 +274,7 @@ void live_take_picture(struct server *server, const struct report *report) {
         client_tell(live->reader, json_incref(live->header));
     } else {
         link_post_bands(client_data_link(live->reader), json_incref(live->header),
-                        server->pool.segment.base + live->offset, live->bytes, live->band_bytes,
+                        slice_place_pixels(&live->place, &server->pool), live->place.bytes, live->band_bytes,
                         &live->borrowers);
     }
     live->awaits_read = true;
@@ -303,7 +303,7 @@ bool live_is_suspect(const struct server *server) {
 bool live_is_waiting(const struct server *server) {
     for (const struct live_view *live = server->live_views; live && !server->live_being_drawn;
          live = live->next)
-        if (live->reader && !live->awaits_read && (server->now < live->due_at || live->bytes > 0))
+        if (live->reader && !live->awaits_read && (server->now < live->due_at || live->place.bytes > 0))
             return true;
     return false;
 }

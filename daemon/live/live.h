@@ -3,6 +3,7 @@
  * asks. A live view does not hold its scan, which may give way under it. */
 #pragma once
 
+#include "daemon/jobs/slice_memory.h"
 #include "daemon/scans/scan.h"
 
 enum { SPAN_ALL, SPAN_HALF_TURN };
@@ -52,8 +53,9 @@ struct live_view {
     int64_t center_job, center_scan, center_revision; /* the job that finds a scan's centre for it */
 
     json_t *header;    /* of the picture that is being drawn */
-    struct ring *ring; /* has that picture at `offset`; or else `bytes` of the pool do */
-    int64_t offset, bytes;
+    struct ring *ring; /* has that picture at `offset`; or else it has a place */
+    int64_t offset;
+    struct slice_place place;
     atomic_int borrowers;
 };
 

@@ -307,6 +307,36 @@ static void a_paused_slab_is_cancelled_and_is_not_blamed(void **state) {
     world_destroy(world);
 }
 
+static void stuck_readers_hold_up_nobody(void **state) {
+    enum { STUCK = 24, OTHERS = 6 };
+    (void)state;
+    for (uint64_t seed = 1; seed <= 10; seed++) {
+        struct world *world = world_create(seed, 512 * KIB, STUCK + OTHERS);
+        struct extents *slices = &world->server.pool.slices;
+        const struct range sixteen = {slices->first, slices->first + INT64_C(16) * EXTENT_ALIGNMENT};
+        extents_destroy(slices);
+        assert_true(extents_init(slices, sixteen, 16));
+        world_add_device(world, cpu, 1, 0.5);
+        world_add_device(world, gpu, 3, 0.5);
+        world->faults_per_s = 0.5;
+        for (int i = 0; i < STUCK + OTHERS; i++) {
+            struct errand *errand = world_add_errand(world, i % MOST_USERS, pick(world, 3, 20));
+            errand->is_stuck = i < STUCK;
+            errand->iterates = i == STUCK;
+            errand->start_at = world_random(world) + !errand->is_stuck;
+        }
+        for (int i = STUCK; i < STUCK + OTHERS; i++)
+            for (; world->errands[i].state != FINISHED; world_tick(world))
+                assert_true(world->server.now < 100);
+        for (int i = 0; i < STUCK; i++) {
+            assert_true(world->errands[i].arrived > 0);
+            world->errands[i].is_stuck = false;
+        }
+        world_run(world, 200);
+        world_destroy(world);
+    }
+}
+
 static void add_ready_work(struct scheduler *scheduler, struct work *work, struct account *account,
                            uint8_t *states, int64_t slices, double slice_s) {
     scheduler_add(scheduler, work, NULL, account, slices, states);
@@ -352,6 +382,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(iterative_and_plain_jobs_share_equally),
         cmocka_unit_test(devices_share_an_iterative_job),
         cmocka_unit_test(a_paused_slab_is_cancelled_and_is_not_blamed),
+        cmocka_unit_test(stuck_readers_hold_up_nobody),
         cmocka_unit_test(cancelling_an_hours_slab_does_not_cost_an_hour),
         cmocka_unit_test(unequal_devices_with_faults_deliver_everything_once),
     };
