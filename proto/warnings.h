@@ -74,6 +74,28 @@
     "sample_changed", "views whole turns apart differ, and are averaged: the sample changed or moved, or "   \
                       "the scan is helical. Choose one turn with frames"
 
+/* Of a feed. */
+#define WARNING_PROJECTIONS_LOST "projections_lost", "the scan lacks projections %s%s"
+#define WARNING_SCAN_CUT                                                                                     \
+    "scan_cut",                                                                                              \
+        "the stream does not show whether a new scan began at projection %" PRId64 ", so it was cut there"
+#define WARNING_SCAN_MAY_MIX                                                                                 \
+    "scan_may_mix", "the stream does not show that projection %" PRId64                                      \
+                    " is of the same scan as the others: if it is not, the volume mixes two"
+#define WARNING_START_GUESSED                                                                                \
+    "start_guessed", "the stream does not show where the scan began, so the volume may be turned, or hold "  \
+                     "part of another scan"
+#define WARNING_FEED_RESTARTED                                                                               \
+    "feed_restarted", "the feed restarted %s this scan, and %" PRId64 " frames are known to be lost "        \
+                                                                      "meanwhile"
+#define WARNING_FEED_RESTARTED_UNCOUNTED                                                                     \
+    "feed_restarted", "the feed restarted during this scan, and the frames that it lacks are lost"
+#define WARNING_FLATS_RECOVERED                                                                              \
+    "flats_recovered", "the feed has restarted, so the flats and darks are those that it sent before"
+#define WARNING_DARKS_FORGOTTEN                                                                              \
+    "darks_forgotten", "the feed has restarted and has new flats, but no darks since: take darks again"
+#define WARNING_EARLIER_FLATS "earlier_flats", "the scan's own %s %s, so earlier ones are used"
+
 /* Of a scan's files. */
 #define WARNING_OFFSET_AS_SHIFT                                                                              \
     "offset_as_shift", "%s is applied as a shift of the detector, which is %.1f columns out at its edges"

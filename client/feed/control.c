@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
+#include <zmq.h>
 
-#include "client/feed/cutter.h"
-#include "client/feed/lane.h"
+#include "client/feed/cuts.h"
 
 #define POLL_MS 100
 #define ANSWER_MS 10000
@@ -44,12 +44,13 @@ static bool change_over(struct feed *feed, int stack) {
     bool drained = false;
     while (!drained && now_s() - start < LONGEST_DRAIN_S) {
         feed_wait(feed, &feed->lane_moved);
-        drained = now_s() - start > DRAINED_S && lanes_silence_s(feed) > DRAINED_S;
+        feed->cutter.is_hurried = now_s() - start > DRAINED_S && cutter_silence_s(&feed->cutter) > DRAINED_S;
+        drained = feed->cutter.is_hurried && !cutter_holds_any(&feed->cutter);
     }
+    feed->cutter.is_hurried = false;
     if (drained) {
-        const int64_t after_flats = runs_find(&feed->runs, feed->runs.newest)->after_flats;
-        runs_begin(&feed->runs, NULL)->after_flats = after_flats;
-        cutter_close_before(feed, INT64_MAX);
+        cutter_break(&feed->cutter);
+        cuts_close_before(feed, INT64_MAX);
         takes_finish(&feed->takes, stack);
         feed->commanded_stack = stack;
     }

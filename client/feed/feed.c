@@ -4,10 +4,12 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/feed/control.h"
-#include "client/feed/cutter.h"
+#include "client/feed/cuts.h"
 #include "client/feed/lane.h"
+#include "client/feed/memo.h"
 #include "client/feed/name.h"
 #include "client/feed/rolling.h"
 #include "client/formats/angles.h"
@@ -48,6 +50,9 @@ const struct field feed_fields[] = {
      .help = "Value of pixels to repair; auto is DECTRIS's largest value, and otherwise none"},
     {"name", FIELD_TEXT, AT(name), "scan-{time}-{number}", .max = MAX_NAME_BYTES,
      .help = "The scans' names; any key of the header may stand in braces"},
+    {"source", FIELD_TEXT, AT(source), "", .max = MAX_NAME_BYTES,
+     .help = "This feed's lasting name, to resume by after a restart, or none; by default from its host and "
+             "endpoints"},
     {"idle_s", FIELD_REAL, AT(idle_s), "auto", 0.1, 1e6,
      .help = "Seconds without a frame that end a scan; auto is 10, or more for slow frames"},
     {"wait_s", FIELD_REAL, AT(wait_s), "60", 0, 1e9,
@@ -86,10 +91,16 @@ bool feed_prepare(struct feed *feed, struct error *error) {
     pthread_cond_init(&feed->lane_moved, NULL);
     pthread_cond_init(&feed->scan_changed, NULL);
     pthread_rwlock_init(&feed->outlet.lock, NULL);
+    feed->source_lock = -1;
+    feed->cutter = (struct cutter){.first_frame = options->first_frame,
+                                   .is_counted = options->sequence[0],
+                                   .is_endless = options->continuous || options->ring > 0,
+                                   .drops = options->socket == SOCKET_SUB};
+    feed->outlet.source = options->source;
     feed->outlet.journal = &feed->journal;
     feed->outlet.wait_s = options->wait_s;
     if (!check_options(options, error) ||
-        !sequence_parse(&feed->sequence, options->sequence, options->projections, error) ||
+        !sequence_parse(&feed->cutter.sequence, options->sequence, options->projections, error) ||
         !fields_parse(settings_table, &feed->parsed_settings, feed->settings, "setting", error))
         return false;
     feed->takes.zinger_ratio = zinger_ratio_of(&feed->parsed_settings);
@@ -104,9 +115,16 @@ bool feed_open(struct feed *feed, struct error *error) {
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_TRIM_THRESHOLD, INT_MAX);
-    return runs_init(&feed->runs, feed->options.projections, error) &&
-           feed->outlet.connect(&feed->outlet.client, feed->outlet.context, error) &&
-           lanes_open(feed, error) && control_open(feed, error);
+    const struct endpoint_options *endpoints = &feed->options.endpoints;
+    const int count = (int)(json_array_size(endpoints->connect) + json_array_size(endpoints->bind));
+    if (!memo_claim_source(feed, error) || !outlet_connect(&feed->outlet, error) ||
+        !cutter_init(&feed->cutter, count, now_s(), error) || !lanes_open(feed, error) ||
+        !control_open(feed, error))
+        return false;
+    pthread_mutex_lock(&feed->mutex);
+    memo_resume(feed);
+    pthread_mutex_unlock(&feed->mutex);
+    return true;
 }
 
 double feed_idle_s(const struct feed *feed) {
@@ -124,7 +142,7 @@ void feed_wait(struct feed *feed, pthread_cond_t *condition) {
 
 void feed_tend_scans(struct feed *feed) {
     pthread_mutex_lock(&feed->mutex);
-    if (!cutter_tend(feed))
+    if (!cuts_tend(feed))
         feed_wait(feed, &feed->scan_changed);
     if (feed->options.count > 0 && feed->scans_ended >= feed->options.count)
         feed_stop(feed);
@@ -155,15 +173,17 @@ void feed_close(struct feed *feed) {
     control_close(feed);
     endpoints_close(&feed->endpoints);
     pthread_mutex_lock(&feed->mutex);
-    cutter_close_before(feed, INT64_MAX);
+    cuts_close_before(feed, INT64_MAX);
     while (feed->cuts)
-        cutter_tend(feed);
+        cuts_tend(feed);
     rolling_end_unused(feed, true);
     pthread_mutex_unlock(&feed->mutex);
     journal_flush(&feed->journal, true);
     tomod_disconnect(feed->outlet.client);
     takes_free(&feed->takes);
-    runs_free(&feed->runs);
+    cutter_free(&feed->cutter);
+    if (feed->source_lock >= 0)
+        close(feed->source_lock);
     json_decref(feed->start);
     free(feed->angles_rad);
 }

@@ -1,16 +1,15 @@
 /* Turns a detector's stream into scans.
  *
- * Each endpoint has a *lane* (lane.c): a thread that receives, decides which *run* of numbers a frame belongs
- * to (run.c), and decodes it straight into the daemon's ring. The *cutter* (cutter.c) cuts runs into scans,
- * and gives each its flats and darks (takes.c). One mutex guards these decisions. Pixels move without it. */
+ * Each endpoint has a *lane* (lane.c): a thread that receives, asks the *cutter* (cutter/) which scan a frame
+ * belongs to, and decodes it straight into the daemon's ring. Each scan is a *cut* (cuts.c), which is given
+ * its flats and darks (takes.c). One mutex guards these decisions. Pixels move without it. */
 #pragma once
 
 #include <limits.h>
 
+#include "client/feed/cutter/cutter.h"
 #include "client/feed/endpoints.h"
 #include "client/feed/outlet.h"
-#include "client/feed/run.h"
-#include "client/feed/sequence.h"
 #include "client/feed/takes.h"
 
 enum { SOCKET_PULL, SOCKET_SUB };
@@ -21,6 +20,7 @@ struct feed_options {
     int socket;
     int64_t projections, ring, first_frame, count, queue;
     char angles[PATH_MAX], sequence[512], control[512], name[MAX_NAME_BYTES + 1];
+    char source[MAX_NAME_BYTES + 1];
     bool angles_inclusive, continuous, quiet;
     double no_data, idle_s, wait_s;
 };
@@ -30,26 +30,33 @@ struct feed {
     /* The caller sets these, and the journal's `say`, and the outlet's `connect` and `context`. */
     struct feed_options options;
     json_t *settings; /* the scans' defaults, as text */
+    const char *server;
     struct journal journal;
     struct outlet outlet;
 
     struct settings parsed_settings;
-    struct sequence sequence;
     double *angles_rad; /* NULL if the stream has them */
     struct endpoints endpoints;
     struct endpoint control;
     struct lane *lanes;
-    int lane_count;
+    int lane_count, source_lock;
 
     pthread_mutex_t mutex;
     pthread_cond_t lane_moved, scan_changed;
-    struct runs runs;
+    struct cutter cutter;
     struct takes takes;
     struct cut *cuts;              /* the scans that have not ended, oldest first */
     struct rolling *rolling_scans; /* newest first */
     int commanded_stack;
-    json_t *start;     /* the newest series' start message */
-    double interval_s; /* between frames, lately */
+    json_t *start;        /* the newest series' start message */
+    double interval_s;    /* between frames, lately */
+    struct spot furthest; /* the end of the furthest scan */
+    bool has_restarted;   /* and no projection has come since */
+    struct loan {         /* what the daemon has from before the restart */
+        struct frame_shape shape;
+        bool has_flats, has_darks;
+    } loan;
+    int64_t last_number; /* in the scans' names */
     int64_t scans_opened, scans_ended, frames_stored;
 };
 

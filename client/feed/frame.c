@@ -28,6 +28,23 @@ json_t *header_find(json_t *header, const char *key) {
     return json_object_get(header, key);
 }
 
+/* FNV-1a's step, over the text and its end. */
+uint64_t hash_text(uint64_t hash, const char *text) {
+    for (const char *at = text; *at; at++)
+        hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
+    return (hash ^ UINT8_MAX) * UINT64_C(0x100000001b3);
+}
+
+uint64_t header_hash_texts(json_t *header) {
+    uint64_t hash = 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach(header, name, value) hash +=
+        json_is_string(value) ? hash_text(hash_text(0, name), json_string_value(value))
+                              : header_hash_texts(value);
+    return hash;
+}
+
 bool frame_set_number(struct frame *frame, const char *name, struct error *error) {
     const json_t *number = json_object_get(frame->header, name);
     frame->number = json_is_integer(number) ? json_integer_value(number) : -1;

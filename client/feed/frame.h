@@ -38,6 +38,7 @@ struct frame {
     int64_t number;
     bool counts_from_zero; /* whether the format says where its numbers begin */
     int stack;
+    bool is_mean; /* of a whole set of flats or darks, which it replaces. Its number means nothing */
     double angle_rad, no_data; /* NaN if the stream does not say */
     struct frame_shape shape;
     const struct wire_type *wire_type;
@@ -68,6 +69,11 @@ static inline bool same_size(const struct frame_shape *a, const struct frame_sha
 
 /* NULL if the header has no such member. */
 json_t *header_find(json_t *header, const char *key);
+
+/* The same in every release, since a scan's metadata keeps them. */
+uint64_t hash_text(uint64_t hash, const char *text);
+/* Of all the header's texts. */
+uint64_t header_hash_texts(json_t *header);
 
 /* For the formats' parsers. */
 bool frame_set_number(struct frame *frame, const char *name, struct error *error);

@@ -20,6 +20,7 @@ static const struct {
     [TROUBLE_SENDER_CUTS] = {"sender_cuts", "cuts from a sender"},
     [TROUBLE_NO_FLATS] = {"no_flats", "scans without flats or darks"},
     [TROUBLE_BAD_FLATS] = {"bad_flats", "scans with bad flats or darks"},
+    [TROUBLE_DOUBTS] = {"doubts", "doubtful cuts"},
 };
 
 static void tell(struct journal *journal, int trouble, bool at_once) {

@@ -60,6 +60,7 @@ bool json_header_parse(struct frame *frame, const struct bytes parts[2], int cou
     /* The specification spells it both ways. */
     frame->big_endian = strcmp(message_text(frame->header, "endianness"), "big") == 0 ||
                         strcmp(message_text(frame->header, "endianess"), "big") == 0;
+    frame->is_mean = json_is_true(json_object_get(frame->header, "is_mean"));
     frame->payload = parts[1];
     return read_shape(frame, error) && frame_set_number(frame, "frame", error) &&
            (count == 2 ||

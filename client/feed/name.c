@@ -33,16 +33,35 @@ static void expand(char *out, size_t size, const char *key, int64_t number, json
             *at = '_';
 }
 
+/* Of a checked pattern, from its opening brace. Returns the closing one. */
+static const char *read_key(char key[MAX_KEY_BYTES + 1], const char *at) {
+    const int length = (int)strcspn(at, "}");
+    snprintf(key, MAX_KEY_BYTES + 1, "%.*s", length - 1, at + 1);
+    return at + length;
+}
+
+uint64_t name_label(const char *pattern, json_t *header) {
+    uint64_t label = 0;
+    for (const char *at = pattern; (at = strchr(at, '{'));) {
+        char key[MAX_KEY_BYTES + 1], number[32];
+        at = read_key(key, at);
+        const json_t *value = header_find(header, key);
+        snprintf(number, sizeof number, "%lld", json_integer_value(value));
+        if (strcmp(key, "number") != 0 && strcmp(key, "time") != 0 && strcmp(key, "frame") != 0 &&
+            (json_is_string(value) || json_is_integer(value)))
+            label = hash_text(label, json_is_string(value) ? json_string_value(value) : number);
+    }
+    return label;
+}
+
 void name_make(char name[MAX_NAME_BYTES + 1], const char *pattern, int64_t number, json_t *header) {
     size_t used = 0;
     name[0] = 0;
     for (const char *at = pattern; *at && used < MAX_NAME_BYTES; at++) {
         char key[MAX_KEY_BYTES + 1], piece[MAX_VALUE_BYTES + 1] = {*at};
         if (*at == '{') {
-            const int length = (int)strcspn(at, "}");
-            snprintf(key, sizeof key, "%.*s", length - 1, at + 1);
+            at = read_key(key, at);
             expand(piece, sizeof piece, key, number, header);
-            at += length;
         }
         used += (size_t)snprintf(name + used, MAX_NAME_BYTES + 1 - used, "%s", piece);
     }

@@ -10,8 +10,8 @@
 #define MOST_QUEUED_FRAMES 16384
 #define LEAST_QUEUED_FRAMES 8
 #define POLL_MS 100
-/* After this long a pause, the stream starts afresh, and every lane is expected to join in. */
-#define PAUSE_S 0.25
+/* While frames are held, another lane may settle them at any time. */
+#define HOLDING_POLL_MS 2
 
 static bool open_lane(struct lane *lane, int index, struct error *error) {
     const struct feed *feed = lane->feed;
@@ -42,7 +42,8 @@ bool lanes_open(struct feed *feed, struct error *error) {
     if (!(feed->lanes = calloc((size_t)feed->endpoints.count, sizeof *feed->lanes)))
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     for (int i = 0; i < feed->endpoints.count; i++) {
-        feed->lanes[feed->lane_count++] = (struct lane){.feed = feed, .endpoint = &feed->endpoints.list[i]};
+        feed->lanes[feed->lane_count++] =
+            (struct lane){.feed = feed, .index = i, .endpoint = &feed->endpoints.list[i]};
         if (!open_lane(&feed->lanes[i], i, error))
             return false;
     }
@@ -122,14 +123,20 @@ static void take(struct lane *lane, struct message *message, int count) {
     }
     size_queue(lane, &message->frame);
     pthread_mutex_lock(&feed->mutex);
-    if (lanes_silence_s(feed) > PAUSE_S)
-        for (int i = 0; i < feed->lane_count; i++)
-            feed->lanes[i].heard_at = now_s();
-    lane->busy = true;
     lane_take(lane, message);
-    lane->busy = false;
-    lane->heard_at = now_s();
+    while (lane_settle(lane) == MAX_HELD && !feed_is_done(feed))
+        feed_wait(feed, &feed->lane_moved);
     pthread_mutex_unlock(&feed->mutex);
+}
+
+/* Returns how many messages the lane holds. */
+static int rest(struct lane *lane) {
+    struct feed *feed = lane->feed;
+    pthread_mutex_lock(&feed->mutex);
+    cutter_rest(&feed->cutter, lane->index, now_s());
+    const int held = lane_settle(lane);
+    pthread_mutex_unlock(&feed->mutex);
+    return held;
 }
 
 void feed_receive(struct feed *feed, int index) {
@@ -139,15 +146,16 @@ void feed_receive(struct feed *feed, int index) {
     if (message) {
         lane->has_heard = true;
         take(lane, message, parts);
-    } else if (zmq_poll(&(zmq_pollitem_t){lane->endpoint->socket, 0, ZMQ_POLLIN, 0}, 1, POLL_MS) == 0) {
-        watch_connection(lane);
-        pthread_mutex_lock(&feed->mutex);
-        lane_rest(lane);
-        pthread_mutex_unlock(&feed->mutex);
+        return;
     }
+    const int wait_ms = rest(lane) > 0 ? HOLDING_POLL_MS : POLL_MS;
+    if (zmq_poll(&(zmq_pollitem_t){lane->endpoint->socket, 0, ZMQ_POLLIN, 0}, 1, wait_ms) == 0 &&
+        wait_ms == POLL_MS)
+        watch_connection(lane);
 }
 
 void lanes_close(struct feed *feed) {
+    feed->cutter.is_hurried = true;
     for (int i = 0; i < feed->lane_count; i++) {
         struct lane *lane = &feed->lanes[i];
         pthread_mutex_lock(&feed->mutex);

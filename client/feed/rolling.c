@@ -1,7 +1,6 @@
 #include "client/feed/rolling.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct rolling *rolling_join(struct feed *feed, int64_t run, struct take *const *takes,
                              struct delivery *planned) {
@@ -14,12 +13,10 @@ struct rolling *rolling_join(struct feed *feed, int64_t run, struct take *const 
     }
     if (!(rolling = malloc(sizeof *rolling)))
         return NULL;
-    *rolling = (struct rolling){.older = feed->rolling_scans,
-                                .run = run,
-                                .delivery = {.shape = planned->shape, .options = planned->options},
-                                .cuts = 1};
+    *rolling = (struct rolling){.older = feed->rolling_scans, .run = run, .delivery = *planned, .cuts = 1};
     planned->options = NULL;
-    memcpy(rolling->delivery.name, planned->name, sizeof planned->name);
+    planned->warnings = NULL;
+    rolling->delivery.stored = NULL;
     pthread_mutex_init(&rolling->delivery.mutex, NULL);
     rolling->delivery.shape.frames = feed->options.ring;
     rolling->delivery.shape.angles_rad = NULL;
@@ -47,6 +44,6 @@ void rolling_end_unused(struct feed *feed, bool all) {
         pthread_mutex_lock(&feed->mutex);
         take_release(rolling->takes[STACK_FLATS]);
         take_release(rolling->takes[STACK_DARKS]);
-        tomod_options_free(rolling->delivery.options);
+        delivery_free(&rolling->delivery);
     }
 }

@@ -15,8 +15,12 @@ static const struct field tell_fields[] = {
     {0},
 };
 
-static bool connect_daemon(tomod_client **out, const void *server, struct error *error) {
-    return server_connect(out, server, NULL, error);
+static bool connect_daemon(tomod_client **out, const void *server, double reconnect_s, struct error *error) {
+    tomod_options *options = tomod_options_new();
+    tomod_options_set_number(options, "reconnect_s", reconnect_s);
+    const bool ok = server_connect(out, server, options, error);
+    tomod_options_free(options);
+    return ok;
 }
 
 static bool receive(void *context, struct error *error) {
@@ -69,6 +73,7 @@ static bool run(struct call *call, struct error *error) {
     if (feeding.tell[0])
         return command_check(call, feed->options.control[0] ? NULL : "--tell needs --control") &&
                control_tell(feed->options.control, feeding.tell, stdout, error);
+    feed->server = server.server;
     feed->settings = groups[SETTINGS].given;
     const bool ok =
         command_check(call, feed_prepare(feed, error) ? NULL : error->text) && serve(&feeding, error);

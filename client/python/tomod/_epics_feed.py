@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import threading
@@ -24,8 +25,7 @@ from tomod._options import spell
 
 QUEUE_FRAMES = 32
 PATIENCE_MS = 100
-# The feed counts projections from the frame after the last flat. This is after any uniqueId, and 0 before.
-BEYOND_ANY_FRAME = 1 << 40
+
 
 log = logging.getLogger("tomod.epics")
 Frame = tuple[dict[str, Any], NDArray[Any]]
@@ -63,6 +63,8 @@ def read_image(value: Any) -> Frame:
 def read_frame(value: Any) -> Frame:
     header, pixels = read_image(value)
     header["frame"] = value["uniqueId"] % (1 << 32)  # it is signed, and wraps
+    if stamp := value.get("dataTimeStamp"):
+        header["timeStamp"] = stamp["secondsPastEpoch"] + 1e-9 * stamp["nanoseconds"]
     header["ndattr"] = {each["name"]: attribute_value(each) for each in value.get("attribute") or []}
     return header, pixels
 
@@ -93,7 +95,8 @@ class Feed:
         pv_queue: int = QUEUE_FRAMES,
         **options: Any,
     ) -> None:
-        words = list(flags)
+        # The last of a flag counts. The feed's own default is from its endpoint, which here does not last.
+        words = [f"--source=epics-{socket.gethostname()}-{pv}", *flags]
         words += [f"--{k.replace('_', '-')}={spell(k, v)}" for k, v in options.items() if v is not None]
         self._kind_key, kinds, counts = kind_marks(words)
         if counts and (flats_pv or darks_pv):
@@ -102,7 +105,6 @@ class Feed:
             raise InvalidError(f"--pv-queue must be 2 or more, not {pv_queue}")
         self._sending = threading.Lock()
         self._closed = False
-        self._has_frames = False
         self._connected: set[str] = set()
         self._complained: set[str] = set()
         with contextlib.ExitStack() as parts:
@@ -164,19 +166,18 @@ class Feed:
         if kind and pixels.size:
             self._send(self._mark(header, kind), pixels)
         elif not kind and was_connected:  # a monitor begins with the last frame, which may be hours old
-            self._has_frames = True
             self._send(header, pixels)
         if not was_connected:
             self._connected.add(name)
             log.info("connected to %s", name)
 
     def _mark(self, header: dict[str, Any], kind: str) -> dict[str, Any]:
-        """As a flat or a dark that leaves the projections' numbering alone."""
+        """As the mean that replaces the flats or the darks so far."""
         *path, last = self._kind_key.split(".")
         mark: dict[str, Any] = {last: kind}
         for member in reversed(path):
             mark = {member: mark}
-        return {"ndattr": {}, **header, **mark, "frame": 0 if self._has_frames else BEYOND_ANY_FRAME}
+        return {"ndattr": {}, **header, **mark, "frame": 0, "is_mean": True}
 
     def _send(self, header: dict[str, Any], pixels: NDArray[Any]) -> None:
         """While the feed is held up, pvAccess drops frames, which it then counts as missing."""

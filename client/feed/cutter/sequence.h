@@ -29,3 +29,6 @@ struct stretch sequence_locate(const struct sequence *sequence, int64_t position
 /* The flats or darks for the scan at `position`: the last before it in its round of the sequence, or else the
  * first after it. Empty if there are none. */
 struct range sequence_reference(const struct sequence *sequence, int64_t position, int stack);
+
+/* The position at which numbers that start again would do so: after a round, or after the first scan. */
+int64_t sequence_cycle(const struct sequence *sequence);

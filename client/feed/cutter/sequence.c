@@ -1,4 +1,4 @@
-#include "client/feed/sequence.h"
+#include "client/feed/cutter/sequence.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,4 +69,8 @@ struct range sequence_reference(const struct sequence *sequence, int64_t positio
         if (step->stack == stack && (found.end == 0 || step->positions.first < position % sequence->period))
             found = step->positions;
     return in_round(sequence, found, position);
+}
+
+int64_t sequence_cycle(const struct sequence *sequence) {
+    return sequence->period < ENDLESS ? sequence->period : sequence->period - ENDLESS + sequence->projections;
 }

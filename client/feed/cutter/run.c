@@ -1,4 +1,4 @@
-#include "client/feed/run.h"
+#include "client/feed/cutter/run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +9,7 @@
 bool runs_init(struct runs *runs, int64_t projections, struct error *error) {
     for (struct run *run = runs->kept; run < runs->kept + KEPT_RUNS; run++) {
         run->reach = 3 * projections + SPARE_REACH;
+        run->highest = -1;
         if (!(run->records = calloc((size_t)run->reach, sizeof *run->records)))
             return fail(error, STATUS_NO_MEMORY, "out of memory");
     }
@@ -21,30 +22,19 @@ void runs_free(struct runs *runs) {
 }
 
 struct run *runs_find(struct runs *runs, int64_t serial) {
-    return serial > runs->newest - KEPT_RUNS ? &runs->kept[serial % KEPT_RUNS] : NULL;
+    return serial >= 0 && serial > runs->newest - KEPT_RUNS ? &runs->kept[serial % KEPT_RUNS] : NULL;
 }
 
-struct run *runs_begin(struct runs *runs, const struct frame *frame) {
+struct run *runs_begin(struct runs *runs, const struct clue *clue) {
     struct run *run = &runs->kept[++runs->newest % KEPT_RUNS];
     *run = (struct run){.serial = runs->newest, .highest = -1, .reach = run->reach, .records = run->records};
     memset(run->records, 0, (size_t)run->reach * sizeof *run->records);
-    if (frame) {
-        run->series = frame->series;
-        run->shape = frame->shape;
-        run->origin = frame->number;
+    if (clue) {
+        run->series = clue->series;
+        run->shape = clue->shape;
+        run->label = clue->label;
     }
-    runs->oldest = frame ? max64(runs->oldest, runs->newest - KEPT_RUNS + 1) : runs->newest;
     return run;
-}
-
-struct run *runs_following(struct runs *runs, const struct run *run, int64_t series) {
-    for (int64_t serial = series == run->series ? run->serial + 1 : runs->oldest; serial <= runs->newest;
-         serial++) {
-        struct run *other = runs_find(runs, serial);
-        if (other && other->shape.rows > 0 && other->series == series)
-            return other;
-    }
-    return NULL;
 }
 
 enum record run_get(const struct run *run, int64_t position) {
@@ -59,13 +49,19 @@ void run_set(struct run *run, int64_t position, enum record record) {
         run->records[position % run->reach] = position * RECORD_KINDS + record;
 }
 
-enum verdict run_judge(const struct run *run, const struct frame *frame, bool any_type) {
-    if (run->shape.rows == 0 || run->series != frame->series)
-        return FOREIGN;
-    if (!same_size(&run->shape, &frame->shape) ||
-        (!any_type && run->shape.pixel_type != frame->shape.pixel_type))
+int64_t run_count_taken(const struct run *run, struct range positions) {
+    int64_t count = 0;
+    for (int64_t i = max64(positions.first, run->highest - run->reach);
+         i < positions.end && i <= run->highest; i++)
+        count += run_get(run, i) == RECORD_TAKEN;
+    return count;
+}
+
+enum fit run_fit(const struct run *run, const struct clue *clue, bool any_type) {
+    if (!same_size(&run->shape, &clue->shape) ||
+        (!any_type && run->shape.pixel_type != clue->shape.pixel_type))
         return WRONG_SHAPE;
-    const int64_t position = frame->number - run->origin;
+    const int64_t position = clue->number - run->origin;
     const enum record record = run_get(run, position);
     if (record != RECORD_FREE)
         return record == RECORD_TAKEN ? REPEATED : LATE;

@@ -1,0 +1,68 @@
+#include "client/feed/cut.h"
+#include "proto/plan/frame_list.h"
+#include "proto/warnings.h"
+
+#include <string.h>
+
+/* A long list takes several warnings, but leaves room for others. */
+#define LIST_BYTES (MAX_WARNING_BYTES - 100)
+#define MOST_LISTS (MAX_SCAN_WARNINGS / 2)
+
+void cut_warn_of_doubt(struct feed *feed, struct cut *cut, enum doubt doubt, int64_t index) {
+    if (!cut || cut->rolling || doubt == DOUBT_NONE || (cut->doubts & 1 << doubt))
+        return;
+    cut->doubts |= 1 << doubt;
+    journal_note(&feed->journal, TROUBLE_DOUBTS, 1, "scan '%s' %s at projection %" PRId64 ": see --name",
+                 cut->delivery.name, doubt == DOUBT_CUT ? "is cut" : "may join another", index);
+    if (doubt == DOUBT_CUT)
+        delivery_warn(&cut->delivery, WARNING_SCAN_CUT, index);
+    else
+        delivery_warn(&cut->delivery, WARNING_SCAN_MAY_MIX, index);
+}
+
+/* The first stretch of frames from `first` on that the daemon does not have. Empty at the end. */
+static struct range next_lack(const bool *stored, int64_t first, int64_t count) {
+    while (first < count && stored[first])
+        first++;
+    int64_t end = first;
+    while (end < count && !stored[end])
+        end++;
+    return (struct range){first, end};
+}
+
+static void list_lacks(struct feed *feed, struct cut *cut, const bool *stored) {
+    const int64_t count = feed->options.projections;
+    struct range lack = next_lack(stored, 0, count);
+    for (int lists = 0; lack.first < count && lists < MOST_LISTS; lists++) {
+        char list[MAX_FRAME_LIST + 1] = "";
+        for (; lack.first < count && strlen(list) < LIST_BYTES; lack = next_lack(stored, lack.end, count))
+            frame_list_append(list, lack);
+        const char *more = lack.first < count ? ", and more" : "";
+        journal_note(&feed->journal, TROUBLE_MISSING, lists == 0 ? count - cut->frames : 0,
+                     "scan '%s' lacks projections %s%s", cut->delivery.name, list, more);
+        if (!cut->rolling)
+            delivery_warn(&cut->delivery, WARNING_PROJECTIONS_LOST, list, more);
+    }
+}
+
+static void warn_of_restart(const struct feed *feed, struct cut *cut, const bool *stored) {
+    const struct range lack = next_lack(stored, cut->restart_at, feed->options.projections);
+    const int64_t lost = cut->skipped + (lack.first == cut->restart_at ? range_count(lack) : 0);
+    if (cut->delivery.is_resumed || lost > 0)
+        delivery_warn(&cut->delivery, WARNING_FEED_RESTARTED, cut->delivery.is_resumed ? "during" : "before",
+                      lost);
+}
+
+void cut_warn_of_losses(struct feed *feed, struct cut *cut) {
+    const bool *stored = cut->rolling ? cut->arrived : cut->delivery.stored;
+    list_lacks(feed, cut, stored);
+    if (cut->rolling)
+        return;
+    if (cut->restart_at >= 0)
+        warn_of_restart(feed, cut, stored);
+    if (cut->is_guessed) {
+        journal_note(&feed->journal, TROUBLE_DOUBTS, 1,
+                     "nothing shows where scan '%s' begins: see --first-frame", cut->delivery.name);
+        delivery_warn(&cut->delivery, WARNING_START_GUESSED);
+    }
+}
