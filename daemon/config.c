@@ -31,6 +31,13 @@ const struct field config_fields[] = {
      .help = "The pool for scans and slices; auto is a quarter of the machine's memory"},
     {"slice_memory", FIELD_BYTES, AT(slice_memory), "auto", 64 * KIB, 0x1p48,
      .help = "The part of the pool for slices on their way to readers; auto is a quarter"},
+    {"state", FIELD_TEXT, AT(state), "", .max = MAX_PATH_BYTES,
+     .help =
+         "A folder on a tmpfs, such as /dev/shm/tomod, in which the pool and its scans outlive the daemon"},
+    {"spool", FIELD_TEXT, AT(spool), "", .max = MAX_PATH_BYTES,
+     .help = "A folder on a disk, for scans that have no room in the pool"},
+    {"spool_limit", FIELD_BYTES, AT(spool_limit), "auto", 64 * KIB, 0x1p46,
+     .help = "The most that the spool holds; auto is nine tenths of what its disk has free"},
     {"gpu_memory", FIELD_BYTES, AT(gpu_memory), "auto", 1.25 * GIB, 0x1p48,
      .help = "Memory used on each GPU; auto is half of what is free, up to 33GiB"},
     {"view_memory", FIELD_BYTES, AT(view_memory), "auto", 64 * KIB, 0x1p48,

@@ -13,6 +13,8 @@ struct config {
     bool insecure;
     char devices[2048];
     int64_t memory, slice_memory, gpu_memory, view_memory, ring_limit;
+    char state[MAX_PATH_BYTES + 1], spool[MAX_PATH_BYTES + 1];
+    int64_t spool_limit;
     json_t *heat_shapes;
     int64_t host_threads, copy_threads, io_threads;
     double client_timeout_s, worker_timeout_s, scan_idle_s, stop_timeout_s, outage_timeout_s;

@@ -10,6 +10,7 @@
 #include "daemon/live/live.h"
 #include "daemon/scans/ingest.h"
 #include "daemon/scans/source.h"
+#include "daemon/scans/watch.h"
 
 #define IDLE_WAIT_MS 100
 #define BUSY_WAIT_MS 2
@@ -19,26 +20,43 @@
 
 bool server_open(struct server *server, struct error *error) {
     server->now = server->started_at = now_s();
-    if (!token_make(server->epoch, error) ||
-        !copier_start(&server->copier, (int)server->config.copy_threads, error) ||
-        !pool_open(&server->pool, &server->config, error) ||
+    if (!copier_start(&server->copier, (int)server->config.copy_threads, error) ||
+        !state_open(server, error) ||
+        (server->pool.spool.size > 0 &&
+         !copier_start(&server->spool.copier, (int)server->config.copy_threads, error)) ||
         !door_open(&server->door, &server->config, error) ||
         !listen_open(&server->listeners, &server->door, &server->config, error))
         return false;
     log_line(LOG_INFO, "memory: %s for scans and %s for slices", bytes_text(server->pool.scans.size).text,
              bytes_text(server->pool.slices.size).text);
+    if (server->pool.spool.size > 0)
+        log_line(LOG_INFO, "spool: up to %s in %s", bytes_text(server->pool.spool.size).text,
+                 server->config.spool);
     return true;
 }
 
 static void advance(struct server *server) {
     clients_advance(server);
     workers_advance(server);
+    watchers_advance(server);
     scans_advance(server);
     jobs_advance(server);
     rings_advance(server);
+    spool_advance(server);
     live_advance(server);
     dispatch_orders(server);
+    state_commit(server);
     clients_flush(server);
+}
+
+/* What the state keeps is no loss. */
+static void let_go_of_scans(struct server *server, bool are_kept) {
+    for (struct scan *scan = server->scans; scan && !are_kept; scan = scan->next)
+        watchers_let_go(server, scan, "the daemon has stopped, and keeps no state");
+    while (server->watchers)
+        watcher_free(server, server->watchers);
+    for (struct scan *scan = server->scans; scan; scan = scan->next)
+        scan_delete(scan);
 }
 
 void server_close(struct server *server) {
@@ -47,20 +65,26 @@ void server_close(struct server *server) {
     error_set(&reason, STATUS_DISCONNECTED, "the daemon has stopped%s%s", failed ? ": " : "",
               failed ? server->failure.text : "");
     copier_stop(&server->copier);
+    if (server->spool.copier.thread_count > 0)
+        copier_stop(&server->spool.copier);
     ingest_finish_copies(server);
+    spool_close(server);
+    const bool keeps_state = server->state.is_kept;
+    state_close(server);
+    let_go_of_scans(server, keeps_state);
     for (struct client *client = server->clients; client; client = client->next)
         client_drop(server, client, &reason);
     workers_stop(server);
     door_close(&server->door);
     listen_close(&server->listeners);
-    for (struct scan *scan = server->scans; scan; scan = scan->next)
-        scan_delete(scan);
     live_advance(server);
     jobs_advance(server);
     scans_advance(server);
     sources_free(server);
     rings_advance(server);
     clients_advance(server);
+    if (!server->config.state[0])
+        pool_trim(&server->pool, server->pool.spool.size);
     pool_close(&server->pool);
     config_free(&server->config);
 }
@@ -68,7 +92,8 @@ void server_close(struct server *server) {
 /* Nothing wakes the loop when a full connection has room again, a slab's patience ends or a process dies. */
 static int wait_ms(struct server *server) {
     const bool busy = clients_have_mail(server) || scheduler_has_ready_work(&server->scheduler) ||
-                      jobs_await_the_door(server) || live_is_waiting(server) || workers_are_dying(server);
+                      jobs_await_the_door(server) || live_is_waiting(server) || workers_are_dying(server) ||
+                      spool_is_busy(server);
     return door_has_input(&server->door) ? 0 : busy ? BUSY_WAIT_MS : IDLE_WAIT_MS;
 }
 
@@ -80,13 +105,15 @@ static void read_clock(struct server *server) {
 }
 
 void server_turn(struct server *server, struct pollfd *watched, int watched_count) {
-    const int fixed_count = watched_count + 3 + server->worker_count;
+    const int fixed_count = watched_count + 4 + server->worker_count;
     struct pollfd *fds = allocate((size_t)(fixed_count + rings_fd_count(server)) * sizeof *fds);
-    struct pollfd *worker_fds = fds + watched_count + 3, *ring_fds = fds + fixed_count;
+    struct pollfd *worker_fds = fds + watched_count + 4, *ring_fds = fds + fixed_count;
     memcpy(fds, watched, (size_t)watched_count * sizeof *fds);
     fds[watched_count] = (struct pollfd){server->door.fd, POLLIN, 0};
     fds[watched_count + 1] = (struct pollfd){server->copier.finished_fd, POLLIN, 0};
     fds[watched_count + 2] = (struct pollfd){server->door.zap_fd, POLLIN, 0};
+    fds[watched_count + 3] =
+        (struct pollfd){server->pool.spool.size > 0 ? server->spool.copier.finished_fd : -1, POLLIN, 0};
     for (int i = 0; i < server->worker_count; i++)
         worker_fds[i] = (struct pollfd){server->workers[i].channel, POLLIN, 0};
     rings_list_fds(server, ring_fds);

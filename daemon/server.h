@@ -9,8 +9,9 @@
 #include "daemon/clients/listen.h"
 #include "daemon/devices/worker.h"
 #include "daemon/log.h"
-#include "daemon/scans/copier.h"
+#include "daemon/scans/spool.h"
 #include "daemon/service/drain.h"
+#include "daemon/state/state.h"
 
 struct server {
     struct config config;
@@ -24,6 +25,8 @@ struct server {
     struct listeners listeners;
     struct pool pool;
     struct copier copier;
+    struct spool spool;
+    struct state state;
     struct scheduler scheduler;
     struct worker workers[MAX_DEVICES];
     int worker_count;
@@ -33,9 +36,11 @@ struct server {
     struct ring *rings;
     struct scan *scans;
     struct source *sources;
+    struct watcher *watchers;
     struct job *jobs;
     int64_t last_client_id, last_ring_id, last_scan_id, last_job_id;
-    int64_t scans_evicted;
+    int64_t scans_evicted, scans_lost;      /* the second, to watchers */
+    bool sources_changed, watchers_changed; /* since they were stored */
 
     struct live_view *live_views; /* in the order of their next turns */
     int64_t last_live_id, last_frame_set_id;

@@ -18,6 +18,8 @@ struct stack_place {
 
 struct worker_setup {
     struct device_config device;
+    bool pool_is_on_disk; /* so it cannot be pinned */
+    int64_t spool_bytes;
     int shape_count;
     struct {
         int64_t columns, frames;
@@ -26,6 +28,7 @@ struct worker_setup {
 
 enum order_kind {
     ORDER_SETUP,   /* comes first, with the pool's descriptor; answered by REPORT_READY */
+    ORDER_SPOOL,   /* comes next if there is a spool, with its descriptor; has no answer */
     ORDER_MAP,     /* with a ring's descriptor */
     ORDER_UNMAP,   /* has no answer */
     ORDER_OFFER,   /* how would the device do this recipe? */

@@ -48,6 +48,22 @@ int64_t extents_take_top(struct extents *extents, int64_t bytes) {
     return take(extents, bytes, true);
 }
 
+bool extents_take_at(struct extents *extents, struct range part) {
+    for (size_t i = 0; i < extents->count; i++) {
+        const struct range run = extents->free[i];
+        if (!range_holds(run, part))
+            continue;
+        remove_at(extents, i);
+        extents->free_bytes -= range_count(run);
+        if (run.first < part.first)
+            extents_give(extents, run.first, part.first - run.first);
+        if (part.end < run.end)
+            extents_give(extents, part.end, run.end - part.end);
+        return true;
+    }
+    return false;
+}
+
 void extents_give(struct extents *extents, int64_t offset, int64_t bytes) {
     struct range run = {offset, offset + round_up(bytes, EXTENT_ALIGNMENT)};
     extents->free_bytes += range_count(run);

@@ -19,6 +19,8 @@ void extents_destroy(struct extents *extents);
 /* Return the part's offset, or -1. Long-lived small parts come from the top, to keep the rest whole. */
 int64_t extents_take(struct extents *extents, int64_t bytes);
 int64_t extents_take_top(struct extents *extents, int64_t bytes);
+/* False unless all of that part is free. */
+bool extents_take_at(struct extents *extents, struct range part);
 /* Any aligned piece of a part may be given back by itself. */
 void extents_give(struct extents *extents, int64_t offset, int64_t bytes);
 

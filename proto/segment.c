@@ -19,9 +19,9 @@
 #endif
 
 /* Only a mapping that begins on a huge page's border can use them. */
-static void *map_aligned(int fd, size_t bytes) {
-    const size_t whole = (size_t)round_up((int64_t)bytes, getpagesize());
-    char *room = mmap(NULL, whole + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+static void *map_aligned(int fd, size_t bytes, int64_t room_bytes) {
+    const size_t whole = (size_t)round_up((int64_t)bytes + room_bytes, getpagesize());
+    char *room = mmap(NULL, whole + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (room == MAP_FAILED)
         return room;
     const size_t before = -(uintptr_t)room % HUGE_PAGE;
@@ -33,29 +33,39 @@ static void *map_aligned(int fd, size_t bytes) {
     return base;
 }
 
-bool segment_create(struct segment *segment, const char *name, int64_t bytes, struct error *error) {
-    *segment = (struct segment){.fd = -1};
+int segment_make_memory(const char *name, int64_t bytes, struct error *error) {
     const int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd >= 0 && ftruncate(fd, round_up(bytes, getpagesize())) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        return segment_map(segment, fd, error);
+        return fd;
     error_set(error, STATUS_SYSTEM, "cannot make %s of shared memory: %m", bytes_text(bytes).text);
     if (fd >= 0)
         close(fd);
-    return false;
+    return -1;
+}
+
+bool segment_create(struct segment *segment, const char *name, int64_t bytes, struct error *error) {
+    *segment = (struct segment){.fd = -1};
+    const int fd = segment_make_memory(name, bytes, error);
+    return fd >= 0 && segment_map(segment, fd, error);
 }
 
 bool segment_map(struct segment *segment, int fd, struct error *error) {
     *segment = (struct segment){.fd = -1};
     const int needed = F_SEAL_SHRINK | F_SEAL_SEAL, seals = fcntl(fd, F_GET_SEALS);
-    struct stat file;
     struct statfs system;
-    if (seals < 0 || (seals & needed) != needed || fstat(fd, &file) != 0 || fstatfs(fd, &system) != 0 ||
+    if (seals < 0 || (seals & needed) != needed || fstatfs(fd, &system) != 0 ||
         system.f_type != TMPFS_MAGIC) {
         close(fd);
         return fail(error, STATUS_INVALID, "a ring must be a memfd with F_SEAL_SHRINK and F_SEAL_SEAL");
     }
-    void *base = map_aligned(fd, (size_t)file.st_size);
+    return segment_map_file(segment, fd, 0, error);
+}
+
+bool segment_map_file(struct segment *segment, int fd, int64_t room_bytes, struct error *error) {
+    struct stat file = {0};
+    *segment = (struct segment){.fd = -1};
+    void *base = fstat(fd, &file) == 0 ? map_aligned(fd, (size_t)file.st_size, room_bytes) : MAP_FAILED;
     if (base == MAP_FAILED) {
         error_set(error, STATUS_NO_MEMORY, "cannot map %s of shared memory: %m",
                   bytes_text(file.st_size).text);
@@ -63,8 +73,14 @@ bool segment_map(struct segment *segment, int fd, struct error *error) {
         return false;
     }
     madvise(base, (size_t)file.st_size, MADV_HUGEPAGE); /* a hint that the system may not allow */
-    *segment = (struct segment){fd, base, file.st_size};
+    *segment = (struct segment){fd, base, file.st_size, room_bytes};
     return true;
+}
+
+bool segment_map_behind(const struct segment *segment, int fd, struct error *error) {
+    return mmap(segment->base + segment->bytes, (size_t)segment->room_bytes, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED ||
+           fail(error, STATUS_SYSTEM, "cannot map %s of the spool: %m", bytes_text(segment->room_bytes).text);
 }
 
 struct stretch {
@@ -121,7 +137,7 @@ bool segment_populate(const struct segment *segment, struct error *error) {
 void segment_close(struct segment *segment) {
     if (!segment->base)
         return;
-    munmap(segment->base, (size_t)segment->bytes);
+    munmap(segment->base, (size_t)(segment->bytes + segment->room_bytes));
     close(segment->fd);
     *segment = (struct segment){.fd = -1};
 }

@@ -14,7 +14,8 @@ add_library(
   ring.c
   scan.c
   slice.c
-  view.c)
+  view.c
+  watch.c)
 target_link_libraries(libtomod_objects PUBLIC proto PkgConfig::zmq)
 
 add_library(libtomod SHARED)

@@ -84,6 +84,7 @@ struct tomod_client {
     struct parcel *parcels; /* chunks that are reserved, or sent and not yet stored */
     int64_t parcel_count;
     struct tomod_scan *scans;
+    json_t *watch_request;    /* to make again in a new session */
     int64_t watch_news;       /* counts the signs that a watched scan may be over */
     int64_t watch_news_spent; /* that count, when the daemon last had none */
     struct tomod_job *jobs;

@@ -160,6 +160,7 @@ void tomod_disconnect(tomod_client *client) {
     pthread_mutex_unlock(&client->mutex);
     while (client->scans)
         tomod_scan_close(client->scans);
+    watch_end(client);
     if (client->link_count > 0)
         client_call(client, json_pack("{ss}", "type", "goodbye"), NULL, NULL, NULL, &error);
     pthread_mutex_lock(&client->mutex);
@@ -175,6 +176,7 @@ void tomod_disconnect(tomod_client *client) {
     while (client->context && zmq_ctx_term(client->context) != 0 && errno == EINTR)
         continue;
     parcels_free(client);
+    json_decref(client->watch_request);
     json_decref(client->reused_scans);
     held_slices_free(client->spare_slices);
     ring_close(&client->input);

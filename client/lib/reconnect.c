@@ -29,7 +29,8 @@ void client_lose_session(tomod_client *client, const struct error *reason) {
 
 void client_begin_session(tomod_client *client, const json_t *welcome) {
     const char *epoch = message_text(welcome, "epoch");
-    if (!epoch[0] || strcmp(epoch, client->epoch) != 0) {
+    const bool is_new_epoch = !epoch[0] || strcmp(epoch, client->epoch) != 0;
+    if (is_new_epoch) {
         client->epoch_number++;
         client->highest_lost_scan = client->highest_scan;
         json_decref(client->reused_scans);
@@ -40,6 +41,7 @@ void client_begin_session(tomod_client *client, const json_t *welcome) {
     snprintf(client->epoch, sizeof client->epoch, "%s", epoch);
     snprintf(client->session, sizeof client->session, "%s", message_text(welcome, "session"));
     scans_reopen(client);
+    watch_reopen(client, is_new_epoch);
     parcels_drop_lost(client);
     for (tomod_job *job = client->jobs; job; job = job->next)
         job_reopen(job);

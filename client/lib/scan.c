@@ -80,8 +80,7 @@ static void enlist(void *context, const json_t *reply) {
     scan->client->scans = scan;
 }
 
-/* Takes over the request. Leaves *out as it is if the reply names no scan. */
-static bool make_handle(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
+bool scan_make_handle(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
     tomod_scan *scan = calloc(1, sizeof *scan);
     if (!scan) {
         json_decref(request);
@@ -121,7 +120,7 @@ static bool add_options(json_t *request, const tomod_options *options, struct er
 /* The daemon says "again" while memory is on its way back. */
 static bool open_patiently(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
     const struct deadline deadline = deadline_in(client, (int)(1000 * client->options.timeout_s));
-    while (!make_handle(out, client, json_deep_copy(request), error)) {
+    while (!scan_make_handle(out, client, json_deep_copy(request), error)) {
         if (error->status != STATUS_AGAIN)
             return false;
         if (now_s() >= deadline.at)
@@ -183,7 +182,7 @@ tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id,
     *out = NULL;
     json_t *request = id ? json_pack("{ss sI}", "type", "find_scan", "scan", (json_int_t)id)
                          : json_pack("{ss ss}", "type", "find_scan", "name", name ? name : "");
-    return conclude(make_handle(out, client, request, &error), &error, out_error);
+    return conclude(scan_make_handle(out, client, request, &error), &error, out_error);
 }
 
 tomod_status tomod_scan_resume(tomod_scan **out, tomod_client *client, const char *source,
@@ -191,50 +190,12 @@ tomod_status tomod_scan_resume(tomod_scan **out, tomod_client *client, const cha
     struct error error;
     *out = NULL;
     json_t *request = json_pack("{ss ss}", "type", "resume_scan", "source", source ? source : "");
-    return conclude(make_handle(out, client, request, &error), &error, out_error);
+    return conclude(scan_make_handle(out, client, request, &error), &error, out_error);
 }
 
 tomod_status tomod_scan_describe(const tomod_scan *scan, char **out_json, tomod_error *out_error) {
     struct error error;
     return conclude(give_json(json_deep_copy(scan->description), out_json, &error), &error, out_error);
-}
-
-static void note_watching(void *context, const json_t *reply) {
-    tomod_client *client = context;
-    (void)reply;
-    client->watch_news++;
-}
-
-tomod_status tomod_watch(tomod_client *client, int existing, tomod_error *out_error) {
-    struct error error;
-    json_t *request = json_pack("{ss sb}", "type", "watch", "existing", existing);
-    return conclude(client_call(client, request, NULL, note_watching, client, &error), &error, out_error);
-}
-
-/* Asks only after news, since every reply would wake the caller's event loop again. */
-tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, int timeout_ms,
-                              tomod_error *out_error) {
-    const struct deadline deadline = deadline_in(client, timeout_ms);
-    struct error error;
-    bool ok = true;
-    *out = NULL;
-    pthread_mutex_lock(&client->mutex);
-    while (ok && !*out) {
-        const int64_t news = client->watch_news;
-        if (news == client->watch_news_spent) {
-            ok = client_wait(client, deadline, "a scan to end", &error);
-            continue;
-        }
-        pthread_mutex_unlock(&client->mutex);
-        ok = make_handle(out, client, json_pack("{ss}", "type", "next_scan"), &error);
-        pthread_mutex_lock(&client->mutex);
-        if (ok && !*out)
-            client->watch_news_spent = news;
-    }
-    pthread_mutex_unlock(&client->mutex);
-    if (ok)
-        (*out)->watched = true;
-    return conclude(ok, &error, out_error);
 }
 
 /* Takes over `members`, which is NULL if they could not be made. */
@@ -249,22 +210,26 @@ static tomod_status ask(tomod_scan *scan, const char *type, json_t *members, tom
     return conclude(ok, &error, out_error);
 }
 
+void scan_free_handle(tomod_scan *scan) {
+    parcels_forget_scan(scan);
+    tomod_scan **at = &scan->client->scans;
+    while (*at != scan)
+        at = &(*at)->next;
+    *at = scan->next;
+    json_decref(scan->description);
+    free(scan);
+}
+
 void tomod_scan_close(tomod_scan *scan) {
     if (!scan)
         return;
     tomod_client *client = scan->client;
     tomod_scan_flush(scan, -1, NULL);
     if (scan->watched)
-        ask(scan, "release_scan", json_object(), NULL);
+        ask(scan, "release_scan", scan->is_put_off ? json_pack("{sb}", "later", true) : json_object(), NULL);
     pthread_mutex_lock(&client->mutex);
-    parcels_forget_scan(scan);
-    tomod_scan **at = &client->scans;
-    while (*at != scan)
-        at = &(*at)->next;
-    *at = scan->next;
+    scan_free_handle(scan);
     pthread_mutex_unlock(&client->mutex);
-    json_decref(scan->description);
-    free(scan);
 }
 
 int64_t tomod_scan_id(const tomod_scan *scan) {

@@ -183,9 +183,17 @@ TOMOD_API tomod_status tomod_scan_delete(tomod_scan *scan, tomod_error *error);
 /* From now on the daemon keeps every held scan for this client, however far it lags: those that are open,
  * those to come and, with `existing`, those that have ended. If they fill the pool, new scans are refused. */
 TOMOD_API tomod_status tomod_watch(tomod_client *client, int existing, tomod_error *error);
+/* Likewise, under a name that outlasts the client, and a daemon that has state. Whoever watches under that
+ * name next takes over all scans that were not closed. Meanwhile they give way if the space is needed. */
+TOMOD_API tomod_status tomod_watch_as(tomod_client *client, const char *name, int existing,
+                                      tomod_error *error);
+/* Has the daemon forget that name, and keep no more scans for it. */
+TOMOD_API tomod_status tomod_unwatch(tomod_client *client, const char *name, tomod_error *error);
 /* The oldest of them that has ended or was aborted, once each. Closing the handle lets the scan give way. */
 TOMOD_API tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, int timeout_ms,
                                         tomod_error *error);
+/* Closing this handle will leave the scan for whoever watches under the same name next. */
+TOMOD_API void tomod_scan_keep(tomod_scan *scan);
 
 /* ---- Jobs */
 

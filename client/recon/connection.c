@@ -71,6 +71,11 @@ json_t *library_report(tomod_job *job, struct error *error) {
     return LIBRARY(tomod_job_get_report, job, &text) ? parse(text, error) : NULL;
 }
 
+json_t *library_description(const tomod_scan *scan, struct error *error) {
+    char *text;
+    return LIBRARY(tomod_scan_describe, scan, &text) ? parse(text, error) : NULL;
+}
+
 json_t *library_status(tomod_client *client, struct error *error) {
     char *text;
     return LIBRARY(tomod_get_status, client, &text) ? parse(text, error) : NULL;

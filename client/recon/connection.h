@@ -29,4 +29,5 @@ bool library_ok(tomod_status status, struct error *error);
 
 /* New objects, or NULL. */
 json_t *library_report(tomod_job *job, struct error *error);
+json_t *library_description(const tomod_scan *scan, struct error *error);
 json_t *library_status(tomod_client *client, struct error *error);

@@ -40,9 +40,11 @@ static bool open_job(struct upload *upload, struct error *error) {
 }
 
 bool recon_input(struct upload *upload, struct sink *sink, struct error *error) {
+    return survey_input(&upload->input, false, error) && recon_surveyed(upload, sink, error);
+}
+
+bool recon_surveyed(struct upload *upload, struct sink *sink, struct error *error) {
     struct crew crew = CREW_INIT(upload->input.listener);
-    if (!survey_input(&upload->input, false, error))
-        return false;
     if (!open_job(upload, error)) {
         /* Another client may have taken the room meanwhile, or it may be in pieces. */
         upload->is_frugal =

@@ -6,6 +6,8 @@
 
 /* Reconstructs the upload's input, with its mask. */
 bool recon_input(struct upload *upload, struct sink *sink, struct error *error);
+/* Likewise for an input that has been looked at already, as when the first try lost its daemon. */
+bool recon_surveyed(struct upload *upload, struct sink *sink, struct error *error);
 /* Reconstructs a scan that a daemon has. */
 bool recon_scan(tomod_scan *scan, const tomod_options *settings, struct sink *sink,
                 const struct listener *listener, struct error *error);

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define RECONNECT_US 100000
+
 #define AT(member) offsetof(struct private_flags, member)
 const struct field private_fields[] = {
     {"devices", FIELD_TEXT, AT(devices), "", .max = 511,
@@ -99,8 +101,39 @@ bool upload_plan_with_daemon(struct upload *upload, json_t *values, struct error
     json_t *status = library_status(upload->client, error);
     const int64_t room_bytes = message_integer(json_object_get(status, "memory"), "scan_available_bytes");
     const bool ok = status && (upload->is_frugal || plan(upload, values, room_bytes, error));
+    if (status) {
+        snprintf(upload->epoch, sizeof upload->epoch, "%s", message_text(status, "epoch"));
+        upload->daemon_has_state = json_is_object(json_object_get(status, "state"));
+    }
     json_decref(status);
     return ok;
+}
+
+static void delete_by_id(tomod_client *client, int64_t id) {
+    tomod_scan *scan;
+    if (id && tomod_scan_find(&scan, client, id, NULL, NULL) == TOMOD_OK) {
+        tomod_scan_delete(scan, NULL);
+        tomod_scan_close(scan);
+    }
+}
+
+bool upload_reconnect(struct upload *upload, double seconds, struct error *error) {
+    const int64_t ids[] = {upload->sender.scan ? tomod_scan_id(upload->sender.scan) : 0,
+                           upload->mask ? tomod_scan_id(upload->mask) : 0};
+    struct crew crew = CREW_INIT(upload->input.listener);
+    json_t *status = NULL;
+    close_scan(upload);
+    for (const double until = now_s() + seconds; !status; usleep(RECONNECT_US)) {
+        tomod_disconnect(upload->client);
+        if (server_connect(&upload->client, &upload->server, NULL, error))
+            status = library_status(upload->client, error);
+        if (!status && (now_s() > until || !crew_goes_on(&crew, error)))
+            return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(ids) && strcmp(message_text(status, "epoch"), upload->epoch) == 0; i++)
+        delete_by_id(upload->client, ids[i]);
+    json_decref(status);
+    return true;
 }
 
 /* Before the scan, whose window may take all the room that is left. It stays open until it is needed, since

@@ -20,7 +20,9 @@ struct upload {
         double *angles_rad; /* NULL unless the input is a volume, to project. upload_close frees it */
     } projection;
 
-    bool is_frugal; /* whether to ask for no more of the pool than the job must have */
+    bool is_frugal;                       /* whether to ask for no more of the pool than the job must have */
+    char epoch[SESSION_TOKEN_LENGTH + 1]; /* the daemon's */
+    bool daemon_has_state;
     struct needs needs;
     tomod_client *client;
     tomod_job *job;
@@ -44,6 +46,9 @@ bool upload_open_job(struct upload *upload, json_t *changes, struct error *error
 
 /* A new object with the settings of a job that only finds the centre, or NULL. */
 json_t *upload_center_values(struct upload *upload, struct error *error);
+
+/* Waits this long for a daemon that has gone away, and removes what it still has of the upload. */
+bool upload_reconnect(struct upload *upload, double seconds, struct error *error);
 
 /* Closes the input too. Call it even after a failure. */
 void upload_close(struct upload *upload);

@@ -4,6 +4,7 @@
 struct options {
     char output[PATH_MAX], mask_from[PATH_MAX];
     struct sink_options sink;
+    double reconnect_s;
     bool quiet;
 };
 
@@ -17,6 +18,8 @@ static const struct field option_fields[] = {
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
     {"mask_from", FIELD_TEXT, AT(mask_from), "", .max = PATH_MAX - 1,
      .help = "Keep voxels at zero where this volume is zero: HDF5 or TIFF, of one slice or of all; or none"},
+    {"reconnect_s", FIELD_REAL, AT(reconnect_s), "auto", 0, 1e9,
+     .help = "Seconds to wait for a daemon that goes away; auto is 120 if it has state, and otherwise 0"},
     {0},
 };
 
@@ -44,6 +47,19 @@ static void suggest_fourier(const struct upload *upload, double elapsed_s) {
         say("--method fourier would save the devices about %.0f s on this scan", saved_s);
 }
 
+/* A daemon that keeps its state is meant to come back. */
+#define RECONNECT_S 120.0
+
+static bool daemon_comes_back(struct upload *upload, const struct options *options, struct error *error) {
+    const double seconds = !isnan(options->reconnect_s) ? options->reconnect_s
+                           : upload->daemon_has_state   ? RECONNECT_S
+                                                        : 0;
+    if (error->status != STATUS_DISCONNECTED || seconds == 0 || !upload->client || upload->private.devices[0])
+        return false;
+    say("warning: %s; waiting up to %g s for the daemon, to start again", error->text, seconds);
+    return upload_reconnect(upload, seconds, error);
+}
+
 static bool reconstruct(struct upload *upload, const struct options *options, double start,
                         struct error *error) {
 
@@ -53,9 +69,13 @@ static bool reconstruct(struct upload *upload, const struct options *options, do
         !source_check_output(&upload->input.mask, options->output, error))
         return false;
     command_catch_signals();
-    const bool ok = sink_open(&sink, options->output, options->sink, error) &&
-                    source_check_output(&upload->input.mask, sink.old_parts, error) &&
-                    recon_input(upload, &sink, error);
+    bool ok = sink_open(&sink, options->output, options->sink, error) &&
+              source_check_output(&upload->input.mask, sink.old_parts, error) &&
+              recon_input(upload, &sink, error);
+    while (!ok && daemon_comes_back(upload, options, error)) {
+        sink_close(&sink);
+        ok = sink_open(&sink, options->output, options->sink, error) && recon_surveyed(upload, &sink, error);
+    }
     if (ok)
         summarise_volume(&sink, now_s() - start, options->quiet);
     if (ok && !options->quiet)

@@ -4,6 +4,8 @@
 #include "client/tomoctl/command.h"
 #include "proto/message.h"
 
+#define MOST_LISTED_SCANS 8
+
 static const struct field option_fields[] = {
     {"json", FIELD_BOOL, 0, "false", .help = "Print JSON, for programs"},
     {0},
@@ -43,16 +45,44 @@ static void print_scan(const json_t *scan) {
     char shape[64];
     snprintf(shape, sizeof shape, "%" PRId64 " x %" PRId64 " x %" PRId64, frames, rows,
              message_integer(scan, "columns"));
-    printf("%-6" PRId64 " %-9s %-8s %-25s %6.0f%% %11s  %s\n", message_integer(scan, "scan"),
+    printf("%-6" PRId64 " %-9s %-8s %-25s %6.0f%% %11s  %s%s\n", message_integer(scan, "scan"),
            printable(scan, "kind").text, printable(scan, "state").text, shape,
            100 * (double)message_integer(scan, "lines_stored") / ((double)frames * (double)rows),
-           size_of(scan, "bytes").text, printable(scan, "name").text);
+           size_of(scan, "bytes").text, printable(scan, "name").text,
+           json_is_true(json_object_get(scan, "spooled")) ? " (in the spool)" : "");
 }
 
 static void print_job(const json_t *job) {
     printf("%-6" PRId64 " %-6" PRId64 " %-10s %7" PRId64 " %7" PRId64 "  %s\n", message_integer(job, "job"),
            message_integer(job, "scan"), printable(job, "state").text, message_integer(job, "slices_done"),
            message_integer(job, "slices"), printable(job, "client").text);
+}
+
+static void print_holder(const json_t *holder) {
+    const json_t *scans = json_object_get(holder, "scans");
+    printf("%-8s %-10s %11s %6" PRId64 "  %s", printable(holder, "role").text,
+           printable(holder, "state").text, size_of(holder, "bytes").text,
+           message_integer(holder, "scans_lost"), printable(holder, "name").text);
+    if (message_integer(holder, "client"))
+        printf(" (client %" PRId64 ")", message_integer(holder, "client"));
+    for (size_t i = 0; i < json_array_size(scans) && i < MOST_LISTED_SCANS; i++)
+        printf("%s%lld", i ? ", " : "; ", json_integer_value(json_array_get(scans, i)));
+    if (json_array_size(scans) > MOST_LISTED_SCANS)
+        printf(" and %zu more", json_array_size(scans) - MOST_LISTED_SCANS);
+    putchar('\n');
+}
+
+static void print_keeping(const json_t *status) {
+    const json_t *state = json_object_get(status, "state"), *spool = json_object_get(status, "spool");
+    if (json_is_object(spool))
+        printf("Spool: %s used of %s; its disk has %s free\n", size_of(spool, "used_bytes").text,
+               size_of(spool, "limit_bytes").text, size_of(spool, "disk_free_bytes").text);
+    if (json_is_object(state))
+        printf("State: scans restored: %" PRId64 "; damaged records: %" PRId64 "%s%s\n",
+               message_integer(state, "scans_restored"), message_integer(state, "records_damaged"),
+               json_object_get(state, "fault") ? "; " : "", printable(state, "fault").text);
+    if (message_integer(status, "scans_lost"))
+        printf("Scans lost to their watchers: %" PRId64 "\n", message_integer(status, "scans_lost"));
 }
 
 static void print_table(const json_t *status, const char *name, const char *heading,
@@ -74,11 +104,13 @@ static void print_status(const char *text) {
     printf("Memory free: %s of %s for scans, %s of %s for slices\n",
            size_of(memory, "scan_available_bytes").text, size_of(memory, "scan_bytes").text,
            size_of(memory, "slice_free_bytes").text, size_of(memory, "slice_bytes").text);
+    print_keeping(status);
     print_table(status, "devices",
                 "DEVICE     STATE         PID       GUPS    SLABS RESTARTS  MODEL; KERNELS", print_device);
     print_table(status, "scans",
                 "SCAN   KIND      STATE    FRAMES x ROWS x COLUMNS   ARRIVED      MEMORY  NAME", print_scan);
     print_table(status, "jobs", "JOB    SCAN   STATE         DONE  SLICES  CLIENT", print_job);
+    print_table(status, "holders", "HOLDER   STATE           MEMORY   LOST  NAME; SCANS", print_holder);
     json_decref(status);
 }
 

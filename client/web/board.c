@@ -88,8 +88,9 @@ void board_post_status(struct board *board, json_t *status) {
     pthread_mutex_lock(&board->lock);
     json_decref(board->status);
     board->status = status;
-    if (!has_scan(status, board->controls.scan))
+    if (!has_scan(status, board->controls.scan) || strcmp(board->epoch, message_text(status, "epoch")) != 0)
         board->controls.scan = -1;
+    snprintf(board->epoch, sizeof board->epoch, "%s", message_text(status, "epoch"));
     announce_and_unlock(board);
 }
 

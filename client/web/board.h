@@ -7,6 +7,7 @@
 #include <tomod.h>
 
 #include "client/web/controls.h"
+#include "proto/limits.h"
 
 /* A picture as it is served: a line of JSON, then 16-bit pixels. It never changes. */
 struct print {
@@ -24,8 +25,9 @@ struct board {
     int64_t serial; /* rises with every change */
     double watched_until_s;
     struct controls controls;
-    json_t *status;       /* the daemon's, never modified; NULL while it is out of reach */
-    struct error absence; /* why it is */
+    json_t *status;                       /* the daemon's, never modified; NULL while it is out of reach */
+    char epoch[SESSION_TOKEN_LENGTH + 1]; /* in which the chosen scan has its id */
+    struct error absence;                 /* why it is */
     struct {
         struct print *print;
         struct error problem;

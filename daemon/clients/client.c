@@ -78,7 +78,7 @@ void client_drop(struct server *server, struct client *client, const struct erro
     for (struct live_view *live = server->live_views; live; live = live->next)
         if (live->reader == client)
             live_close(live);
-    watcher_release_all(client);
+    watcher_leave(server, client);
     for (struct ring *ring = server->rings; ring; ring = ring->next)
         if (ring->client == client)
             ring_close(ring);

@@ -19,9 +19,7 @@ struct client {
     int64_t passing_bytes;       /* of its jobs' slices that the pool does not lend */
     json_t *last_reply;          /* to repeat if the request is retried */
     json_t *last_bad_news;       /* of a scan of its own, to repeat after a cut */
-    bool watches;
-    struct claim *claims; /* a watcher's, oldest first */
-    bool dropped;         /* it is only waiting to be freed */
+    bool dropped;                /* it is only waiting to be freed */
 };
 
 struct client *client_create(struct server *server, const char *name, const char *key, double timeout_s,

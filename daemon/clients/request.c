@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "daemon/scans/scan.h"
+#include "daemon/scans/watch.h"
 
 struct request_kind {
     const char *type;
@@ -39,6 +39,7 @@ static const struct request_kind kinds[] = {
     {"change_view", serve_change_view, .remembered = true, .only_reads = true},
     {"close_view", serve_close_view, .remembered = true, .only_reads = true},
     {"watch", serve_watch, .only_reads = true},
+    {"unwatch", serve_unwatch, .remembered = true, .only_reads = true},
     {"next_scan", serve_next_scan, .remembered = true, .only_reads = true},
     {"release_scan", serve_release_scan, .remembered = true, .only_reads = true},
 };
@@ -102,6 +103,12 @@ static bool check_not_streamed(const struct request *request, struct error *erro
                  id, scan_kind_names[scan->kind]));
 }
 
+/* A daemon that is stopping lets its watchers finish. */
+static bool is_for_claimed_scan(const struct request *request, const struct request_kind *kind) {
+    return kind->serve == serve_open_job &&
+           claim_find(watcher_of(request->server, request->client), message_integer(request->body, "scan"));
+}
+
 static bool check_allowed(struct request *request, const struct request_kind *kind, struct error *error) {
     const bool read_only = request->client && request->client->rights != RIGHTS_ALL;
     if (read_only && !kind->only_reads)
@@ -109,7 +116,8 @@ static bool check_allowed(struct request *request, const struct request_kind *ki
                     kind->type);
     if (read_only && kind->serve == serve_open_job && !check_not_streamed(request, error))
         return false;
-    request->comes_too_late = kind->begins_work && request->server->drain.begun;
+    request->comes_too_late =
+        kind->begins_work && request->server->drain.begun && !is_for_claimed_scan(request, kind);
     return !request->comes_too_late ||
            fail(error, STATUS_STATE, "the daemon is stopping, and takes no new scans or jobs");
 }
@@ -131,6 +139,8 @@ static bool carry_out(struct request *request, struct error *error) {
         json_object_del(request->body, envelope[i]);
     if (!check_allowed(request, kind, error) || !kind->serve(request, error))
         return false;
+    if (!kind->has_pixels)
+        state_commit(request->server);
     if (kind->remembered && request->client) {
         json_decref(last_reply);
         request->client->last_reply = make_reply(request->id, json_incref(request->reply));

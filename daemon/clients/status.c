@@ -1,4 +1,5 @@
 /* The status request: devices, scans, jobs and memory. */
+#include "daemon/clients/holders.h"
 #include "daemon/clients/request.h"
 #include "daemon/jobs/job.h"
 #include "daemon/scans/scan_memory.h"
@@ -34,6 +35,23 @@ static json_t *describe_memory(const struct server *server) {
                      (json_int_t)ring_bytes, "scans_evicted", (json_int_t)server->scans_evicted);
 }
 
+static json_t *describe_spool(const struct server *server) {
+    const struct pool *pool = &server->pool;
+    if (pool->spool.size == 0)
+        return json_null();
+    return json_pack("{sI sI sI sI}", "limit_bytes", (json_int_t)pool->spool.size, "used_bytes",
+                     (json_int_t)(pool->spool.size - pool->spool.free_bytes), "disk_free_bytes",
+                     (json_int_t)pool_disk_bytes(pool), "scans_moved", (json_int_t)server->spool.scans_moved);
+}
+
+static json_t *describe_state(const struct state *state) {
+    if (!state->is_kept)
+        return json_null();
+    return json_pack("{sI sI ss*}", "scans_restored", (json_int_t)state->restored, "records_damaged",
+                     (json_int_t)state->damaged, "fault",
+                     state->fault.status == STATUS_OK ? NULL : state->fault.text);
+}
+
 bool serve_status(struct request *request, struct error *error) {
     const struct server *server = request->server;
     if (!request_parse(request, (const struct field[]){{0}}, NULL, error))
@@ -54,6 +72,9 @@ bool serve_status(struct request *request, struct error *error) {
                            json_pack("{ss sf si so so so so}", "daemon", TOMOD_VERSION, "uptime_s",
                                      now_s() - server->started_at, "clients", clients, "devices", devices,
                                      "scans", scans, "jobs", jobs, "memory", describe_memory(server)));
-    json_object_set_new(request->reply, "epoch", json_string(server->epoch));
+    json_object_update_new(
+        request->reply, json_pack("{ss sI so so so}", "epoch", server->epoch, "scans_lost",
+                                  (json_int_t)server->scans_lost, "holders", holders_describe(server),
+                                  "spool", describe_spool(server), "state", describe_state(&server->state)));
     return true;
 }

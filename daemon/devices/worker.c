@@ -60,6 +60,8 @@ static void start(struct server *server, struct worker *worker) {
     int ends[2] = {-1, -1};
     struct order order = {.kind = ORDER_SETUP, .setup = server->config.setup};
     order.setup.device.index = worker->index;
+    order.setup.pool_is_on_disk = server->pool.is_on_disk;
+    order.setup.spool_bytes = server->pool.segment.room_bytes;
     worker->restarts += worker->was_ready;
     worker->owes_offer = false;
     const bool ok = (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ||
@@ -77,6 +79,8 @@ static void start(struct server *server, struct worker *worker) {
     worker->channel = ends[0];
     fcntl(worker->channel, F_SETFL, O_NONBLOCK);
     worker_send(worker, &order, server->pool.segment.fd);
+    if (order.setup.spool_bytes > 0)
+        worker_send(worker, &(struct order){.kind = ORDER_SPOOL}, server->pool.spool_fd);
     enter(server, worker, WORKER_HEATING);
 }
 

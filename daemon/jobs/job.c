@@ -80,6 +80,7 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
     struct job *job = allocate(sizeof *job);
     *job = draft;
     job->id = ++server->last_job_id;
+    job->moved_at = server->now;
     job->scan_name = json_string(scan->name);
     job->metadata = json_incref(scan->metadata);
     job->scan_warnings = json_incref(scan->warnings);
@@ -391,7 +392,36 @@ static void let_go_of_scan(struct server *server, struct job *job) {
         scan_abort(scan, &job->failure);
 }
 
+bool job_uses(const struct job *job, const struct scan *scan) {
+    return job->scan == scan || job->inputs.mask == scan;
+}
+
+bool job_is_stuck(const struct server *server, const struct job *job) {
+    return server->now - job->moved_at > server->config.client_timeout_s;
+}
+
+void job_give_way(struct server *server, struct job *job) {
+    struct error reason;
+    if (job->serves_live) {
+        job_close(job);
+    } else if (job->reader) {
+        error_set(&reason, STATUS_NO_MEMORY, "its scan gave way to a new one, since its reader %s",
+                  job->reader->rights == RIGHTS_ALL ? "had stopped reading" : "has a read-only key");
+        job_fail(job, &reason);
+    }
+    if (job->work.running == 0)
+        let_go_of_scan(server, job);
+}
+
+static bool waits_for_reader(const struct job *job) {
+    return !job->delivery.wanted ||
+           (job->phase != JOB_CENTERING && job->work.running == 0 && job->phase != JOB_WAITING &&
+            job->work.done > job->delivery.acknowledged_count);
+}
+
 static void advance(struct server *server, struct job *job) {
+    if (!waits_for_reader(job))
+        job->moved_at = server->now;
     if (job->scan && job->scan->state == SCAN_ABORTED)
         job_fail(job, &job->scan->abort_reason);
     if (job->scan && job->phase == JOB_WAITING)

@@ -40,6 +40,7 @@ struct job {
     bool is_looking;
     bool states_center_rows, flat_keeps_zingers;
     bool serves_live;     /* it only finds the centre, and is closed if it stands in a request's way */
+    double moved_at;      /* when it last waited for anything but its reader */
     struct range noticed; /* rows that may have become ready */
 
     struct work work; /* the search for the centre, then the slices */
@@ -54,6 +55,12 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
 struct job *job_find(struct server *server, const struct client *reader, int64_t id, struct error *error);
 void job_fail(struct job *job, const struct error *reason);
 void job_close(struct job *job);
+
+bool job_uses(const struct job *job, const struct scan *scan);
+/* Whether it has waited only for its reader, for longer than a client may be silent. */
+bool job_is_stuck(const struct server *server, const struct job *job);
+/* Its scan's space is needed. It lets go at once, unless a device has its slabs. */
+void job_give_way(struct server *server, struct job *job);
 
 /* A device's answers. */
 void job_take_center(struct server *server, struct job *job, const struct center *center);

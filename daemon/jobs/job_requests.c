@@ -79,6 +79,8 @@ bool serve_read_job(struct request *request, struct error *error) {
 bool serve_ack(struct request *request, struct error *error) {
     struct job_request fields;
     struct job *job = named_job(request, ack_fields, &fields, error);
+    if (job)
+        job->moved_at = request->server->now;
     return job && delivery_acknowledge(job, fields.slice, error);
 }
 

@@ -14,7 +14,11 @@ static void *copy_until_stopped(void *argument) {
         }
         copier->unstarted = copy->next;
         pthread_mutex_unlock(&copier->mutex);
-        stack_copy(copy->stack, &copy->block, copy->pixels, copy->pixel_type, copy->order, copy->row_bytes);
+        if (copy->work)
+            copy->work(copy);
+        else
+            stack_copy(copy->stack, &copy->block, copy->pixels, copy->pixel_type, copy->order,
+                       copy->row_bytes);
         pthread_mutex_lock(&copier->mutex);
         copy->done = true;
         if (copy == copier->first)

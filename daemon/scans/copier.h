@@ -9,7 +9,7 @@
 
 struct server;
 
-/* The arguments of one stack_copy, and what the main thread then does. */
+/* The arguments of one stack_copy, or other work, and what the main thread then does. */
 struct copy {
     struct copy *next;
     struct stack *stack;
@@ -17,6 +17,7 @@ struct copy {
     const char *pixels;
     int pixel_type, order;
     int64_t row_bytes;
+    void (*work)(struct copy *copy); /* NULL for stack_copy */
     void (*finish)(struct server *server, struct copy *copy);
     bool done;
 };

@@ -121,7 +121,8 @@ bool serve_chunk(struct request *request, struct error *error) {
     roll_on(request->server, &arrival->copy);
     take_angles(arrival->copy.stack, &chunk);
     stack_claim(arrival->copy.stack, &arrival->copy.block);
-    copier_submit(&request->server->copier, &arrival->copy);
+    struct server *server = request->server;
+    copier_submit(arrival->copy.stack->is_spooled ? &server->spool.copier : &server->copier, &arrival->copy);
     request->deferred = true;
     return true;
 }
@@ -145,9 +146,15 @@ static void finish(struct server *server, struct copy *copy) {
     free(arrival);
 }
 
-void ingest_finish_copies(struct server *server) {
-    for (struct copy *copy = copier_collect(&server->copier), *next; copy; copy = next) {
+static void finish_copies_of(struct server *server, struct copier *copier) {
+    for (struct copy *copy = copier_collect(copier), *next; copy; copy = next) {
         next = copy->next;
         copy->finish(server, copy);
     }
+}
+
+void ingest_finish_copies(struct server *server) {
+    finish_copies_of(server, &server->copier);
+    if (server->pool.spool.size > 0)
+        finish_copies_of(server, &server->spool.copier);
 }

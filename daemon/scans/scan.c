@@ -16,6 +16,8 @@ struct scan *scan_find(struct server *server, int64_t id, struct error *error) {
     for (struct scan *scan = server->scans; scan; scan = scan->next)
         if (scan->id == id && !scan->deleted)
             return scan;
+    if (watchers_recall(server, id, error))
+        return NULL;
     error_set(error, STATUS_NOT_FOUND, "there is no scan %" PRId64 "%s", id,
               id <= server->last_scan_id ? " any more: it was deleted, or it ended and gave way" : "");
     return NULL;
@@ -58,7 +60,8 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
     snprintf(scan->name, sizeof scan->name, "%s", request->name);
     snprintf(scan->source, sizeof scan->source, "%s", request->source);
     snprintf(scan->token, sizeof scan->token, "%s", request->token);
-    if (!fields_parse(settings_table, &scan->settings, request->settings, "setting", error) ||
+    if ((!scan->token[0] && !token_make(scan->token, error)) ||
+        !fields_parse(settings_table, &scan->settings, request->settings, "setting", error) ||
         (request->flats_from > 0 && !borrow_flats(server, scan, request->flats_from, error)) ||
         !scan_memory_reserve(server, scan, request->window_rows, evicted, error)) {
         scan_free(server, scan);
@@ -103,7 +106,7 @@ void scan_abort(struct scan *scan, const struct error *reason) {
 
 void scan_delete(struct scan *scan) {
     scan_abort(scan, &(struct error){STATUS_ABORTED, "it was deleted"});
-    scan->deleted = true;
+    scan->deleted = scan->was_deleted = true;
 }
 
 bool scan_check_open(const struct scan *scan, struct error *error) {
@@ -214,6 +217,7 @@ static void end_idle_scan(const struct server *server, struct scan *scan) {
 
 void scan_settle(struct server *server, struct scan *scan) {
     scan->settled = true;
+    watchers_tell(server, scan);
     for (int i = 0; i < (scan->borrows_flats ? STACK_FLATS : STACK_COUNT); i++)
         if (scan->stacks[i] && !scan->stacks[i]->settled) {
             scan->stacks[i]->settled = true;
@@ -234,10 +238,8 @@ static void advance(struct server *server, struct scan *scan) {
     if (scan->state == SCAN_OPEN && server->now - scan->fed_at > idle_limit_s(server, scan))
         end_idle_scan(server, scan);
     source_note_flats(server, scan);
-    if (scan->state != SCAN_OPEN && scan->copies == 0 && !scan->settled) {
+    if (scan->state != SCAN_OPEN && scan->copies == 0 && !scan->settled)
         scan_settle(server, scan);
-        watchers_tell(server, scan);
-    }
     scan_follow_jobs(server, scan);
     /* Nothing more can be made of it. */
     const bool spent = scan->state == SCAN_ABORTED || scan->is_copy ||
@@ -251,6 +253,7 @@ void scans_advance(struct server *server) {
         advance(server, scan);
         if (scan->deleted && scan->holds == 0 && scan->copies == 0) {
             *at = scan->next;
+            watchers_let_go(server, scan, "it was deleted");
             scan_free(server, scan);
         } else {
             at = &scan->next;
@@ -271,11 +274,19 @@ json_t *scan_describe(const struct scan *scan) {
         "lines_stored", (json_int_t)projections->stored_lines, "bytes", (json_int_t)scan_memory_bytes(scan),
         "center", isnan(scan->center.column) ? json_null() : json_real(scan->center.column));
     json_object_set_new(described, "content", json_string(content_names[scan->content]));
+    json_object_set_new(described, "token", json_string(scan->token));
+    json_object_set_new(described, "spooled", json_boolean(projections->is_spooled));
     if (scan->source[0])
         json_object_set_new(described, "source", json_string(scan->source));
     if (scan->kind == SCAN_ROLLING)
         json_object_set_new(described, "end_frame", json_integer(projections->end_frame));
     return described;
+}
+
+json_t *scan_describe_lost(int64_t id, const char *name) {
+    return json_pack("{sI ss ss ss ss}", "scan", (json_int_t)id, "name", name, "kind",
+                     scan_kind_names[SCAN_HELD], "content", content_names[CONTENT_PROJECTIONS], "state",
+                     state_names[SCAN_ABORTED]);
 }
 
 json_t *scan_describe_fully(const struct scan *scan) {

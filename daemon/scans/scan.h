@@ -9,7 +9,7 @@ struct scan {
     struct scan *next;
     int64_t id;
     char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1];
-    char token[SESSION_TOKEN_LENGTH + 1]; /* its opener's, by which a repeated open_scan finds it */
+    char token[SESSION_TOKEN_LENGTH + 1]; /* random, or its opener's: a repeated open_scan finds it by that */
     int kind, content;
     struct scan_shape shape;
     struct settings settings; /* its jobs' defaults */
@@ -20,8 +20,9 @@ struct scan {
 
     enum scan_state state;
     struct error abort_reason;
-    bool deleted; /* it is only waiting to be freed */
-    bool settled; /* it is no longer open, and its last chunk is stored */
+    bool deleted;     /* it is only waiting to be freed */
+    bool was_deleted; /* by a client */
+    bool settled;     /* it is no longer open, and its last chunk is stored */
 
     struct client *producer; /* who opened it; NULL once that client is gone */
     struct range told_window;
@@ -29,9 +30,11 @@ struct scan {
 
     int copies; /* chunks being stored */
     int holds;  /* jobs and others that have not finished with it: it does not give way, nor is it freed */
-    bool had_job;
-    bool is_copy;     /* of a rolling scan's frames, for one job */
-    int64_t revision; /* rises when its angles or shifts are replaced */
+    int claims; /* of watchers */
+    bool had_job, was_claimed;
+    uint64_t stored_signature; /* of its record in the state; 0 if it has none */
+    bool is_copy;              /* of a rolling scan's frames, for one job */
+    int64_t revision;          /* rises when its angles or shifts are replaced */
 
     struct center center;                    /* the automatic one; its column is NaN until it is found */
     struct range center_rows, center_frames; /* that it was found from */
@@ -73,4 +76,6 @@ void scan_place_order(const struct scan *scan, struct order *order);
 json_t *scan_describe(const struct scan *scan);
 /* With its settings and metadata. */
 json_t *scan_describe_fully(const struct scan *scan);
+/* Of one that is gone. */
+json_t *scan_describe_lost(int64_t id, const char *name);
 void scans_advance(struct server *server);

@@ -2,15 +2,16 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/jobs/job.h"
+#include "daemon/scans/eviction.h"
 #include "daemon/scans/source.h"
 
 /* Rows arrive, are computed and are read at the same time. */
 #define SLABS_IN_WINDOW 5
 
 void scan_free(struct server *server, struct scan *scan) {
+    state_forget_scan(server, scan);
     if (scan->id)
         source_note_gone(server, scan);
     for (int i = 0; i < STACK_COUNT; i++)
@@ -19,10 +20,6 @@ void scan_free(struct server *server, struct scan *scan) {
     json_decref(scan->warnings);
     json_decref(scan->look_key);
     free(scan);
-}
-
-static bool may_give_way(const struct scan *scan) {
-    return scan->state != SCAN_OPEN && scan->holds == 0 && scan->copies == 0;
 }
 
 /* Shared flats and darks are not counted: they stay when the scan goes. */
@@ -37,104 +34,11 @@ int64_t scan_memory_bytes(const struct scan *scan) {
 int64_t scan_memory_available(const struct server *server) {
     int64_t bytes = server->pool.scans.free_bytes;
     for (const struct scan *scan = server->scans; scan; scan = scan->next)
-        bytes += may_give_way(scan) ? scan_memory_bytes(scan) : 0;
+        for (int i = 0;
+             i < STACK_COUNT && scan->claims == 0 && eviction_cost(server, scan, NULL) == COST_NOTHING; i++)
+            if (scan->stacks[i] && scan->stacks[i]->users == 1 && !scan->stacks[i]->is_spooled)
+                bytes += range_count(scan->stacks[i]->extent);
     return bytes;
-}
-
-/* What may give way to a new scan: a scan, or else the flats that a source keeps. */
-struct tenant {
-    struct scan *scan;
-    struct source *source;
-};
-
-/* In the order in which they would. */
-static struct tenant *list_tenants(const struct server *server, int64_t *count) {
-    struct tenant *tenants = allocate((size_t)(server->config.max_scans + MOST_SOURCES) * sizeof *tenants);
-    *count = 0;
-    for (struct scan *scan = server->scans; scan; scan = scan->next)
-        if (may_give_way(scan))
-            tenants[(*count)++].scan = scan;
-    for (struct source *source = server->sources; source; source = source->next)
-        tenants[(*count)++].source = source;
-    return tenants;
-}
-
-static struct stack *stack_of(const struct tenant *tenant, int index) {
-    return (tenant->scan ? tenant->scan->stacks : tenant->source->stacks)[index];
-}
-
-static void evict(struct server *server, const struct tenant *tenant, json_t *evicted) {
-    struct scan *scan = tenant->scan, **at = &server->scans;
-    if (!scan) {
-        source_drop_flats(server, tenant->source);
-        return;
-    }
-    while (*at != scan)
-        at = &(*at)->next;
-    log_line(LOG_INFO, "scan %" PRId64 " '%s' gives way to a new one", scan->id, scan->name);
-    json_array_append_new(evicted, json_integer(scan->id));
-    server->scans_evicted++;
-    scan_settle(server, scan);
-    *at = scan->next;
-    scan_free(server, scan);
-}
-
-/* Places the stacks as stack_create would, and takes them out again. */
-static bool stacks_fit(struct extents *extents, const struct stack_shape shapes[STACK_COUNT]) {
-    int64_t offsets[STACK_COUNT];
-    bool fit = true;
-    for (int i = 0; i < STACK_COUNT; i++) {
-        offsets[i] = shapes[i].frames == 0
-                         ? -1
-                         : (i > 0 ? extents_take_top : extents_take)(extents, stack_bytes(&shapes[i]));
-        fit &= shapes[i].frames == 0 || offsets[i] >= 0;
-    }
-    for (int i = 0; i < STACK_COUNT; i++)
-        if (offsets[i] >= 0)
-            extents_give(extents, offsets[i], stack_bytes(&shapes[i]));
-    return fit;
-}
-
-/* How many of the tenants must give way, or -1 if that would not help. Changes nothing. */
-static int64_t plan_evictions(const struct server *server, const struct tenant *tenants, int64_t tenant_count,
-                              const struct stack_shape shapes[STACK_COUNT], struct error *error) {
-    struct extents trial = server->pool.scans;
-    trial.capacity = trial.count + STACK_COUNT * ((size_t)server->config.max_scans + MOST_SOURCES + 1);
-    trial.free = allocate(trial.capacity * sizeof *trial.free);
-    memcpy(trial.free, server->pool.scans.free, trial.count * sizeof *trial.free);
-    int64_t count = 0, evictions = 0;
-    for (const struct scan *scan = server->scans; scan; scan = scan->next)
-        count++;
-    bool fit = count < server->config.max_scans && stacks_fit(&trial, shapes);
-    for (; evictions < tenant_count && !fit; evictions++) {
-        for (int i = 0; i < STACK_COUNT; i++) {
-            struct stack *stack = stack_of(&tenants[evictions], i);
-            if (stack && ++stack->leaving == stack->users)
-                extents_give(&trial, stack->extent.first, range_count(stack->extent));
-        }
-        count -= tenants[evictions].scan != NULL;
-        fit = count < server->config.max_scans && stacks_fit(&trial, shapes);
-    }
-    for (int64_t n = 0; n < evictions * STACK_COUNT; n++)
-        if (stack_of(&tenants[n / STACK_COUNT], n % STACK_COUNT))
-            stack_of(&tenants[n / STACK_COUNT], n % STACK_COUNT)->leaving = 0;
-    if (!fit && count >= server->config.max_scans)
-        error_set(error, STATUS_LIMIT, "the daemon already has max_scans, %" PRId64 " scans, open or in use",
-                  count);
-    else if (!fit)
-        error_set(error, STATUS_NO_MEMORY,
-                  "the scan's projections need %s in one piece, beside its flats, but the largest free piece "
-                  "is %s: "
-                  "try again when other scans have finished",
-                  bytes_text(stack_bytes(&shapes[0])).text, bytes_text(extents_largest(&trial)).text);
-    extents_destroy(&trial);
-    return fit ? evictions : -1;
-}
-
-static void close_live_jobs(struct server *server) {
-    for (struct job *job = server->jobs; job; job = job->next)
-        if (job->serves_live && job->scan && job->scan->state != SCAN_OPEN)
-            job_close(job);
 }
 
 /* A job that has stopped keeps its scan until the devices are done with its last slabs. */
@@ -163,51 +67,91 @@ static int64_t choose_window(const struct server *server, const struct scan *sca
     return stack_fit_window(shape, least, room_bytes / 4 * 3);
 }
 
+static bool create_stacks(struct server *server, struct scan *scan, const struct demand *demand,
+                          enum area area, struct error *error) {
+    bool ok = true;
+    for (int i = 0; ok && i < STACK_COUNT; i++)
+        if (demand->shapes[i].frames > 0)
+            ok = (scan->stacks[i] = stack_create(&server->pool, area, &demand->shapes[i], i > 0, error));
+    for (int i = 0; !ok && i < STACK_COUNT; i++)
+        if (demand->shapes[i].frames > 0) {
+            stack_release(&server->pool, scan->stacks[i]);
+            scan->stacks[i] = NULL;
+        }
+    return ok;
+}
+
+/* Where a new scan goes, in the order in which that is tried. */
+static const struct attempt {
+    enum area area;
+    enum cost most;
+} attempts[] = {
+    {AREA_MEMORY, COST_NOTHING}, {AREA_SPOOL, COST_NOTHING}, {AREA_MEMORY, COST_JOBS},
+    {AREA_SPOOL, COST_JOBS},     {AREA_MEMORY, COST_LOSS},   {AREA_SPOOL, COST_LOSS},
+    {AREA_MEMORY, COST_FLATS},   {AREA_SPOOL, COST_FLATS},
+};
+
+/* Sets one error for each area that was tried. */
+static bool place(struct server *server, struct scan *scan, const struct demand *demand, json_t *evicted,
+                  struct error errors[2]) {
+    /* The copy that a job on a ring needs is nobody's acquisition. */
+    const bool is_sent = scan->producer;
+    const bool may_spool = is_sent && scan->kind == SCAN_HELD && server->pool.spool.size > 0;
+    for (const struct attempt *attempt = attempts; attempt < attempts + COUNT_OF(attempts); attempt++) {
+        struct error *error = &errors[attempt->area];
+        if (attempt->area == AREA_SPOOL && !may_spool)
+            continue;
+        if (attempt->area == AREA_MEMORY && attempt->most == COST_LOSS &&
+            demand_bytes(demand) <= server->pool.scans.size &&
+            (memory_is_on_its_way(server) || spool_will_make_room(server)))
+            return fail(error, STATUS_AGAIN, MEMORY_IS_ON_ITS_WAY);
+        if (attempt->most >= COST_LOSS && !is_sent)
+            break;
+        if (eviction_make_room(server, demand, attempt->area, attempt->most, evicted, error) &&
+            create_stacks(server, scan, demand, attempt->area, error))
+            return true;
+        if (error->status == STATUS_AGAIN)
+            return fail(&errors[AREA_MEMORY], STATUS_AGAIN, MEMORY_IS_ON_ITS_WAY);
+    }
+    return false;
+}
+
 bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t window_rows, json_t *evicted,
                          struct error *error) {
     const struct scan_shape *shape = &scan->shape;
-    struct stack_shape shapes[STACK_COUNT] = {
-        {shape->frames, shape->rows, shape->columns, shape->rows, shape->pixel_type,
-         scan->kind == SCAN_ROLLING},
-        {scan->borrows_flats ? 0 : shape->flats, shape->rows, shape->columns, shape->rows, PIXEL_FLOAT32,
-         false},
-        {scan->borrows_flats ? 0 : shape->darks, shape->rows, shape->columns, shape->rows, PIXEL_FLOAT32,
-         false},
-    };
-    const int64_t available = scan_memory_available(server);
-    int64_t needed = 0;
-    for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
-        needed += stack_bytes(&shapes[i]);
+    struct demand demand = {{{shape->frames, shape->rows, shape->columns, shape->rows, shape->pixel_type,
+                              scan->kind == SCAN_ROLLING},
+                             {scan->borrows_flats ? 0 : shape->flats, shape->rows, shape->columns,
+                              shape->rows, PIXEL_FLOAT32, false},
+                             {scan->borrows_flats ? 0 : shape->darks, shape->rows, shape->columns,
+                              shape->rows, PIXEL_FLOAT32, false}},
+                            scan->producer};
+    struct stack_shape *projections = &demand.shapes[STACK_PROJECTIONS];
+    const int64_t available = scan_memory_available(server),
+                  flat_bytes = demand_bytes(&demand) - stack_bytes(projections);
     if (scan->kind == SCAN_STREAMED)
-        shapes[0].window_rows = window_rows > 0 ? min64(window_rows, shape->rows)
-                                                : choose_window(server, scan, shapes[0], available - needed);
-    needed += stack_bytes(&shapes[0]);
-    int64_t tenant_count;
-    for (const struct scan *other = server->scans; other; other = other->next)
-        source_note_flats(server, other);
-    struct tenant *tenants = list_tenants(server, &tenant_count);
-    const int64_t evictions = plan_evictions(server, tenants, tenant_count, shapes, error);
-    for (int64_t i = 0; i < evictions; i++)
-        evict(server, &tenants[i], evicted);
-    free(tenants);
-    if (evictions < 0 && needed <= server->pool.scans.size) {
-        close_live_jobs(server);
-        if (memory_is_on_its_way(server))
-            return fail(error, STATUS_AGAIN,
-                        "memory for the scan may be free in a moment, when cancelled work has stopped");
-    }
-    if (evictions < 0 && needed > available)
-        return fail(error, STATUS_NO_MEMORY,
-                    "the scan needs %s (%" PRId64 " bytes), but %s (%" PRId64
-                    " bytes) of the daemon's %s for "
-                    "scans is free: %sraise the daemon's memory",
-                    bytes_text(needed).text, needed, bytes_text(available).text, available,
-                    bytes_text(server->pool.scans.size).text,
-                    scan->kind == SCAN_HELD ? "send sinograms as a streamed scan, or " : "");
-    if (evictions < 0)
-        return false;
-    for (int i = 0; i < STACK_COUNT; i++)
-        if (shapes[i].frames > 0 && !(scan->stacks[i] = stack_create(&server->pool, &shapes[i], i > 0)))
-            return fail(error, STATUS_NO_MEMORY, "the scan's %s find no place in the pool", stack_names[i]);
-    return true;
+        projections->window_rows = window_rows > 0
+                                       ? min64(window_rows, shape->rows)
+                                       : choose_window(server, scan, *projections, available - flat_bytes);
+    spool_expect(server, &demand);
+    struct error errors[2] = {{0}};
+    if (place(server, scan, &demand, evicted, errors))
+        return true;
+    *error = errors[AREA_MEMORY];
+    const int64_t needed = demand_bytes(&demand);
+    const bool tried_spool = errors[AREA_SPOOL].status == STATUS_NO_MEMORY;
+    if (error->status != STATUS_AGAIN && needed > available)
+        error_set(error, STATUS_NO_MEMORY,
+                  "the scan needs %s (%" PRId64 " bytes), but %s (%" PRId64
+                  " bytes) of the daemon's %s for scans is free%s%s",
+                  bytes_text(needed).text, needed, bytes_text(available).text, available,
+                  bytes_text(server->pool.scans.size).text,
+                  !tried_spool && scan->kind == SCAN_HELD
+                      ? ": send sinograms as a streamed scan, give the daemon a spool, or "
+                  : tried_spool ? ""
+                                : ": ",
+                  tried_spool ? "" : "raise the daemon's memory");
+    if (error->status == STATUS_NO_MEMORY && tried_spool)
+        error_set(error, STATUS_NO_MEMORY, "%s, and %s", error->text, errors[AREA_SPOOL].text);
+    return false;
 }

@@ -1,7 +1,9 @@
-/* Finds room in the pool for a new scan, letting ended ones give way. */
+/* Finds room in the pool or the spool for a new scan, letting ended ones give way. */
 #pragma once
 
 #include "daemon/scans/scan.h"
+
+#define MEMORY_IS_ON_ITS_WAY "memory for the scan may be free in a moment, when cancelled work has stopped"
 
 /* Creates the stacks that the scan does not borrow. `window_rows` is -1 for the daemon's choice. */
 bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t window_rows, json_t *evicted,

@@ -85,14 +85,22 @@ bool serve_open_scan(struct request *request, struct error *error) {
 
     json_t *evicted = json_array();
     json_object_set_new(request->reply, "evicted", evicted);
-    struct scan *scan = find_by_token(request->server, fields.token);
-    if (scan)
+    struct server *server = request->server;
+    struct scan *scan = find_by_token(server, fields.token);
+    if (scan) {
         adopt(request, scan);
-    else if ((scan = scan_create(request->server, &fields, request->client, evicted, error)))
-        watchers_claim(request->server, scan);
-    if (scan)
-        json_object_update_new(request->reply, scan_describe(scan));
-    return scan;
+    } else {
+        if (!(scan = scan_create(server, &fields, request->client, evicted, error)))
+            return false;
+        watchers_claim(server, scan);
+        if (!state_commit(server)) {
+            scan_delete(scan);
+            return fail(error, STATUS_SYSTEM, "the daemon cannot keep its state: %s",
+                        server->state.fault.text);
+        }
+    }
+    json_object_update_new(request->reply, scan_describe(scan));
+    return true;
 }
 
 bool serve_find_scan(struct request *request, struct error *error) {

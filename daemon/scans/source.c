@@ -23,6 +23,7 @@ void source_drop_flats(struct server *server, struct source *source) {
         source->stacks[i] = NULL;
     }
     source->flats_scan = 0;
+    server->sources_changed = true;
 }
 
 static void forget(struct server *server, struct source **at) {
@@ -38,7 +39,7 @@ void sources_free(struct server *server) {
         forget(server, &server->sources);
 }
 
-static struct source *create(struct server *server, const char *name) {
+struct source *source_create(struct server *server, const char *name) {
     struct source **oldest = &server->sources;
     int count = 0;
     for (struct source **at = &server->sources; *at; at = &(*at)->next, count++)
@@ -57,7 +58,10 @@ void source_note_opened(struct server *server, const struct scan *scan) {
         return;
     struct source *source = source_find(server, scan->source);
     if (!source)
-        source = create(server, scan->source);
+        source = source_create(server, scan->source);
+    if (scan->id <= source->newest_scan)
+        return;
+    server->sources_changed = true;
     source->newest_scan = scan->id;
     json_decref(source->last_seen);
     source->last_seen = NULL;
@@ -75,6 +79,7 @@ void source_note_flats(struct server *server, const struct scan *scan) {
     if (!source || scan->id <= source->flats_seen || !has_whole_flats(scan))
         return;
     source->flats_seen = scan->id;
+    server->sources_changed = true;
     if (source->stacks[STACK_FLATS] == scan->stacks[STACK_FLATS] &&
         source->stacks[STACK_DARKS] == scan->stacks[STACK_DARKS])
         return;
@@ -110,8 +115,10 @@ static json_t *describe_scan(const struct scan *scan) {
 void source_note_gone(struct server *server, const struct scan *scan) {
     struct source *source = source_find(server, scan->source);
     source_note_flats(server, scan);
-    if (source && source->newest_scan == scan->id && !source->last_seen)
+    if (source && source->newest_scan == scan->id && !source->last_seen) {
         source->last_seen = describe_scan(scan);
+        server->sources_changed = true;
+    }
 }
 
 bool source_awaits(const struct server *server, const struct scan *scan) {
@@ -133,6 +140,9 @@ json_t *source_describe(struct server *server, struct source *source) {
             json_array_append_new(open, json_integer(scan->id));
         }
     }
+    server->sources_changed = true;
+    if (!described)
+        described = scan_describe_lost(source->newest_scan, "");
     if (source->flats_scan)
         source->flats_scan = source->flats_seen;
     json_object_set_new(described, "gone", json_boolean(gone));

@@ -16,6 +16,8 @@ struct source {
     struct stack *stacks[STACK_COUNT]; /* never projections */
 };
 
+/* Forgets the one that has been quiet for longest, if there are too many. */
+struct source *source_create(struct server *server, const char *name);
 struct source *source_find(const struct server *server, const char *name);
 /* The source whose flats and darks go by the id of this scan, or NULL. */
 struct source *source_lending(const struct server *server, int64_t scan_id);

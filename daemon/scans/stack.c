@@ -10,43 +10,84 @@ static int64_t row_words(const struct stack_shape *shape) {
     return divide_up(shape->frames, 64);
 }
 
-struct stack *stack_create(struct pool *pool, const struct stack_shape *shape, bool long_lived) {
-    const struct stack_parts parts = stack_parts_of(shape);
-    const int64_t offset = (long_lived ? extents_take_top : extents_take)(&pool->scans, parts.end);
+double *stack_array(const struct stack *stack, int array) {
+    return (double *)((char *)stack->angles_rad + frame_array_offset(stack->shape.frames, array));
+}
+
+void stack_blank_array(struct stack *stack, int array) {
+    double *numbers = stack_array(stack, array);
+    for (int64_t i = 0; i < stack->shape.frames * frame_arrays[array].width; i++)
+        numbers[i] = frame_arrays[array].blank;
+}
+
+void stack_point(struct stack *stack, const struct pool *pool) {
+    const struct stack_shape *shape = &stack->shape;
+    const struct stack_parts *parts = &stack->parts;
+    const int64_t offset = stack->extent.first;
+    stack->place = (struct stack_place){offset, offset + parts->stored, shape->frames, shape->window_rows,
+                                        shape->columns * pixel_bytes(shape->pixel_type)};
+    stack->is_spooled = pool_area_of(pool, offset) == AREA_SPOOL;
+    stack->states_offset = offset + parts->states;
+    stack->angles_offset = range_count(stack->annex) > 0 ? stack->annex.first : offset + parts->angles;
+    stack->pixels = pool->segment.base + offset;
+    stack->claimed = (uint64_t *)(stack->pixels + parts->claimed);
+    stack->stored = (uint64_t *)(stack->pixels + parts->stored);
+    stack->tallies = (struct row_tally *)(stack->pixels + parts->tallies);
+    stack->states = (struct frame_state *)(stack->pixels + parts->states);
+    stack->angles_rad = (double *)(pool->segment.base + stack->angles_offset);
+    stack->shifts = stack_array(stack, FRAME_SHIFT);
+}
+
+struct stack *stack_create(struct pool *pool, enum area area, const struct stack_shape *shape,
+                           bool long_lived, struct error *error) {
+    const int64_t offset = pool_take(pool, area, stack_bytes(shape), long_lived, error);
     if (offset < 0)
         return NULL;
-    char *base = pool->segment.base + offset;
     struct stack *stack = allocate(sizeof *stack);
-    *stack = (struct stack){
-        .users = 1,
-        .shape = *shape,
-        .extent = {offset, offset + stack_bytes(shape)},
-        .place = {offset, offset + parts.stored, shape->frames, shape->window_rows,
-                  shape->columns * pixel_bytes(shape->pixel_type)},
-        .pixels = base,
-        .claimed = (uint64_t *)(base + parts.claimed),
-        .stored = (uint64_t *)(base + parts.stored),
-        .tallies = (struct row_tally *)(base + parts.tallies),
-        .angles_rad = (double *)(base + parts.angles),
-        .shifts = (double *)(base + parts.angles) + shape->frames,
-        .states = (struct frame_state *)(base + parts.states),
-        .states_offset = offset + parts.states,
-        .angles_offset = offset + parts.angles,
-    };
-    memset(stack->claimed, 0, (size_t)(parts.angles - parts.claimed));
-    for (int64_t frame = 0; frame < shape->frames; frame++) {
-        stack->angles_rad[frame] = NAN;
-        stack->shifts[frame] = 0;
+    *stack = (struct stack){.users = 1,
+                            .shape = *shape,
+                            .extent = {offset, offset + stack_bytes(shape)},
+                            .parts = stack_parts_of(shape)};
+    stack_point(stack, pool);
+    memset(stack->claimed, 0, (size_t)(stack->parts.angles - stack->parts.claimed));
+    for (int i = 0; i < FRAME_ARRAY_COUNT; i++)
+        stack_blank_array(stack, i);
+    for (int64_t frame = 0; frame < shape->frames; frame++)
         stack->states[frame] = (struct frame_state){shape->is_rolling ? -1 : frame, 0, 0};
-    }
     return stack;
 }
 
 void stack_release(struct pool *pool, struct stack *stack) {
     if (!stack || --stack->users > 0)
         return;
-    extents_give(&pool->scans, stack->extent.first, range_count(stack->extent));
+    pool_give(pool, stack->extent);
+    pool_give(pool, stack->annex);
     free(stack);
+}
+
+void stack_recount(struct stack *stack) {
+    const struct stack_shape *shape = &stack->shape;
+    memcpy(stack->claimed, stack->stored, 8 * (size_t)(shape->window_rows * row_words(shape)));
+    /* Rows that the window has left behind still count. */
+    for (int64_t place = 0; place < shape->frames; place++)
+        stack->states[place].stored_rows = (int32_t)stack->first_row;
+    stack->stored_lines = stack->first_row * shape->frames;
+    for (int64_t row = 0; row < shape->window_rows; row++) {
+        int32_t count = 0;
+        for (int64_t place = 0; place < shape->frames; place++) {
+            const bool is_stored = bit_is_set(stack->stored + row * row_words(shape), place);
+            stack->states[place].stored_rows += is_stored;
+            count += is_stored;
+        }
+        stack->tallies[row] = (struct row_tally){count, count};
+        stack->stored_lines += count;
+    }
+    stack->claimed_lines = stack->stored_lines;
+    for (struct frame_state *state = stack->states; state < stack->states + shape->frames; state++) {
+        state->claimed_rows = state->stored_rows;
+        stack->whole_frames += state->stored_rows == shape->rows;
+        stack->end_frame = max64(stack->end_frame, shape->is_rolling ? state->number + 1 : 0);
+    }
 }
 
 static int64_t place_of(const struct stack *stack, int64_t row) {

@@ -10,8 +10,13 @@ struct stack {
     int users;    /* scans: flats and darks can be borrowed, and kept by sources */
     int leaving;  /* of those, in a plan that is being made */
     bool settled; /* nothing more will come */
+    bool is_spooled;
     struct stack_shape shape;
     struct range extent;
+    struct stack_parts
+        parts;          /* from the extent's start. Those of a stack from an earlier release may differ */
+    struct range annex; /* holds the frames' arrays of such a stack, if it had no room for today's */
+    int64_t checksum;   /* for the state; 0 until it is known */
     struct stack_place place;
     char *pixels;
     uint64_t *claimed, *stored;
@@ -32,9 +37,15 @@ struct block {
     int64_t fresh_lines;
 };
 
-/* NULL if the pool has no room. */
-struct stack *stack_create(struct pool *pool, const struct stack_shape *shape, bool long_lived);
+struct stack *stack_create(struct pool *pool, enum area area, const struct stack_shape *shape,
+                           bool long_lived, struct error *error);
 void stack_release(struct pool *pool, struct stack *stack);
+/* Points the stack at its extent and annex. */
+void stack_point(struct stack *stack, const struct pool *pool);
+double *stack_array(const struct stack *stack, int array);
+void stack_blank_array(struct stack *stack, int array);
+/* Works all counts out from the record of stored lines, and forgets lines that were only claimed. */
+void stack_recount(struct stack *stack);
 
 struct range stack_window(const struct stack *stack);
 /* Moves the window towards `first_row`: only forward once lines have come, and not past a copy in flight. */

@@ -37,6 +37,7 @@ static int catch_signals(void) {
     sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on files then reads like a full disk */
     signal(SIGCHLD, SIG_DFL);
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }

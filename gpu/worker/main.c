@@ -70,14 +70,17 @@ void report_drawing(void) {
     report_if_due(REPORT_DRAWING, &last_tick);
 }
 
-static bool map(int64_t id, int fd, struct error *error) {
+/* `setup` is NULL unless it is the pool. */
+static bool map(int64_t id, int fd, const struct worker_setup *setup, struct error *error) {
     struct segment segment;
-    if (!segment_map(&segment, fd, error))
+    if (setup ? !segment_map_file(&segment, fd, setup->spool_bytes, error)
+              : !segment_map(&segment, fd, error))
         return false;
+    const bool pins = device_stages.pin && !(setup && setup->pool_is_on_disk);
     struct mapping *mapping = malloc(sizeof *mapping);
     if (!mapping)
         error_set(error, STATUS_NO_MEMORY, "no memory to map a segment");
-    if (!mapping || (device_stages.pin && !device_stages.pin(segment.base, segment.bytes, error))) {
+    if (!mapping || (pins && !device_stages.pin(segment.base, segment.bytes, error))) {
         free(mapping);
         segment_close(&segment);
         return false;
@@ -135,8 +138,8 @@ static bool start_drawing_thread(struct error *error) {
 static void set_up(const struct worker_setup *setup, int pool_fd) {
     struct report report = {.kind = REPORT_READY};
     struct error error;
-    bool ok = device_open(&setup->device, &report.card.info, &error) && map(POOL_SEGMENT, pool_fd, &error) &&
-              heat_up(&worker.heat, &report.card.info, &error);
+    bool ok = device_open(&setup->device, &report.card.info, &error) &&
+              map(POOL_SEGMENT, pool_fd, setup, &error) && heat_up(&worker.heat, &report.card.info, &error);
     for (int i = 0; ok && i < setup->shape_count; i++)
         ok = heat_shape(&worker.heat, setup->shapes[i].columns, setup->shapes[i].frames, &error);
 
@@ -172,9 +175,14 @@ static void obey(const struct order *order, int fd) {
     case ORDER_SETUP:
         set_up(&order->setup, fd);
         break;
+    case ORDER_SPOOL:
+        if (!segment_map_behind(&(*find_mapping(POOL_SEGMENT))->segment, fd, &report.error))
+            give_up(&report.error);
+        close(fd);
+        break;
     case ORDER_MAP:
         report.kind = REPORT_MAPPED;
-        if (!map(order->id, fd, &report.error) && report.error.status == STATUS_DEVICE)
+        if (!map(order->id, fd, NULL, &report.error) && report.error.status == STATUS_DEVICE)
             give_up(&report.error);
         send_report(&report);
         break;

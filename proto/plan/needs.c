@@ -13,6 +13,18 @@
 #define WINDOW_BYTES (1536 * MIB)
 #define CENTER_JOB_SIZE 8
 
+const struct frame_array frame_arrays[FRAME_ARRAY_COUNT] = {
+    [FRAME_ANGLE] = {"angle_rad", 1, NAN},
+    [FRAME_SHIFT] = {"shift_columns", 1, 0},
+};
+
+int64_t frame_array_offset(int64_t frames, int array) {
+    int64_t bytes = 0;
+    for (int i = 0; i < array; i++)
+        bytes += frames * frame_arrays[i].width * (int64_t)sizeof(double);
+    return bytes;
+}
+
 struct stack_parts stack_parts_of(const struct stack_shape *shape) {
     const int64_t bits_bytes = 8 * shape->window_rows * divide_up(shape->frames, 64);
     struct stack_parts parts;
@@ -21,7 +33,7 @@ struct stack_parts stack_parts_of(const struct stack_shape *shape) {
     parts.stored = parts.claimed + bits_bytes;
     parts.tallies = parts.stored + bits_bytes;
     parts.angles = parts.tallies + shape->window_rows * (int64_t)sizeof(struct row_tally);
-    parts.states = parts.angles + 16 * shape->frames;
+    parts.states = parts.angles + frame_array_offset(shape->frames, FRAME_ARRAY_COUNT);
     parts.end = parts.states + shape->frames * (int64_t)sizeof(struct frame_state);
     return parts;
 }

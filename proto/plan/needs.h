@@ -24,6 +24,18 @@ struct frame_state {
     int32_t claimed_rows, stored_rows;
 };
 
+/* The numbers that a stack keeps for each frame. The arrays lie one after another, in this order, and the
+ * daemon's state stores each under its name. */
+enum { FRAME_ANGLE, FRAME_SHIFT, FRAME_ARRAY_COUNT };
+struct frame_array {
+    const char *name;
+    int64_t width; /* doubles for each frame */
+    double blank;
+};
+extern const struct frame_array frame_arrays[FRAME_ARRAY_COUNT];
+/* The bytes before that array; with FRAME_ARRAY_COUNT, those of them all. */
+int64_t frame_array_offset(int64_t frames, int array);
+
 /* The offsets of what follows a stack's pixels. */
 struct stack_parts {
     int64_t claimed, stored, tallies, angles, states, end;

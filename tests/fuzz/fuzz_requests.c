@@ -9,6 +9,7 @@
 
 #include "daemon/jobs/job.h"
 #include "daemon/scans/source.h"
+#include "daemon/scans/watch.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_TURNS 1000
@@ -66,7 +67,7 @@ static void set_up(void) {
                               "worker_timeout_s", 86400);
     /* No endpoint but the one within this process is bound. */
     bool ok = config_load(&server.config, "", flags, &error) && copier_start(&server.copier, 1, &error) &&
-              pool_open(&server.pool, &server.config, &error) &&
+              pool_open(&server.pool, &server.config, -1, -1, &error) &&
               door_open(&server.door, &server.config, &error) &&
               zmq_bind(server.door.socket, "inproc://door") == 0 &&
               socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0;
@@ -112,6 +113,8 @@ static void start_afresh(void) {
         turn(false);
     }
     sources_free(&server);
+    while (server.watchers)
+        watcher_free(&server, server.watchers);
     assert(server.pool.scans.free_bytes == server.pool.scans.size);
     assert(server.pool.slices.free_bytes == server.pool.slices.size);
     server.last_scan_id = server.last_job_id = 0;

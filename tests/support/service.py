@@ -31,6 +31,43 @@ def check_volume(volume, projections=SCAN):
         assert scans.relative_error(volume[row], scans.fbp(projections[:, row], ANGLES, 15.5)) < 1e-3
 
 
+def send_scan(client, name="", scale=1, projections=SCAN, **fields):
+    scan = client.open_scan(projections, ANGLES, name=name, settings=SETTINGS, **fields)
+    client.send(scan, scale * projections)
+    client.call("end_scan", scan=scan)
+    return scan
+
+
+class Save:
+    """tomoctl save, into `folder`. It is killed when the block ends."""
+
+    def __init__(self, endpoint, folder, *flags, **popen_options):
+        self.folder = folder
+        self.log_file = tempfile.TemporaryFile()  # noqa: SIM115
+        arguments = ["save", "--server", endpoint, "-o", folder / "{name}.h5", *flags]
+        self.process = subprocess.Popen(command("tomoctl", *arguments), stderr=self.log_file, **popen_options)
+
+    def __enter__(self):
+        self.wait_for("waiting for scans")
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        assert "Sanitizer" not in self.log() and "runtime error" not in self.log(), self.log()
+        self.log_file.close()
+
+    def log(self):
+        return os.pread(self.log_file.fileno(), 1 << 24, 0).decode(errors="replace")
+
+    def wait_for(self, text, count=1):
+        wait_until(lambda: self.log().count(text) >= count or self.process.poll() is not None, text)
+        assert self.log().count(text) >= count, self.log()
+
+    def written(self):
+        return sorted(path.stem for path in self.folder.glob("*.h5"))
+
+
 @dataclass
 class Key:
     path: Path
@@ -61,6 +98,7 @@ class Service:
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="tomod-test-"))
         self.program = "tomod"
+        self.state = Path("/dev/shm") / self.folder.name  # for the key of that name
         self.config = self.folder / "tomod.conf"
         self.socket_path = self.folder / "tomod.sock"
         self.endpoint = f"ipc://{self.socket_path}"
@@ -91,9 +129,20 @@ class Service:
         )
 
     def start(self, *flags, **options):
+        count = self.notices.count("READY=1")
         self.launch(*flags, **options)
-        self.wait_for("READY=1")
+        self.wait_for("READY=1", count + 1)
         return self
+
+    def kill(self, number=signal.SIGKILL):
+        self.process.send_signal(number)
+        self.process.wait(60)
+        while self.clients:
+            self.clients.pop().socket.close()
+
+    def restart(self, **options):
+        self.kill()
+        return self.start(**options)
 
     def wait_for(self, notice, count=1):
         def arrived():
@@ -143,3 +192,4 @@ class Service:
             self.inbox.close()
             self.log_file.close()
             shutil.rmtree(self.folder)
+            shutil.rmtree(self.state, ignore_errors=True)

@@ -44,7 +44,8 @@ class Client(Closing):
 
     `server` is ipc://PATH or tcp://HOST:PORT; by default $TOMOD_SERVER, or else the system's daemon. If none
     is named or running, a private one is started, which ends with the client. Its pool is `private_memory`:
-    2GiB, or a quarter of the machine if that is less. The options are those of libtomod's tomod_connect.
+    2GiB, or a quarter of the machine if that is less. The options are those of libtomod's tomod_connect:
+    with `reconnect_s`, the client waits that long for a daemon that restarts, and carries on.
     """
 
     def __init__(self, server: str | None = None, **options: Any) -> None:
@@ -95,8 +96,8 @@ class Client(Closing):
         """Makes an empty scan. `flats` and `darks` say how many frames of each will be sent.
 
         A `dtype` other than uint8, uint16 and uint32 is kept as float32. Without `theta`, each block brings
-        its angles. The options are `name`, `kind`, `content`, `no_data`, `flats_from`, `window_rows`,
-        `idle_s` and `metadata`, and any settings, as defaults for the scan's jobs.
+        its angles. The options are `name`, `source`, `kind`, `content`, `no_data`, `flats_from`,
+        `window_rows`, `idle_s` and `metadata`, and any settings, as defaults for the scan's jobs.
         """
         angles_rad = None if theta is None else angles(theta, whole("frames", frames))
         return self._open_scan((frames, rows, columns), dtype, angles_rad, flats, darks, options)
@@ -144,11 +145,27 @@ class Client(Closing):
 
         return self._handle.ask(find)
 
-    def watch(self, *, existing: bool = False, timeout: float | None = None) -> Iterator[Scan]:
+    def resume_scan(self, source: str) -> Scan:
+        """The newest scan that was opened with this `source`. Its `describe()` says which frames it lacks."""
+
+        def resume(client: int) -> Scan:
+            scan = ctypes.c_void_p()
+            call(library().tomod_scan_resume, ctypes.byref(scan), client, encode("source", source))
+            return Scan(self, scan)
+
+        return self._handle.ask(resume)
+
+    def unwatch(self, name: str) -> None:
+        """Has the daemon keep no more scans for the watcher of that name."""
+        self._handle.ask(lambda client: call(library().tomod_unwatch, client, encode("name", name)))
+
+    def watch(
+        self, *, existing: bool = False, timeout: float | None = None, name: str | None = None
+    ) -> Iterator[Scan]:
         """From now on, each held scan as it ends or is aborted; with `existing`, those that have ended too.
 
         The daemon keeps each until you close or drop it. `timeout` limits each wait, and the iterator may be
-        used again after it.
+        used again after it. With a `name`, watching goes on where the last client of that name stopped.
         """
 
         def take(client: int, timeout_ms: int) -> Scan:
@@ -156,7 +173,8 @@ class Client(Closing):
             call(library().tomod_watch_next, ctypes.byref(scan), client, timeout_ms)
             return Scan(self, scan)
 
-        self._handle.ask(lambda client: call(library().tomod_watch, client, bool(existing)))
+        text = None if name is None else encode("name", name)
+        self._handle.ask(lambda client: call(library().tomod_watch_as, client, text, bool(existing)))
         return iter(
             lambda: patiently(lambda ms: self._handle.ask(lambda client: take(client, ms)), timeout), None
         )

@@ -12,7 +12,7 @@ from tomod._arrays import Data, Stack, angles, numbers
 from tomod._errors import InvalidError
 from tomod._handle import Closing, Handle, patiently
 from tomod._job import Job, JobInput
-from tomod._library import DTYPES, CChunk, CScanShape, array_at, call, library
+from tomod._library import DTYPES, CChunk, CScanShape, array_at, call, call_for_json, library
 from tomod._options import c_options, encode, whole
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Scan(Closing):
         self.frames: int = shape.frames
         self.rows: int = shape.rows
         self.columns: int = shape.columns
-        self.dtype: np.dtype[Any] = DTYPES[shape.type]
+        self.dtype: np.dtype[Any] = DTYPES[max(shape.type, 0)]  # a scan that is gone has none
         self.flats: int = shape.flats
         self.darks: int = shape.darks
         self.window_rows: int = library().tomod_scan_window_rows(pointer)
@@ -54,6 +54,14 @@ class Scan(Closing):
         return (
             f"<tomod.Scan {self.id} {self.name!r}: {self.frames} x {self.rows} x {self.columns} {self.dtype}>"
         )
+
+    def describe(self) -> dict[str, Any]:
+        """What the daemon said of the scan when this object was made."""
+        return self._handle.ask(lambda scan: call_for_json(library().tomod_scan_describe, scan))
+
+    def keep(self) -> None:
+        """Closing this watched scan will leave it for whoever watches under the same name next."""
+        self._handle.ask(library().tomod_scan_keep)
 
     def send(
         self,
