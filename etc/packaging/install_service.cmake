@@ -16,7 +16,7 @@ macro(install_with_paths file destination)
   file(INSTALL "${scratch}/${folder}/${name}" DESTINATION "${destination}")
 endmacro()
 
-file(GLOB units "${source}/etc/*.service" "${source}/etc/*.socket")
+file(GLOB units "${source}/etc/*.service" "${source}/etc/*.socket" "${source}/etc/*.mount")
 foreach(unit IN LISTS units)
   install_with_paths("${unit}" "${prefix}/lib/systemd/system")
 endforeach()

@@ -79,7 +79,7 @@ def test_a_moved_tree_builds_the_examples_and_reconstructs(service, tmp_path):
 
 def test_the_units_are_sound_and_hardened(installed):
     units = installed / "lib/systemd/system"
-    names = ["tomod.service", "tomod.socket", "tomod-feed@.service"]
+    names = ["tomod.service", "tomod.socket", "dev-shm-tomod.mount", "tomod-feed@.service"]
     assert (installed / "etc/tomod/feeds").is_dir()
     manuals = installed / "share/man"
     assert shell("systemd-analyze", "verify", *(units / name for name in names), MANPATH=manuals) == ""
@@ -87,7 +87,11 @@ def test_the_units_are_sound_and_hardened(installed):
     assert float(re.search(r"exposure level for tomod.service: (\S+)", report)[1]) <= 3.0
 
     unit = (units / "tomod.service").read_text()
-    assert f"\nExecStart={installed}/bin/tomod --config {installed}/etc/tomod/tomod.conf\n" in unit
+    assert (
+        f"\nExecStart={installed}/bin/tomod --config {installed}/etc/tomod/tomod.conf --state /dev/shm/tomod\n"
+        in unit
+    )
+    assert "\nRemoveIPC" not in unit
     for program in re.findall(r"^Exec\w+=[-+]*(\S+)", unit, re.M):
         assert program == "/bin/sh" or (program.startswith(str(installed)) and os.access(program, os.X_OK))
     breaking_cuda = "PrivateDevices|DeviceAllow|DevicePolicy|ProtectClock|ProcSubset|MemoryDenyWriteExecute"

@@ -33,8 +33,10 @@ struct world *world_create(uint64_t seed, int64_t memory, int errand_count) {
     server->config.memory = memory;
     server->config.slice_memory = memory / 2;
     require_that(pool_open(&server->pool, &server->config, -1, -1, &error), error.text);
-    for (int i = 0; i < MOST_USERS; i++)
+    for (int i = 0; i < MOST_USERS; i++) {
         world->users[i] = allocate(sizeof *world->users[i]);
+        world->users[i]->rights = RIGHTS_ALL;
+    }
     return world;
 }
 
