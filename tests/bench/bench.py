@@ -3,6 +3,9 @@
 import argparse
 import itertools
 import json
+import os
+import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -234,11 +237,41 @@ class Bench:
         else:
             show("not measured", "it needs a GPU")
 
+    def with_state(self, scans: int) -> dict[str, Any]:
+        """A daemon's flags. Its pool shares the folder with the scan's file, so it has little to spare."""
+        shutil.rmtree(self.folder / "state", ignore_errors=True)
+        for_slices = self.scan_bytes // 4
+        return {
+            "devices": self.devices,
+            "heat_shapes": f"{self.size}x{self.size}",
+            "state": self.folder / "state",
+            "memory": scans * (self.scan_bytes + 100 * self.size * self.rows) + for_slices + (8 << 20),
+            "slice_memory": for_slices,
+        }
+
+    def restart(self) -> None:
+        """A daemon with state is killed while it holds the scan: seconds from then until"""
+        flags = self.with_state(1)
+        with running_daemon(**flags) as daemon:
+            self.measure(server=daemon.local, kind="held", keep=True, options=self.ring)
+            killed_at = time.perf_counter()
+            os.kill(daemon.pid, signal.SIGKILL)
+        with running_daemon(**flags) as daemon:
+            show("the next daemon is ready", f"{time.perf_counter() - killed_at:.2f}")
+            self.measure(server=daemon.local, find=True, keep=True, readers=0, retries=1)
+            show("a client has one slice", f"{time.perf_counter() - killed_at:.2f}")
+            result = self.measure(server=daemon.local, find=True)
+            show(
+                "tomod, another has the whole volume, and has checked it",
+                f"{time.perf_counter() - killed_at:.2f}",
+                result["error"],
+            )
+        shutil.rmtree(flags["state"])
+
     def live(self) -> None:
-        """Live: two scans back to back, through the feed, with three views and a reader"""
+        """Live: two scans back to back, through the feed into a daemon with state, with three views and a reader"""
         scan, rate_hz, scans = self.scan_file(), 1000 if has_gpu() else 100, 2
-        shape = f"{self.size}x{self.size}"
-        with running_daemon(devices=self.devices, memory=3 * self.scan_bytes, heat_shapes=shape) as daemon:
+        with running_daemon(**self.with_state(scans)) as daemon:
             ports = free_loopback_endpoints(FEED_CONNECTIONS)
             settings = {
                 "center": (self.size - 1) / 2,
@@ -268,6 +301,7 @@ class Bench:
                     repeat=scans,
                 )
                 results = [json.loads(line) for line in watcher.stdout]
+        shutil.rmtree(self.folder / "state")
         for number, result in enumerate(results, 1):
             print(f" scan {number}, sent at {rate_hz} frames a second")
             show("the feed", f"{result['feed_gb_s']} GB/s, {result['missing_frames']} frames lost")
@@ -331,6 +365,7 @@ def main() -> None:
         "memory",
         "files",
         "live",
+        "restart",
     ]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
@@ -338,7 +373,12 @@ def main() -> None:
         "--size", type=int, help="columns and angles: 2048 with a GPU, which needs 90 GiB of memory, else 512"
     )
     parser.add_argument("--rows", type=int, help="2048 with a GPU, else 128")
-    parser.add_argument("--folder", type=Path, default=Path("/dev/shm"), help="for the files: %(default)s")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=Path("/dev/shm"),
+        help="a tmpfs, for the files and the state: %(default)s",
+    )
     parser.add_argument(
         "--set", nargs="+", default=[], metavar="NAME=VALUE", help="flags for `files`, such as filter=hann"
     )

@@ -43,7 +43,7 @@ struct run {
     json_t *options, *settings;
     char server[512], kind[16];
     int64_t runs, senders, readers, retries;
-    bool read_all;
+    bool read_all, keep, find;
     int copy;
 
     char *volume;
@@ -68,6 +68,8 @@ static const struct field run_fields[] = {
      .choices = (const char *const[]){"none", "slice", "volume", NULL}},
     {"read_all", FIELD_BOOL, AT(read_all), .fallback = "false"}, /* add up every byte of every slice */
     {"retries", FIELD_INTEGER, AT(retries), "0", .max = 100},    /* then time one row with other centres */
+    {"keep", FIELD_BOOL, AT(keep), .fallback = "false"},         /* leave the scan in the daemon */
+    {"find", FIELD_BOOL, AT(find), .fallback = "false"}, /* use the one that was left, and send nothing */
     {0},
 };
 
@@ -234,10 +236,12 @@ static double time_scan(struct run *run, tomod_client *client) {
     tomod_options_set_number(options, "center", scan.phantom.center);
     memset(scan.spots, 0xff, (size_t)scan.phantom.rows * sizeof *scan.spots);
     run->next_row = run->bytes_read = 0;
+    run->senders = run->find ? 0 : run->senders;
     run->senders_left = (int)run->senders;
 
     const double start = now_s();
-    check(tomod_scan_open(&run->scan, client, &shape, options, &error));
+    check(run->find ? tomod_scan_find(&run->scan, client, 0, NULL, &error)
+                    : tomod_scan_open(&run->scan, client, &shape, options, &error));
     run->volume = run->copy != COPY_NONE ? map_memory(volume_bytes()) : NULL;
     if (run->readers > 0)
         check(tomod_job_open(&run->job, run->scan, NULL, &error));
@@ -276,7 +280,8 @@ static json_t *measure(struct run *run) {
         json_array_append_new(seconds, json_real(time_scan(run, client)));
         for (int64_t attempt = 0; attempt < run->retries; attempt++)
             json_array_append_new(retry_seconds, json_real(time_retry(run, attempt)));
-        tomod_scan_delete(run->scan, NULL); /* a streamed one is gone already */
+        if (!run->keep)
+            tomod_scan_delete(run->scan, NULL); /* a streamed one is gone already */
         tomod_scan_close(run->scan);
     }
     tomod_disconnect(client);
