@@ -13,7 +13,7 @@
 
 /* A struct stack_data, by offsets into the pool. */
 struct stack_place {
-    int64_t pixels, stored, frames, window_rows, line_bytes;
+    int64_t pixels, stored, frames, window_rows, line_bytes, frames_before, frames_after;
 };
 
 struct worker_setup {
@@ -45,7 +45,7 @@ struct order {
     struct worker_setup setup;
     struct recipe recipe;
     struct stack_place stacks[STACK_COUNT], mask; /* the mask has no frames if there is none */
-    int64_t angles, shifts;                       /* the shifts are at 0 if there are none */
+    int64_t angles, shifts, row_shifts, poses;    /* the last three are at 0 if there are none */
     bool looks;                                   /* makes an ORDER_CENTER a look at the whole scan instead */
     int kernel;
     struct range slices;
@@ -55,8 +55,12 @@ struct order {
 
 static inline struct stack_data stack_at(const struct stack_place *place, const char *pool) {
     return (struct stack_data){place->frames > 0 ? pool + place->pixels : NULL,
-                               (const uint64_t *)(pool + place->stored), place->frames, place->window_rows,
-                               place->line_bytes};
+                               (const uint64_t *)(pool + place->stored),
+                               place->frames,
+                               place->window_rows,
+                               place->line_bytes,
+                               place->frames_before,
+                               place->frames_after};
 }
 
 /* Points a slab at the order's scan. */
@@ -64,6 +68,8 @@ static inline void order_place_slab(const struct order *order, const char *pool,
     slab->recipe = order->recipe;
     slab->angles_rad = (const double *)(pool + order->angles);
     slab->shifts = order->shifts ? (const double *)(pool + order->shifts) : NULL;
+    slab->row_shifts = order->row_shifts ? (const double *)(pool + order->row_shifts) : NULL;
+    slab->poses = order->poses ? (const double *)(pool + order->poses) : NULL;
     for (int i = 0; i < STACK_COUNT; i++)
         slab->stacks[i] = stack_at(&order->stacks[i], pool);
     slab->mask = stack_at(&order->mask, pool);
@@ -111,6 +117,7 @@ struct iteration {
 
 struct slab_result {
     int64_t missing_frames;
+    bool is_empty; /* none of its frames arrived */
     double wedge_rad;
     int64_t repaired[MAX_SLAB_SLICES];
 };

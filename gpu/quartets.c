@@ -16,9 +16,3 @@ int quartets_find(struct views *views, double tolerance_rad, struct quartet *out
     }
     return count;
 }
-
-int quartets_keep_apart(const struct views *views, struct quartet *out) {
-    for (int i = 0; i < views->count; i++)
-        out[i] = (struct quartet){{i, -1, -1, -1}, (float)views->list[i].cos, (float)views->list[i].sin};
-    return views->count;
-}

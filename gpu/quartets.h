@@ -12,5 +12,3 @@ struct quartet {
 /* Puts each view in one quartet, whose angles are within `tolerance_rad` of the views', and returns their
  * number. `out` has room for one for each view. */
 int quartets_find(struct views *views, double tolerance_rad, struct quartet *out);
-/* Likewise, with each view alone as view 0. */
-int quartets_keep_apart(const struct views *views, struct quartet *out);

@@ -1,7 +1,7 @@
 /* Moves a line so that its axis is where the job's is: for a sloping axis, and for per-view shifts. */
 #pragma once
 
-#include "proto/plan/pixel.h"
+#include "gpu/slab.h"
 
 /* A polynomial through this many columns blurs far less than a straight line between two. */
 #define SHIFT_TAPS 6
@@ -53,8 +53,10 @@ EVERYWHERE float slice_shift(const struct corrections *plan, int slice) {
            plan->center_slope * ((float)(first + end - 1) / 2 - plan->center_row) / (float)plan->bin;
 }
 
-EVERYWHERE struct shift shift_for(const struct corrections *plan, int slice, float view_shift) {
-    return shift_by(slice_shift(plan, slice) + view_shift / (float)plan->bin);
+/* Frames that were turned have had their own shifts. */
+EVERYWHERE struct shift shift_for(const struct corrections *plan, int slice, struct view_shift own) {
+    return shift_by(slice_shift(plan, slice) +
+                    (APPLIES(*plan, CORRECTION_TURN) ? 0 : own.columns / (float)plan->bin));
 }
 
 /* The overlap of an offset axis is what the line had before it was shifted. */
@@ -63,7 +65,8 @@ EVERYWHERE struct row_layout row_for_slice(const struct row_layout *row, const s
     struct row_layout own = *row;
     if (row->overlap_slope != 0) {
         const float side = row->overlap_slope > 0 ? 1 : -1;
-        own.overlap_slope = side / fmaxf(1, side * (1 / row->overlap_slope + slice_shift(plan, slice)));
+        const float moved = slice_shift(plan, slice) + plan->turn.lean * ((float)slice - plan->turn.row);
+        own.overlap_slope = side / fmaxf(1, side * (1 / row->overlap_slope + moved));
     }
     return own;
 }

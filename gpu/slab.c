@@ -7,18 +7,39 @@
 #include "proto/plan/flats.h"
 #include "proto/plan/flip.h"
 #include "proto/plan/frame_list.h"
+#include "proto/plan/helix.h"
+#include "proto/plan/poses.h"
 
 bool slab_init(struct slab *slab, struct error *error) {
     memset(slab, 0, sizeof *slab);
     slab->view_shifts = calloc(MAX_JOB_FRAMES, sizeof *slab->view_shifts);
-    return (views_init(&slab->views) && slab->view_shifts) ||
+    slab->sights = calloc(MAX_JOB_FRAMES, sizeof *slab->sights);
+    return (views_init(&slab->views) && slab->view_shifts && slab->sights) ||
            fail(error, STATUS_NO_MEMORY, "no memory for a slab's views");
 }
 
 void slab_destroy(struct slab *slab) {
     views_destroy(&slab->views);
     free(slab->view_shifts);
+    free(slab->sights);
     free(slab->calibration);
+}
+
+double slab_angle(const struct slab *slab, int64_t frame) {
+    return helix_angle(&slab->recipe, slab->angles_rad[frame], frame);
+}
+
+static float shift_at(const double *shifts, int64_t frame) {
+    return shifts ? (float)fmin(MAX_ROWS, fmax(-MAX_ROWS, shifts[frame])) : 0;
+}
+
+struct view_shift slab_shift(const struct slab *slab, int64_t frame) {
+    return (struct view_shift){shift_at(slab->shifts, frame), shift_at(slab->row_shifts, frame)};
+}
+
+struct sight slab_sight(const struct slab *slab, int64_t frame, double angle_rad) {
+    return geometry_of(&slab->recipe)
+        ->sight(&slab->recipe, slab->poses ? slab->poses + POSE_NUMBERS * frame : NULL, angle_rad);
 }
 
 static void find_views(struct slab *slab) {
@@ -36,9 +57,9 @@ static void find_views(struct slab *slab) {
             if (bit_is_set(&in_every_row, frame % 64) &&
                 !bit_is_set(excluded, frame - settings->frames.first))
                 views_add(&slab->views, (int)(frame - settings->frames.first),
-                          slab->recipe.projected_views ? 0 : view_angle(settings, slab->angles_rad[frame]));
+                          slab->recipe.projected_views ? 0 : slab_angle(slab, frame));
     }
-    if (slab->recipe.corrections.compares_views)
+    if (slab->recipe.corrections.compares_views && !recipe_is_helical(&slab->recipe))
         views_put_in_order(&slab->views);
     views_weigh(&slab->views, recipe_period_rad(&slab->recipe));
     if (settings->weighting == WEIGHTING_PARKER) { /* which expects the rest of the turn to be missing */
@@ -47,12 +68,14 @@ static void find_views(struct slab *slab) {
     }
 }
 
-static void find_shifts(struct slab *slab) {
+static void place_views(struct slab *slab) {
     slab->corrects = slab->recipe.corrections.applied;
     for (int i = 0; i < slab->views.count; i++) {
         const int64_t frame = slab->recipe.settings.frames.first + slab->views.list[i].frame;
-        slab->view_shifts[i] = slab->shifts ? (float)slab->shifts[frame] : 0;
-        slab->corrects |= slab->view_shifts[i] != 0;
+        slab->view_shifts[i] = slab_shift(slab, frame);
+        slab->corrects |= slab->view_shifts[i].columns != 0;
+        if (geometry_of(&slab->recipe)->sight)
+            slab->sights[i] = slab_sight(slab, frame, slab->views.list[i].angle_rad);
     }
 }
 
@@ -132,8 +155,10 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
     slab->serial = next_serial();
     slab->rows = rows;
     memset(slab->repaired, 0, sizeof slab->repaired);
+    if (recipe_is_helical(&slab->recipe) && range_count(slab->slices) > 0)
+        recipe_narrow(&slab->recipe, helix_frames_for(&slab->recipe, slab->angles_rad, slab->slices));
     find_views(slab);
-    find_shifts(slab);
+    place_views(slab);
     if (slab->recipe.projected_views && slab->views.count < slab->recipe.scan.frames)
         return fail(error, STATUS_STATE,
                     "the volume ended without all the lines of slices %" PRId64 ":%" PRId64, rows.first,
@@ -172,10 +197,10 @@ struct slab slab_part(const struct slab *slab, struct range sinograms) {
     return part;
 }
 
-/* A sinogram goes to the first slice that needs it. */
+/* A sinogram goes to the first slice that needs it. A helix's slabs each count those of their own frames. */
 void slab_count_repairs(struct slab *slab, int64_t sinogram, int64_t repaired) {
     const struct recipe *recipe = &slab->recipe;
-    int64_t slice = max64(recipe->slices.first, slab->slices.first - 1);
+    int64_t slice = max64(recipe->slices.first, slab->slices.first - !recipe_is_helical(recipe));
     while (repaired > 0 && slice + 1 < slab->slices.end &&
            recipe_sinograms_for(recipe, (struct range){slice, slice + 1}).end <= sinogram)
         slice++;
@@ -190,7 +215,7 @@ struct raw_rows slab_raw_rows(const struct slab *slab) {
     const float frame_time = 1 / (float)max64(scan->frames - 1, 1);
     return (struct raw_rows){.pixels = stack_line(stack, 0, settings->frames.first),
                              .places = (int)stack->window_rows,
-                             .row_bytes = stack->frames * stack->line_bytes,
+                             .row_bytes = stack_row_bytes(stack),
                              .dark = slab->dark,
                              .gain = slab->gain,
                              .drift = slab->drift,
@@ -218,7 +243,7 @@ const uint8_t *slab_mask(const struct slab *slab, int64_t slice) {
 
 void slab_undo_flip(const struct slab *slab) {
     const struct recipe *recipe = &slab->recipe;
-    if (!flip_turns_slices_over(&recipe->settings))
+    if (!flip_turns_slices_over(recipe))
         return;
     static char kept[MAX_SLICE_WIDTH * sizeof(float)];
     const size_t bytes = (size_t)(recipe_slice_bytes(recipe) / recipe->grid.height);

@@ -4,18 +4,22 @@
 #include "proto/plan/pixel.h"
 #include "proto/plan/views.h"
 
-#define MAX_SLAB_SLICES 128
-
 /* A scan's projections, flats or darks, laid out [row][frame][column]. Flats and darks are float32.
  * Row r is kept in place r % window_rows. Each place has a bit for every frame that has arrived. */
 struct stack_data {
     const char *pixels;
     const uint64_t *stored;
     int64_t frames, window_rows, line_bytes;
+    int64_t frames_before, frames_after; /* that have no pixels, as in struct stack_shape */
 };
 
+static inline int64_t stack_row_bytes(const struct stack_data *stack) {
+    return (stack->frames - stack->frames_before - stack->frames_after) * stack->line_bytes;
+}
+
 static inline const char *stack_line(const struct stack_data *stack, int64_t row, int64_t frame) {
-    return stack->pixels + (row % stack->window_rows * stack->frames + frame) * stack->line_bytes;
+    return stack->pixels + row % stack->window_rows * stack_row_bytes(stack) +
+           (frame - stack->frames_before) * stack->line_bytes;
 }
 
 static inline const uint64_t *stack_row_bits(const struct stack_data *stack, int64_t row) {
@@ -49,15 +53,19 @@ EVERYWHERE struct raw_line raw_line_at(const struct raw_rows *raw, int row, int 
     return line;
 }
 
+/* By how many detector pixels a frame's picture lies beyond where it belongs. */
+struct view_shift {
+    float columns, rows;
+};
+
 struct slab {
-    struct recipe recipe;
-    int kernel; /* an index into device_kernels() */
+    struct recipe recipe; /* slab_prepare narrows a helix's frames to the slab's */
+    int kernel;           /* an index into device_kernels() */
     struct range slices;
     struct stack_data stacks[STACK_COUNT];
     struct stack_data mask;   /* a uint8 volume over the job's slices; its pixels are NULL if there is none */
     const double *angles_rad; /* of all the scan's frames, or of a projection's */
-    /* By how many columns the axis lies beyond the centre in each of those frames; NULL for none. */
-    const double *shifts;
+    const double *shifts, *row_shifts, *poses; /* of those frames; NULL for none */
     void *out[MAX_SLAB_SLICES];
     int64_t
         band_limit; /* for tests: the most sinograms of a cone to take at once; 0 leaves it to the device */
@@ -67,9 +75,10 @@ struct slab {
     struct views views;
     float *dark, *gain; /* [row][column] over `rows`, as in struct raw_line; NULL for attenuation */
     float *drift;       /* likewise; NULL unless flats are interpolated */
-    float *view_shifts; /* by view, in detector columns */
-    bool corrects;      /* whether the views need more than the flat, the dark and the logarithm */
-    int64_t serial;     /* differs after every slab_prepare */
+    struct view_shift *view_shifts;
+    struct sight *sights; /* by view too, unless slices are rows */
+    bool corrects;        /* whether the views need more than the flat, the dark and the logarithm */
+    int64_t serial;       /* differs after every slab_prepare */
 
     /* Filled by the device. */
     int64_t repaired[MAX_SLAB_SLICES];
@@ -86,7 +95,12 @@ void slab_destroy(struct slab *slab);
  * averages those rows' flats and darks. */
 bool slab_prepare(struct slab *slab, struct range rows, struct error *error);
 
-/* Only the second of those, for slab->rows. */
+/* Of one of the scan's frames. The pool may change under a live view, so shifts are kept within bounds. */
+double slab_angle(const struct slab *slab, int64_t frame);
+struct view_shift slab_shift(const struct slab *slab, int64_t frame);
+struct sight slab_sight(const struct slab *slab, int64_t frame, double angle_rad);
+
+/* Only averages the flats and darks, for slab->rows. */
 bool slab_calibrate(struct slab *slab, struct error *error);
 
 /* The corrections and the filters work on slices. For a cone or a live view, this is a borrowed copy of the

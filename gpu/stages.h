@@ -17,7 +17,13 @@ struct cut {
  * band begins with the last sinogram of the one before. */
 struct piece {
     struct range slices, sinograms, band;
+    int moment; /* a steep helix takes each band twice */
 };
+
+/* Whether its slices have had an earlier piece. */
+static inline bool piece_adds(const struct piece *piece) {
+    return piece->band.first > piece->sinograms.first || piece->moment > 0;
+}
 
 enum mix_ending { MIX_AS_IT_IS, MIX_NONNEGATIVE, MIX_INVERTED, MIX_WHERE_POSITIVE };
 

@@ -67,10 +67,12 @@ struct bytes_text bytes_text(int64_t bytes) {
     return out;
 }
 
-/* Whether the field's default is a word that stands for "no value". */
-static bool may_be_unset(const struct field *field) {
-    return field->fallback && isalpha((unsigned char)field->fallback[0]) && field->kind != FIELD_BOOL &&
-           field->kind != FIELD_CHOICE && field->kind != FIELD_TEXT;
+/* The word that stands for "no value", which is as a rule the default. NULL if there is none. */
+static const char *unset_word(const struct field *field) {
+    const bool is_word = field->fallback && isalpha((unsigned char)field->fallback[0]) &&
+                         field->kind != FIELD_BOOL && field->kind != FIELD_CHOICE &&
+                         field->kind != FIELD_TEXT;
+    return field->may_be_auto ? "auto" : is_word ? field->fallback : NULL;
 }
 
 static void unset(const struct field *field, void *member) {
@@ -101,9 +103,9 @@ static bool refuse(const struct field *field, const char *given, struct error *e
         choices_describe(field->choices, choices, sizeof choices);
         expected = choices;
     }
-    const bool word = may_be_unset(field) && field->kind < FIELD_OBJECT;
-    return fail(error, STATUS_INVALID, "%s must be %s%s%s, not '%s'", field->name,
-                word ? field->fallback : "", word ? " or " : "", expected, given);
+    const char *word = field->kind < FIELD_OBJECT ? unset_word(field) : NULL;
+    return fail(error, STATUS_INVALID, "%s must be %s%s%s, not '%s'", field->name, word ? word : "",
+                word ? " or " : "", expected, given);
 }
 
 static bool check_limits(const struct field *field, double value, struct error *error) {
@@ -161,7 +163,7 @@ static bool set_pair(const struct field *field, void *member, const char *text, 
 
 bool field_set_text(const struct field *field, void *target, const char *text, struct error *error) {
     void *member = (char *)target + field->offset;
-    if (may_be_unset(field) && strcmp(text, field->fallback) == 0) {
+    if (unset_word(field) && strcmp(text, unset_word(field)) == 0) {
         unset(field, member);
         return true;
     }
@@ -264,8 +266,8 @@ json_t *field_to_json(const struct field *field, const void *source) {
         return json_boolean(*(const bool *)member);
     case FIELD_INTEGER:
     case FIELD_BYTES:
-        return *(const int64_t *)member == -1 && may_be_unset(field) ? json_string(field->fallback)
-                                                                     : json_integer(*(const int64_t *)member);
+        return *(const int64_t *)member == -1 && unset_word(field) ? json_string(field->fallback)
+                                                                   : json_integer(*(const int64_t *)member);
     case FIELD_CHOICE:
         return json_string(field->choices[*(const int *)member]);
     case FIELD_TEXT:
@@ -284,7 +286,7 @@ json_t *field_to_json(const struct field *field, const void *source) {
         break;
     }
     const double value = *(const double *)member;
-    return isnan(value) ? json_string(field->fallback)
+    return isnan(value) ? json_string(unset_word(field))
            : field->kind == FIELD_REAL
                ? json_real(value)
                : json_sprintf("%.15g%s", value == 0 ? 0 : value, kinds[field->kind].base_unit);

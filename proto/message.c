@@ -28,6 +28,7 @@ const struct field open_scan_fields[] = {
     {"content", FIELD_CHOICE, AT(content), "projections", .choices = content_names},
     {"flats_from", FIELD_INTEGER, AT(flats_from), "none", .min = 1, .max = MAX_ID},
     {"window_rows", FIELD_INTEGER, AT(window_rows), "auto", .min = 1, .max = MAX_ROWS},
+    {"kept_frames", FIELD_RANGE, AT(kept_frames), "all", .max = MAX_FRAMES},
     {"idle_s", FIELD_REAL, AT(idle_s), "auto", .min = 0.01, .max = 1e7},
     {"angles_rad", FIELD_ARRAY, AT(angles_rad), .fallback = "none"},
     {"angles_deg", FIELD_ARRAY, AT(angles_deg), .fallback = "none"},

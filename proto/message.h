@@ -14,10 +14,16 @@ enum { ORDER_PROJECTION, ORDER_SINOGRAM };
 extern const char *const scan_kind_names[], *const content_names[], *const stack_names[],
                                                                         *const order_names[];
 
+/* What a plan needs of each frame. The arrays are borrowed, and NULL where the scan has none, or none yet. */
+struct motion {
+    const double *angles_rad, *row_shifts, *poses;
+};
+
 struct scan_shape {
     int64_t frames, rows, columns, flats, darks;
     int pixel_type;
     double no_data; /* NaN if there is none */
+    struct motion motion;
 };
 
 struct open_scan_request {
@@ -25,6 +31,7 @@ struct open_scan_request {
     char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1], token[SESSION_TOKEN_LENGTH + 1];
     int kind, content;
     int64_t flats_from, window_rows;
+    struct range kept_frames;
     double idle_s;
     json_t *angles_rad, *angles_deg, *settings, *metadata;
 };

@@ -27,6 +27,7 @@ enum { MASK_CIRCLE, MASK_NONE };
 enum { WEIGHTING_AUTO, WEIGHTING_UNIFORM, WEIGHTING_OFFSET, WEIGHTING_PARKER };
 enum { BEAM_PARALLEL, BEAM_CONE };
 enum { DETECTOR_FLAT, DETECTOR_ARC };
+enum { ALIGN_NONE, ALIGN_AUTO };
 /* The last is no choice of the setting, but what a job on a volume does. */
 enum { METHOD_FBP, METHOD_SIRT, METHOD_CGLS, METHOD_FOURIER, METHOD_PROJECT, METHOD_COUNT };
 /* Likewise, the last is what the Fourier method does. */
@@ -38,13 +39,15 @@ enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 enum setting_flag {
     ONLY_CONE = 1,
     ONLY_ITERATIVE = 2,
-    ONLY_BOUNDED = 4,    /* methods that can keep voxels within bounds */
-    FOR_PROJECTION = 8,  /* a forward projection refuses all others */
-    NOT_FOR_LIVE = 16,   /* live views leave it out */
-    NOT_FOR_CENTER = 32, /* it only shapes slices, so a job that is after the centre leaves it out */
-    FOR_LOOK = 64        /* the findings of the checks depend on it */
+    ONLY_BOUNDED = 4,      /* methods that can keep voxels within bounds */
+    FOR_PROJECTION = 8,    /* a forward projection refuses all others */
+    NOT_FOR_LIVE = 16,     /* live views leave it out */
+    NOT_FOR_CENTER = 32,   /* it only shapes slices, so a job that is after the centre leaves it out */
+    FOR_LOOK = 64,         /* the findings of the checks depend on it */
+    ONLY_OWN_SLICES = 128, /* geometries whose slices are not detector rows */
+    NOT_WITH_POSES = 256
 };
-#define ONLY_SOME_GEOMETRIES ONLY_CONE
+#define ONLY_SOME_GEOMETRIES (ONLY_CONE | ONLY_OWN_SLICES)
 #define ONLY_SOME_METHODS (ONLY_ITERATIVE | ONLY_BOUNDED)
 
 #define MAX_KERNEL_NAME 23
@@ -59,6 +62,8 @@ enum setting_flag {
 #define MAX_ITERATIONS 10000
 /* Beyond this center_slope, filtering along a cone's detector rows would no longer do for level lines. */
 #define MAX_CONE_SLOPE 0.035
+#define MAX_ROLL_DEGREES 45
+#define MAX_TILT_DEGREES 80
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped as the table is
 struct settings {
@@ -68,6 +73,9 @@ struct settings {
     int64_t bin, size;
     char roi[MAX_ROI_TEXT + 1];
     int rotation, flip;
+    double detector_roll, axis_tilt; /* degrees */
+    double helix_pitch;              /* metres */
+    int align;
 
     int beam, detector;
     double source_axis, source_detector, pixel_height, voxel_size; /* metres, like the offsets */

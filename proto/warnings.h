@@ -28,6 +28,12 @@
     "short_arc",                                                                                             \
         "the views cover %.2f degrees less than the fan needs, so the edge of the field may be streaked"
 
+#define WARNING_UNSEEN_SLICES                                                                                \
+    "unseen_slices", "%" PRId64 " slices are zero, since they lie beyond the ends of the helix"
+#define WARNING_TILT_WITHOUT_TURN                                                                            \
+    "tilt_without_turn",                                                                                     \
+        "laminography needs a whole turn: with less, some edges are lost and grey levels are off"
+
 #define WARNING_COARSE_VOXELS                                                                                \
     "coarse_voxels", "a voxel spans %.1f pixels, but takes only the nearest two: bin %d would use them "     \
                      "all, with less noise"
@@ -87,7 +93,7 @@
                      "part of another scan"
 #define WARNING_FEED_RESTARTED                                                                               \
     "feed_restarted", "the feed restarted %s this scan, and %" PRId64 " frames are known to be lost "        \
-                                                                      "meanwhile"
+                      "meanwhile"
 #define WARNING_FEED_RESTARTED_UNCOUNTED                                                                     \
     "feed_restarted", "the feed restarted during this scan, and the frames that it lacks are lost"
 #define WARNING_FLATS_RECOVERED                                                                              \

@@ -128,9 +128,13 @@ static void look_at_samples(struct look *look, struct sieve *const sieves[STACK_
                             const struct sample *projection, const struct settings *given) {
     const struct sieve *flats = sieves[STACK_FLATS], *darks = sieves[STACK_DARKS];
     const struct frame_shape *frame = flats ? &flats->shape : &darks->shape;
-    const struct scan_shape shape = {
-        1,  frame->rows, frame->columns, flats ? flats->count : 0, darks ? darks->count : 0, PIXEL_FLOAT32,
-        NAN};
+    const struct scan_shape shape = {1,
+                                     frame->rows,
+                                     frame->columns,
+                                     flats ? flats->count : 0,
+                                     darks ? darks->count : 0,
+                                     PIXEL_FLOAT32,
+                                     .no_data = NAN};
     struct settings settings;
     struct recipe recipe;
     struct glimpse glimpse = {0};

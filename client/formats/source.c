@@ -278,6 +278,8 @@ void source_close(struct source *source) {
     free(source->monitor);
     free(source->angles_rad);
     free(source->shifts_columns);
+    free(source->shifts_rows);
+    free(source->poses);
     json_decref(source->settings);
     json_decref(source->metadata);
     json_decref(source->needs);

@@ -38,16 +38,17 @@ struct source_stack {
 struct source {
     int64_t rows, columns;
     struct source_stack stacks[STACK_COUNT];
-    double *angles_rad;            /* one for each projection */
-    double *shifts_columns;        /* likewise, or NULL */
-    double no_data;                /* the value of pixels that measured nothing, or NaN */
-    bool flip_is_assumed;          /* the file can be read in two ways */
-    bool is_transposed;            /* reading does, and `rows` and `columns` count after it */
-    double *monitor;               /* for each frame of the projections' reel, or NULL */
-    const struct reel *pixel_mask; /* or NULL. Where it is not zero, the mean flat has no value */
-    struct beam *beam;             /* see source_beam.h; or NULL */
-    json_t *settings;              /* what the files say, such as pixel_size; flags override it */
-    json_t *metadata;              /* what else they say, such as the sample's name */
+    double *angles_rad;                   /* one for each projection */
+    double *shifts_columns, *shifts_rows; /* likewise, or NULL; the second only with the first */
+    double *poses;                        /* POSE_NUMBERS for each, or NULL. The angles are then theirs */
+    double no_data;                       /* the value of pixels that measured nothing, or NaN */
+    bool flip_is_assumed;                 /* the file can be read in two ways */
+    bool is_transposed;                   /* reading does, and `rows` and `columns` count after it */
+    double *monitor;                      /* for each frame of the projections' reel, or NULL */
+    const struct reel *pixel_mask;        /* or NULL. Where it is not zero, the mean flat has no value */
+    struct beam *beam;                    /* see source_beam.h; or NULL */
+    json_t *settings;                     /* what the files say, such as pixel_size; flags override it */
+    json_t *metadata;                     /* what else they say, such as the sample's name */
     json_t *needs; /* by setting: why the user must give it, since the files' own value is of no use */
     struct findings findings;
     struct reel *reels;
@@ -57,6 +58,10 @@ struct source {
 bool source_open(struct source *source, const char *path, const struct source_options *options,
                  struct error *error);
 void source_close(struct source *source);
+
+static inline struct motion source_motion(const struct source *source) {
+    return (struct motion){source->angles_rad, source->shifts_rows, source->poses};
+}
 
 /* Fills `out` with touching lines, in the stack's order. Several threads may call it at once. */
 bool source_read(struct source *source, int stack, struct range frames, struct range rows, void *out,

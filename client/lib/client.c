@@ -113,7 +113,7 @@ static bool exchange(tomod_client *client, struct call *call, struct error *erro
     json_object_set_new(call->request, "id", json_integer(++client->last_id));
     json_object_del(call->request, "retry");
     client->call = call;
-    link_post(&client->links[0], call->request, NULL, 0);
+    link_post_call(&client->links[0], call);
     while (!call->reply && check_proviso(call, error) &&
            client_wait(client, deadline, "the daemon's reply", error))
         continue;
@@ -209,7 +209,7 @@ void client_take_message(tomod_client *client, json_t *message) {
 void client_resume(tomod_client *client, struct link *link) {
     if (link == client->links && client->call && !client->call->reply && proviso_holds(client->call)) {
         json_object_set_new(client->call->request, "retry", json_true());
-        link_post(link, client->call->request, NULL, 0);
+        link_post_call(link, client->call);
     }
     client->watch_news++;
     parcels_resend(client, link);

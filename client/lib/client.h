@@ -44,7 +44,9 @@ struct call {
     reply_hook *hook;
     void *context;
     struct proviso proviso;
-    bool has_lapsed; /* it failed by its proviso */
+    bool has_lapsed;       /* it failed by its proviso */
+    const double *numbers; /* its second frame, or NULL */
+    int64_t bytes;
 };
 
 struct tomod_client {

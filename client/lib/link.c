@@ -26,21 +26,23 @@ struct letter {
     char *header;
     const void *pixels;
     int64_t bytes;
+    bool is_copy; /* the pixels follow the letter */
 };
 
 static int index_of(const struct link *link) {
     return (int)(link - link->client->links);
 }
 
-static void enqueue(struct link *link, const json_t *header, const void *pixels, int64_t bytes) {
-    struct letter *letter = malloc(sizeof *letter);
+static void enqueue(struct link *link, const json_t *header, const void *pixels, int64_t bytes, bool copies) {
+    struct letter *letter = malloc(sizeof *letter + (copies ? (size_t)bytes : 0));
     char *text = letter ? json_dumps(header, JSON_COMPACT) : NULL;
     if (!text) {
         free(letter);
         client_fail(link->client, &(struct error){STATUS_NO_MEMORY, "out of memory"});
         return;
     }
-    *letter = (struct letter){NULL, text, pixels, bytes};
+    *letter = (struct letter){
+        NULL, text, copies && pixels ? memcpy(letter + 1, pixels, (size_t)bytes) : pixels, bytes, copies};
     if (!link->first)
         eventfd_write(link->wake_fd, 1);
     *(link->first ? &link->last->next : &link->first) = letter;
@@ -49,7 +51,12 @@ static void enqueue(struct link *link, const json_t *header, const void *pixels,
 
 void link_post(struct link *link, const json_t *header, const void *pixels, int64_t bytes) {
     if (link->joined)
-        enqueue(link, header, pixels, bytes);
+        enqueue(link, header, pixels, bytes, false);
+}
+
+void link_post_call(struct link *link, const struct call *call) {
+    if (link->joined)
+        enqueue(link, call->request, call->numbers, call->bytes, true);
 }
 
 static void remove_first(struct link *link) {
@@ -65,9 +72,11 @@ static void send_letters(struct link *link) {
         if (zmq_send(link->socket, letter->header, strlen(letter->header), ZMQ_DONTWAIT | more) < 0)
             return;
         zmq_msg_t frame;
-        if (more &&
-            zmq_msg_init_data(&frame, (void *)letter->pixels, (size_t)letter->bytes, NULL, NULL) == 0 &&
-            zmq_msg_send(&frame, link->socket, ZMQ_DONTWAIT) < 0)
+        if (more && letter->is_copy)
+            zmq_send(link->socket, letter->pixels, (size_t)letter->bytes, ZMQ_DONTWAIT);
+        else if (more &&
+                 zmq_msg_init_data(&frame, (void *)letter->pixels, (size_t)letter->bytes, NULL, NULL) == 0 &&
+                 zmq_msg_send(&frame, link->socket, ZMQ_DONTWAIT) < 0)
             zmq_msg_close(&frame);
     }
 }
@@ -125,7 +134,7 @@ static void open_socket(struct link *link) {
     json_t *hello = json_pack("{ss si ss ss si}", "type", "hello", "version", PROTOCOL_VERSION, "name",
                               client->options.name[0] ? client->options.name : "libtomod", "session",
                               client->session, "link", index_of(link));
-    enqueue(link, hello, NULL, 0);
+    enqueue(link, hello, NULL, 0, false);
     json_decref(hello);
 }
 

@@ -34,3 +34,6 @@ void link_stop(struct link *link);
 /* Needs the client's mutex. The pixels are not copied. While the link is not joined the message is dropped,
  * since client_resume will post again all that matters. */
 void link_post(struct link *link, const json_t *header, const void *pixels, int64_t bytes);
+/* Likewise for a call, whose numbers are copied. */
+struct call;
+void link_post_call(struct link *link, const struct call *call);

@@ -102,7 +102,7 @@ static bool check_chunk(const tomod_scan *scan, const tomod_chunk *chunk, struct
                                                .first_row = chunk->first_row,
                                                .rows = chunk->rows},
                        &(struct scan_shape){shape->frames, shape->rows, shape->columns, shape->flats,
-                                            shape->darks, (int)shape->type, 0},
+                                            shape->darks, (int)shape->type, .no_data = 0},
                        scan->is_rolling ? SCAN_ROLLING : SCAN_HELD, error);
 }
 

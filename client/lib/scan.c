@@ -8,7 +8,7 @@
 
 #include "client/lib/parcel.h"
 #include "proto/pixels.h"
-#include "proto/settings.h"
+#include "proto/plan/poses.h"
 
 #define REOPEN_US 20000
 /* That fit one header. */
@@ -80,14 +80,17 @@ static void enlist(void *context, const json_t *reply) {
     scan->client->scans = scan;
 }
 
-bool scan_make_handle(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
+bool scan_make_handle(tomod_scan **out, tomod_client *client, json_t *request, const double *poses,
+                      struct error *error) {
     tomod_scan *scan = calloc(1, sizeof *scan);
     if (!scan) {
         json_decref(request);
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     }
     scan->client = client;
-    struct call call = {request, .hook = enlist, .context = scan};
+    struct call call = {
+        request, .hook = enlist, .context = scan, .numbers = poses,
+        .bytes = poses ? message_integer(request, "frames") * POSE_NUMBERS * (int64_t)sizeof *poses : 0};
     const bool ok =
         client_vouch_for_id(client, &call, "flats_from", error) && client_make_call(client, &call, error);
     json_decref(request);
@@ -118,9 +121,10 @@ static bool add_options(json_t *request, const tomod_options *options, struct er
 }
 
 /* The daemon says "again" while memory is on its way back. */
-static bool open_patiently(tomod_scan **out, tomod_client *client, json_t *request, struct error *error) {
+static bool open_patiently(tomod_scan **out, tomod_client *client, json_t *request, const double *poses,
+                           struct error *error) {
     const struct deadline deadline = deadline_in(client, (int)(1000 * client->options.timeout_s));
-    while (!scan_make_handle(out, client, json_deep_copy(request), error)) {
+    while (!scan_make_handle(out, client, json_deep_copy(request), poses, error)) {
         if (error->status != STATUS_AGAIN)
             return false;
         if (now_s() >= deadline.at)
@@ -157,11 +161,14 @@ tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod
                              const tomod_options *options, tomod_error *out_error) {
     struct error error;
     *out = NULL;
-    if (shape->size < sizeof *shape)
+    if (shape->size < offsetof(tomod_scan_shape, poses))
         return conclude(fail(&error, STATUS_INVALID, "the shape needs TOMOD_SCAN_SHAPE_INIT"), &error,
                         out_error);
     if (!pixel_type_check((int)shape->type, &error))
         return conclude(false, &error, out_error);
+    /* The daemon refuses other counts of frames, and names the limit. */
+    const bool is_sound = shape->size >= sizeof *shape && shape->frames > 0 && shape->frames <= MAX_FRAMES;
+    const double *poses = is_sound ? shape->poses : NULL;
     json_t *request = json_pack("{ss sI sI sI ss sI sI}", "type", "open_scan", "frames",
                                 (json_int_t)shape->frames, "rows", (json_int_t)shape->rows, "columns",
                                 (json_int_t)shape->columns, "pixel_type", pixel_type_names[shape->type],
@@ -170,7 +177,7 @@ tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod
     const bool angles_follow = shape->angles_rad && shape->frames > MOST_NUMBERS;
     if (ok && shape->angles_rad && !angles_follow)
         ok = add_numbers(request, "angles_rad", shape->angles_rad, shape->frames, &error);
-    ok = ok && ring_prepare_input(client, &error) && open_patiently(out, client, request, &error);
+    ok = ok && ring_prepare_input(client, &error) && open_patiently(out, client, request, poses, &error);
     json_decref(request);
     return ok && angles_follow ? set_angles_of_new(out, shape->angles_rad, out_error)
                                : conclude(ok, &error, out_error);
@@ -182,7 +189,7 @@ tomod_status tomod_scan_find(tomod_scan **out, tomod_client *client, int64_t id,
     *out = NULL;
     json_t *request = id ? json_pack("{ss sI}", "type", "find_scan", "scan", (json_int_t)id)
                          : json_pack("{ss ss}", "type", "find_scan", "name", name ? name : "");
-    return conclude(scan_make_handle(out, client, request, &error), &error, out_error);
+    return conclude(scan_make_handle(out, client, request, NULL, &error), &error, out_error);
 }
 
 tomod_status tomod_scan_resume(tomod_scan **out, tomod_client *client, const char *source,
@@ -190,7 +197,7 @@ tomod_status tomod_scan_resume(tomod_scan **out, tomod_client *client, const cha
     struct error error;
     *out = NULL;
     json_t *request = json_pack("{ss ss}", "type", "resume_scan", "source", source ? source : "");
-    return conclude(scan_make_handle(out, client, request, &error), &error, out_error);
+    return conclude(scan_make_handle(out, client, request, NULL, &error), &error, out_error);
 }
 
 tomod_status tomod_scan_describe(const tomod_scan *scan, char **out_json, tomod_error *out_error) {
@@ -253,33 +260,50 @@ tomod_status tomod_scan_end(tomod_scan *scan, int timeout_ms, tomod_error *out_e
     return flushed == TOMOD_OK ? ask(scan, "end_scan", json_object(), out_error) : flushed;
 }
 
-static tomod_status set_for_each_frame(tomod_scan *scan, const char *type, const char *name,
-                                       const double *numbers, tomod_error *out_error) {
+/* An array that a request has by name. A list of them ends with one that has no name. */
+struct per_frame {
+    const char *name;
+    const double *numbers;
+};
+
+static tomod_status set_for_each_frame(tomod_scan *scan, const char *type, const struct per_frame *arrays,
+                                       tomod_error *out_error) {
     struct error error;
-    const int64_t frames = scan->shape.frames;
-    for (int64_t i = 0; i < frames; i++)
-        if (!isfinite(numbers[i]))
-            return conclude(fail(&error, STATUS_INVALID, "%s[%" PRId64 "] is %g", name, i, numbers[i]),
-                            &error, out_error);
+    const int64_t frames = scan->shape.frames, most = arrays[1].name ? MOST_NUMBERS / 2 : MOST_NUMBERS;
+    for (const struct per_frame *array = arrays; array->name; array++)
+        for (int64_t i = 0; i < frames; i++)
+            if (!isfinite(array->numbers[i]))
+                return conclude(
+                    fail(&error, STATUS_INVALID, "%s[%" PRId64 "] is %g", array->name, i, array->numbers[i]),
+                    &error, out_error);
     tomod_status status = TOMOD_OK;
-    for (int64_t first = 0; status == TOMOD_OK && first < frames; first += MOST_NUMBERS) {
-        json_t *members =
-            frames > MOST_NUMBERS ? json_pack("{sI}", "first_frame", (json_int_t)first) : json_object();
-        if (!add_numbers(members, name, numbers + first, min64(MOST_NUMBERS, frames - first), &error)) {
-            json_decref(members);
-            return conclude(false, &error, out_error);
-        }
+    for (int64_t first = 0; status == TOMOD_OK && first < frames; first += most) {
+        json_t *members = frames > most ? json_pack("{sI}", "first_frame", (json_int_t)first) : json_object();
+        for (const struct per_frame *array = arrays; array->name; array++)
+            if (!add_numbers(members, array->name, array->numbers + first, min64(most, frames - first),
+                             &error)) {
+                json_decref(members);
+                return conclude(false, &error, out_error);
+            }
         status = ask(scan, type, members, out_error);
     }
     return status;
 }
 
 tomod_status tomod_scan_set_angles(tomod_scan *scan, const double *angles_rad, tomod_error *out_error) {
-    return set_for_each_frame(scan, "set_angles", "angles_rad", angles_rad, out_error);
+    return set_for_each_frame(scan, "set_angles", (struct per_frame[]){{"angles_rad", angles_rad}, {0}},
+                              out_error);
 }
 
 tomod_status tomod_scan_set_shifts(tomod_scan *scan, const double *shifts_columns, tomod_error *out_error) {
-    return set_for_each_frame(scan, "set_shifts", "shifts_columns", shifts_columns, out_error);
+    return set_for_each_frame(scan, "set_shifts",
+                              (struct per_frame[]){{"shifts_columns", shifts_columns}, {0}}, out_error);
+}
+
+tomod_status tomod_scan_set_shifts_2d(tomod_scan *scan, const double *shifts_columns,
+                                      const double *shifts_rows, tomod_error *out_error) {
+    const struct per_frame arrays[] = {{"shifts_columns", shifts_columns}, {"shifts_rows", shifts_rows}, {0}};
+    return set_for_each_frame(scan, "set_shifts", arrays, out_error);
 }
 
 tomod_status tomod_scan_abort(tomod_scan *scan, const char *reason, tomod_error *out_error) {

@@ -27,7 +27,8 @@ bool add_numbers(json_t *request, const char *name, const double *numbers, int64
                  struct error *error);
 
 /* Takes over the request. Leaves *out as it is if the reply names no scan. */
-bool scan_make_handle(tomod_scan **out, tomod_client *client, json_t *request, struct error *error);
+bool scan_make_handle(tomod_scan **out, tomod_client *client, json_t *request, const double *poses,
+                      struct error *error);
 /* Has the daemon forget a watcher whose name the library made up. */
 void watch_end(tomod_client *client);
 

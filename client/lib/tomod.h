@@ -99,13 +99,14 @@ typedef struct tomod_scan_shape {
     tomod_type type;               /* of the projections */
     int64_t flats, darks;          /* how many frames of each will be sent */
     const double *angles_rad;      /* one for each frame, or NULL if the chunks carry them */
+    const double *poses; /* in their place, twelve numbers for each frame: see docs/trajectories.md */
 } tomod_scan_shape;
 #define TOMOD_SCAN_SHAPE_INIT .size = sizeof(tomod_scan_shape)
 
-/* The options are the scan's own (name, source, kind, content, no_data, flats_from, window_rows, idle_s, and
- * metadata as JSON), and any settings, as defaults for its jobs. With content "volume" it holds voxels, to
- * project or to mask with, and has no angles, flats or darks. Its rows are the slices and its frames their
- * lines, so a chunk in sinogram order is [slice][row][column]. */
+/* The options are the scan's own (name, source, kind, content, no_data, flats_from, window_rows, kept_frames,
+ * idle_s, and metadata as JSON), and any settings, as defaults for its jobs. With content "volume" it holds
+ * voxels, to project or to mask with, and has no angles, flats or darks. Its rows are the slices and its
+ * frames their lines, so a chunk in sinogram order is [slice][row][column]. */
 TOMOD_API tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
                                        const tomod_options *options, tomod_error *error);
 /* A scan that any client opened: by id, or if id is 0 the newest with that name, or if name is NULL too the
@@ -125,7 +126,7 @@ TOMOD_API void tomod_scan_close(tomod_scan *scan);
 
 TOMOD_API int64_t tomod_scan_id(const tomod_scan *scan);
 TOMOD_API const char *tomod_scan_name(const tomod_scan *scan);
-/* Lives as long as the handle, like the name. Its angles_rad is NULL. */
+/* Lives as long as the handle, like the name. Its angles_rad and poses are NULL. */
 TOMOD_API const tomod_scan_shape *tomod_scan_get_shape(const tomod_scan *scan);
 /* How many rows the daemon keeps at once: all of them, unless the scan is streamed. */
 TOMOD_API int64_t tomod_scan_window_rows(const tomod_scan *scan);
@@ -171,6 +172,10 @@ TOMOD_API tomod_status tomod_scan_set_angles(tomod_scan *scan, const double *ang
 /* Likewise says by how many columns the axis lies beyond the centre in each frame. */
 TOMOD_API tomod_status tomod_scan_set_shifts(tomod_scan *scan, const double *shifts_columns,
                                              tomod_error *error);
+/* Likewise, and by how many rows each frame's picture lies beyond its place. No job may be open on the scan.
+ */
+TOMOD_API tomod_status tomod_scan_set_shifts_2d(tomod_scan *scan, const double *shifts_columns,
+                                                const double *shifts_rows, tomod_error *error);
 /* Adds a warning to the reports of the scan's jobs. `code` is for programs, and `text` for people. */
 TOMOD_API tomod_status tomod_scan_warn(tomod_scan *scan, const char *code, const char *text,
                                        tomod_error *error);

@@ -101,7 +101,7 @@ tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, int timeou
             continue;
         }
         pthread_mutex_unlock(&client->mutex);
-        ok = scan_make_handle(out, client, json_pack("{ss}", "type", "next_scan"), &error);
+        ok = scan_make_handle(out, client, json_pack("{ss}", "type", "next_scan"), NULL, &error);
         pthread_mutex_lock(&client->mutex);
         if (ok && !*out)
             client->watch_news_spent = news;

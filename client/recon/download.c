@@ -1,6 +1,7 @@
 #include "client/recon/download.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 
 struct download {
     tomod_job *job;
@@ -47,8 +48,15 @@ bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_
     return true;
 }
 
-static bool pass_report(tomod_job *job, struct sink *sink,
-                        bool (*step)(struct sink *, const char *, struct error *), struct error *error) {
+bool download_pass_report(const json_t *report, struct sink *sink, sink_step *step, struct error *error) {
+    char *text = json_dumps(report, 0);
+    const bool ok =
+        report && (text ? step(sink, text, error) : fail(error, STATUS_NO_MEMORY, "out of memory"));
+    free(text);
+    return ok;
+}
+
+static bool pass_report(tomod_job *job, struct sink *sink, sink_step *step, struct error *error) {
     char *report;
     const bool ok = LIBRARY(tomod_job_get_report, job, &report) && step(sink, report, error);
     tomod_free(report);
@@ -74,7 +82,7 @@ bool download_slices(tomod_job *job, slice_writer *write, void *context, struct 
     return crew_finish(crew, error);
 }
 
-static bool write_to_sink(void *sink, const tomod_slice *slice, struct error *error) {
+bool download_to_sink(void *sink, const tomod_slice *slice, struct error *error) {
     return sink_write(sink, slice->index, slice->pixels, error);
 }
 
@@ -84,6 +92,6 @@ bool download_job(tomod_job *job, struct sink *sink, struct crew *crew, struct e
         crew_fail(crew, error);
         return crew_finish(crew, error);
     }
-    return download_slices(job, write_to_sink, sink, crew, error) &&
+    return download_slices(job, download_to_sink, sink, crew, error) &&
            pass_report(job, sink, sink_finish, error);
 }

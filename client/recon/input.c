@@ -50,7 +50,8 @@ static bool settle_values(struct input *input, json_t *typed_settings, struct er
         return false;
     if (json_object_get(typed_settings, "beam"))
         settings_drop(input->values,
-                      ONLY_SOME_GEOMETRIES & ~geometries[geometry_for(&input->settings)]->takes);
+                      ONLY_SOME_GEOMETRIES &
+                          ~geometries[geometry_for(&input->settings, input->source.poses)]->takes);
     json_object_update_missing(input->values, typed_settings);
     return fields_parse(settings_table, &input->settings, input->values, "setting", error);
 }

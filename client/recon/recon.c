@@ -1,5 +1,6 @@
 #include "client/recon/recon.h"
 
+#include "client/recon/sections.h"
 #include "client/recon/survey.h"
 
 json_t *recon_find_center(struct upload *upload, struct error *error) {
@@ -31,12 +32,13 @@ static bool settle_center(struct upload *upload, struct error *error) {
     return true;
 }
 
+/* Sections open their own. */
 static bool open_job(struct upload *upload, struct error *error) {
     json_t *values = upload->input.values;
     return upload_plan_with_daemon(upload, values, error) &&
            (!upload->needs.center_first ||
             (settle_center(upload, error) && upload_plan_with_daemon(upload, values, error))) &&
-           upload_open_streamed(upload, values, true, error);
+           (sections_are_needed(upload) || upload_open_streamed(upload, values, true, error));
 }
 
 bool recon_input(struct upload *upload, struct sink *sink, struct error *error) {
@@ -54,6 +56,8 @@ bool recon_surveyed(struct upload *upload, struct sink *sink, struct error *erro
     }
 
     sink->additions = upload->input.additions;
+    if (sections_are_needed(upload))
+        return sections_run(upload, sink, error);
     sender_start(&upload->sender, upload->job, &crew);
     return download_job(upload->job, sink, &crew, error);
 }

@@ -75,7 +75,7 @@ void stored_warn(json_t *applied, struct source *source) {
         {"rows", crops(stored.rows, source->rows)},
         {"columns", crops(stored.columns, source->columns)},
         {"frames", crops(stored.frames, source->stacks[STACK_PROJECTIONS].frames)},
-        {"size", geometries[geometry_for(&stored)]->slices_are_rows && stored.size > 0 &&
+        {"size", geometries[geometry_for(&stored, source->poses)]->slices_are_rows && stored.size > 0 &&
                      stored.size < source->columns / stored.bin},
     };
     for (size_t i = 0; i < COUNT_OF(cuts); i++)

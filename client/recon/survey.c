@@ -116,7 +116,8 @@ static bool plan_survey(const struct input *input, bool for_center, struct recip
                                      stacks[STACK_FLATS].frames,
                                      stacks[STACK_DARKS].frames,
                                      stacks[STACK_PROJECTIONS].pixel_type,
-                                     source->no_data};
+                                     source->no_data,
+                                     source_motion(source)};
     struct settings settings;
     json_t *values = json_copy(input->values);
     const bool ok = (!for_center || plan_center_job(values, &shape, error)) &&

@@ -40,8 +40,8 @@ static bool send_band(struct upload *upload, struct error *error) {
 }
 
 /* Passes the job's report on, as that of a volume with a slice for each centre. */
-static bool pass_report(struct upload *upload, const struct sweep *sweep, struct sink *sink,
-                        bool (*step)(struct sink *, const char *, struct error *), struct error *error) {
+static bool pass_report(struct upload *upload, const struct sweep *sweep, struct sink *sink, sink_step *step,
+                        struct error *error) {
     json_t *report = library_report(upload->job, error);
     if (!report)
         return false;
@@ -51,9 +51,7 @@ static bool pass_report(struct upload *upload, const struct sweep *sweep, struct
     json_object_update_new(report, json_pack("{si sI so}", "first_slice", 0, "slices",
                                              (json_int_t)sweep->count, "sweep_centers", centers));
     json_object_del(json_object_get(report, "settings"), "center");
-    char *text = json_dumps(report, 0);
-    const bool ok = text ? step(sink, text, error) : fail(error, STATUS_NO_MEMORY, "out of memory");
-    free(text);
+    const bool ok = download_pass_report(report, sink, step, error);
     json_decref(report);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "client/recon/upload.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,13 +20,10 @@ static struct scan_shape shape_of(struct source *source, const struct settings *
     struct sender sender;
     sender_init(&sender, source, settings, 0);
     const struct source_stack *projections = &source->stacks[STACK_PROJECTIONS];
-    return (struct scan_shape){projections->frames,
-                               source->rows,
-                               source->columns,
-                               sender.means[STACK_FLATS],
-                               sender.means[STACK_DARKS],
-                               projections->pixel_type,
-                               source->no_data};
+    return (struct scan_shape){projections->frames,       source->rows,
+                               source->columns,           sender.means[STACK_FLATS],
+                               sender.means[STACK_DARKS], projections->pixel_type,
+                               source->no_data,           source_motion(source)};
 }
 
 /* A new object. */
@@ -152,6 +150,14 @@ static bool reserve_mask(struct upload *upload, struct error *error) {
     return ok;
 }
 
+static bool send_shifts(const struct sender *sender, struct error *error) {
+    const struct source *source = sender->source;
+    return source->shifts_rows
+               ? LIBRARY(tomod_scan_set_shifts_2d, sender->scan, source->shifts_columns, source->shifts_rows)
+               : !source->shifts_columns ||
+                     LIBRARY(tomod_scan_set_shifts, sender->scan, source->shifts_columns);
+}
+
 /* The settings are the scan's defaults, from which the daemon sizes its window unless window_rows is stated.
  */
 static bool open_scan(struct upload *upload, json_t *values, const char *kind, struct range rows,
@@ -167,7 +173,8 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
                                     .type = (tomod_type)source->stacks[STACK_PROJECTIONS].pixel_type,
                                     .flats = sender->means[STACK_FLATS],
                                     .darks = sender->means[STACK_DARKS],
-                                    .angles_rad = source->angles_rad};
+                                    .angles_rad = source->poses ? NULL : source->angles_rad,
+                                    .poses = source->poses};
     tomod_options *options = tomod_options_new();
     char name[MAX_NAME_BYTES + 1], *metadata = json_dumps(source->metadata, JSON_COMPACT);
     int length = (int)strlen(input->path);
@@ -186,9 +193,13 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
         tomod_options_set_number(options, "no_data", source->no_data);
     if (window_rows > 0)
         tomod_options_set_number(options, "window_rows", (double)window_rows);
-    const bool opened =
-        ok && LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
-        (!source->shifts_columns || LIBRARY(tomod_scan_set_shifts, sender->scan, source->shifts_columns));
+    const struct recipe *recipe = &upload->needs.recipe;
+    char kept[48];
+    snprintf(kept, sizeof kept, "%" PRId64 ":%" PRId64, recipe->frames.first, recipe->frames.end);
+    tomod_options_set(options, "kept_frames",
+                      recipe_is_helical(recipe) && strcmp(kind, "streamed") == 0 ? kept : NULL);
+    const bool opened = ok && LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
+                        send_shifts(sender, error);
     tomod_options_free(options);
     free(metadata);
     return opened;

@@ -135,8 +135,8 @@ static json_t *describe_geometry(const struct options *options) {
 
 static bool write_scan(const struct options *options, struct error *error) {
     const struct phantom *phantom = &options->phantom;
-    const struct scan_shape shape = {
-        options->frames, phantom->rows, phantom->columns, FLATS, FLATS, PIXEL_UINT16, NAN};
+    const struct scan_shape shape = {options->frames, phantom->rows, phantom->columns, FLATS,
+                                     FLATS,           PIXEL_UINT16,  .no_data = NAN};
     double *angles_rad = angles_from_text(options->angles, false, options->frames, error);
     if (!angles_rad)
         return false;

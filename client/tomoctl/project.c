@@ -117,8 +117,8 @@ static bool project(struct upload *upload, const struct options *options, double
     if (!choose_angles(projection, options, error) ||
         !source_check_output(&input->source, options->output, error))
         return false;
-    const struct scan_shape shape = {
-        projection->frames, range_count(rows), projection->columns, 0, 0, PIXEL_FLOAT32, NAN};
+    const struct scan_shape shape = {projection->frames, range_count(rows), projection->columns, 0, 0,
+                                     PIXEL_FLOAT32,      .no_data = NAN};
     struct writing writing = {.first_slice = rows.first};
     struct crew crew = CREW_INIT(&terminal);
     json_t *settings = settings_for_recon(upload);

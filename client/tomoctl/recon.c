@@ -31,7 +31,7 @@ static void suggest_fourier(const struct upload *upload, double elapsed_s) {
     const struct recipe *recipe = &upload->needs.recipe;
     struct error ignored;
     if (json_object_get(upload->input.values, "method") || json_object_get(upload->input.values, "kernel") ||
-        !method_check(METHOD_FOURIER, &recipe->settings, &ignored))
+        !method_check(METHOD_FOURIER, recipe->geometry, &recipe->settings, &ignored))
         return;
     json_t *status = library_status(upload->client, &ignored);
     const json_t *devices = json_object_get(status, "devices");

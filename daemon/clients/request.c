@@ -22,7 +22,7 @@ static const struct request_kind kinds[] = {
     {"hello", serve_hello, .only_reads = true},
     {"goodbye", serve_goodbye, .only_reads = true},
     {"status", serve_status, .only_reads = true},
-    {"open_scan", serve_open_scan, .remembered = true, .begins_work = true},
+    {"open_scan", serve_open_scan, .has_pixels = true, .remembered = true, .begins_work = true},
     {"find_scan", serve_find_scan, .only_reads = true},
     {"resume_scan", .serve = serve_resume_scan},
     {"set_angles", .serve = serve_set_angles},

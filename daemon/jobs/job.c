@@ -33,6 +33,11 @@ static bool check_window(const struct job *job, struct error *error) {
     const struct stack *projections = job->scan->stacks[STACK_PROJECTIONS];
     const int64_t first = job_rows_needed(job).first, window_rows = projections->shape.window_rows;
     const int64_t end = min64(first + job_rows_at_once(job), job->recipe.scan.rows);
+    const struct range frames = job->recipe.frames, kept = stack_kept_frames(projections);
+    if (!range_holds(kept, frames))
+        return fail(error, STATUS_INVALID,
+                    "the job reads frames %" PRId64 ":%" PRId64 ", but kept_frames is %" PRId64 ":%" PRId64,
+                    frames.first, frames.end, kept.first, kept.end);
     if (projections->claimed_lines > 0 && first < projections->first_row)
         return fail(error, STATUS_STATE,
                     "rows before %" PRId64 " of the streamed scan are gone: open jobs first",
@@ -265,7 +270,8 @@ static bool adopt_look(struct job *job) {
     struct error error;
     job->look = job->scan->look;
     look_decide(&job->look, &settings, false);
-    if (recipe_begin(&recipe, &settings, &job->scan->shape, &error))
+    const struct scan_shape shape = scan_planned_shape(job->scan);
+    if (recipe_begin(&recipe, &settings, &shape, &error))
         job->recipe = recipe;
     else
         job_fail(job, &error);
@@ -338,8 +344,7 @@ void job_take_slab(struct job *job, const struct worker *worker, const struct as
     const int64_t count = range_count(slab->slices);
     totals->missing_frames = max64(totals->missing_frames, result->missing_frames);
     totals->wedge_rad = fmax(totals->wedge_rad, result->wedge_rad);
-    const int64_t frames = range_count(job->recipe.settings.frames) - job->recipe.excluded;
-    totals->empty_slices += result->missing_frames == frames ? count : 0;
+    totals->empty_slices += result->is_empty ? count : 0;
     add_name(totals->devices, worker->name);
     add_name(totals->kernels, kernel);
     for (int64_t i = 0; i < count; i++) {

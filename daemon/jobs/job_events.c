@@ -29,6 +29,10 @@ static json_t *warnings_of(const struct job *job) {
         warnings_add(warnings, WARNING_MISSING_WEDGE, totals->wedge_rad * 180 / M_PI);
     if (totals->repaired_pixels > 0)
         warnings_add(warnings, WARNING_REPAIRED_PIXELS, totals->repaired_pixels);
+    if (job->recipe.unseen_slices > 0)
+        warnings_add(warnings, WARNING_UNSEEN_SLICES, job->recipe.unseen_slices);
+    if (job->recipe.lacks_turn)
+        warnings_add(warnings, WARNING_TILT_WITHOUT_TURN);
     if (job->recipe.short_rad > 0)
         warnings_add(warnings, WARNING_SHORT_ARC, job->recipe.short_rad * 180 / M_PI);
     const struct recipe *recipe = &job->recipe;
@@ -56,6 +60,8 @@ static json_t *event_of(const struct job *job, const char *type) {
                   "settings", fields_to_json(settings_table, &recipe->settings));
     if (!isnan(recipe->voxel_size_m))
         json_object_set_new(event, "voxel_size_m", json_real(recipe->voxel_size_m));
+    if (recipe->path.has_poses)
+        json_object_set_new(event, "poses", json_true());
     if (!isnan(job->center_confidence))
         json_object_set_new(event, "center_confidence", json_real(job->center_confidence));
     return event;

@@ -11,8 +11,9 @@ bool job_inputs_plan(struct recipe *recipe, const struct open_job_request *reque
         return fail(error, STATUS_INVALID,
                     "scan %" PRId64 " holds projections: only one with content volume can be projected",
                     scan->id);
+    const struct scan_shape shape = scan_planned_shape(scan);
     if (scan->content == CONTENT_PROJECTIONS)
-        return recipe_begin(recipe, settings, &scan->shape, error);
+        return recipe_begin(recipe, settings, &shape, error);
     if (!angles)
         return fail(error, STATUS_INVALID,
                     "scan %" PRId64
@@ -51,7 +52,7 @@ static bool take_mask(struct job_inputs *inputs, struct scan *mask, const struct
         return fail(error, STATUS_INVALID,
                     "the mask has %" PRId64 " slices, but must have 1 or the job's %" PRId64, shape->rows,
                     range_count(recipe->slices));
-    if (flip_turns_slices_over(&recipe->settings))
+    if (flip_turns_slices_over(recipe))
         return fail(error, STATUS_UNSUPPORTED, "a cone takes no mask_from if its columns are flipped");
     inputs->mask = mask;
     mask->holds++;

@@ -70,6 +70,8 @@ static struct scan *scan_of(struct server *server, const struct live_view *live,
 static double center_for(struct server *server, struct live_view *live, struct scan *scan,
                          const struct settings *settings) {
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
+    if (scan->stacks[STACK_PROJECTIONS]->poses) /* which settle it, whatever this is */
+        return 0;
     if (!isnan(settings->center) || !isnan(scan->center.column))
         return isnan(settings->center) ? scan->center.column : settings->center;
     if (scan->kind == SCAN_HELD && (scan->settled || projections->whole_frames == scan->shape.frames) &&
@@ -147,7 +149,8 @@ static bool order_picture(struct server *server, struct live_view *live) {
                                          scan->stacks[STACK_PROJECTIONS]->whole_frames,
                                          scan_revision(scan),
                                          center_for(server, live, scan, &settings),
-                                         isnan(settings.center) && isnan(scan->center.column)};
+                                         isnan(settings.center) && isnan(scan->center.column) &&
+                                             !scan->stacks[STACK_PROJECTIONS]->poses};
     if (same_subject(subject, live->drawn) && !live->behind)
         return false;
     const bool failed_before = live->failure.status != STATUS_OK &&

@@ -17,7 +17,10 @@ bool live_settings(const struct live_view *live, const struct scan *scan, struct
     for (const struct field *field = settings_table; field->name; field++)
         if (field->flags & NOT_FOR_LIVE)
             field_set_text(field, settings, field->fallback, error);
-    settings->flip &= FLIP_COLUMNS; /* a plane's z counts in the rows as they are stored */
+    /* A plane's z counts in the rows as they are stored. Their flip still tells which way things lean. */
+    if (!(FOR_FREE >> geometry_for(settings, scan_planned_shape(scan).motion.poses) & 1) &&
+        settings->detector_roll == 0)
+        settings->flip &= FLIP_COLUMNS;
     return true;
 }
 
@@ -34,8 +37,10 @@ static struct arcs arcs_of(const struct scan *scan, const struct settings *setti
 
 static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan *scan,
                         double center, struct error *error) {
-    return recipe_begin(recipe, settings, &scan->shape, error) &&
-           recipe_finish(recipe, center, arcs_of(scan, &recipe->settings), error);
+    const struct scan_shape shape = scan_planned_shape(scan);
+    return recipe_begin(recipe, settings, &shape, error) &&
+           recipe_finish(recipe, shape.motion.poses ? recipe->settings.center : center,
+                         arcs_of(scan, &recipe->settings), error);
 }
 
 static json_t *key_of(const struct recipe *wanted, const struct scan *scan) {
@@ -75,6 +80,10 @@ static bool plan_set(struct frame_set *set, const struct recipe *wanted, const s
     set->margin = own_voxels || settings.weighting == WEIGHTING_OFFSET
                       ? 0
                       : MARGIN_SHARE * (double)range_count(settings.columns);
+    if (own_voxels && isnan(settings.voxel_size)) { /* any unit will do, to keep them as they are */
+        settings.pixel_size = 1e-3;
+        settings.voxel_size = 1e-3 * wanted->path.voxel_pixels;
+    }
     for (; settings.bin <= MAX_BIN; settings.bin *= 2) {
         if (!own_voxels)
             settings.size = (int64_t)ceil((field + 2 * set->margin) / (double)settings.bin) + 4;
@@ -156,8 +165,8 @@ static struct space space_of(const struct settings *wanted, const struct recipe 
                           bin / (double)wanted->bin,
                           kept->slices,
                           1,
-                          {-wanted->volume_offset_x / wanted->voxel_size,
-                           -wanted->volume_offset_y / wanted->voxel_size, (double)kept->slices.first},
+                          {-wanted->volume_offset_x / kept->voxel_size_m,
+                           -wanted->volume_offset_y / kept->voxel_size_m, (double)kept->slices.first},
                           kept->cone.reach * (1 + 1e-6)};
 }
 
@@ -211,7 +220,7 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
         return fail(error, STATUS_LIMIT, "a view takes a scan of at most %d frames", MAX_JOB_FRAMES);
     if (!live_settings(live, scan, &settings, error))
         return false;
-    settings.center = center;
+    settings.center = scan_planned_shape(scan).motion.poses ? settings.center : center;
     if (!make_recipe(&wanted, &settings, scan, center, error) ||
         !choose_set(server, live, &wanted, scan, room_bytes, error))
         return false;
@@ -228,7 +237,7 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
         .frame_states = scan->stacks[STACK_PROJECTIONS]->states_offset,
         .is_projection = options->plane == PLANE_PROJECTION,
         .last_turn_only = options->span == SPAN_HALF_TURN,
-        .axis_bin = kept->row.axis_bin + (center - kept->settings.center) / bin,
+        .axis_bin = kept->row.axis_bin + (wanted.settings.center - kept->settings.center) / bin,
         .scale = settings.unit == UNIT_PER_VOXEL && slices_are_rows ? (double)settings.bin / bin : 1,
     };
     struct plane *plane = &order->picture.plane;

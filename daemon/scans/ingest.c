@@ -29,6 +29,11 @@ static bool check_place(const struct scan *scan, const struct chunk_request *chu
     if (scan->content == CONTENT_PROJECTIONS && !scan->has_angles && !has_angles)
         return fail(error, STATUS_INVALID,
                     "the scan has no angles, so the chunk needs angles_rad or angles_deg");
+    const struct range kept = stack_kept_frames(scan->stacks[STACK_PROJECTIONS]);
+    if (scan->kind == SCAN_STREAMED &&
+        !range_holds(kept, (struct range){chunk->first_frame, chunk->first_frame + chunk->frames}))
+        return fail(error, STATUS_INVALID, "the chunk goes beyond kept_frames, %" PRId64 ":%" PRId64,
+                    kept.first, kept.end);
     const struct range window = stack_window(scan->stacks[STACK_PROJECTIONS]);
     return chunk->first_row + chunk->rows <= window.end ||
            fail(error, STATUS_LIMIT,

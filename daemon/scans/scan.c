@@ -2,12 +2,14 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/jobs/job.h"
 #include "daemon/scans/scan_memory.h"
 #include "daemon/scans/source.h"
 #include "daemon/scans/watch.h"
 #include "proto/plan/frame_list.h"
+#include "proto/plan/poses.h"
 #include "proto/warnings.h"
 
 static const char *const state_names[] = {"open", "ended", "aborted"};
@@ -52,7 +54,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
     *scan = (struct scan){.kind = request->kind,
                           .content = request->content,
                           .shape = request->shape,
-                          .has_angles = request->angles_rad || request->angles_deg,
+                          .has_angles = request->shape.motion.angles_rad,
                           .producer = producer,
                           .idle_s = isnan(request->idle_s) ? server->config.scan_idle_s : request->idle_s,
                           .fed_at = server->now,
@@ -63,7 +65,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
     if ((!scan->token[0] && !token_make(scan->token, error)) ||
         !fields_parse(settings_table, &scan->settings, request->settings, "setting", error) ||
         (request->flats_from > 0 && !borrow_flats(server, scan, request->flats_from, error)) ||
-        !scan_memory_reserve(server, scan, request->window_rows, evicted, error)) {
+        !scan_memory_reserve(server, scan, request, evicted, error)) {
         scan_free(server, scan);
         return NULL;
     }
@@ -71,9 +73,14 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
     scan->metadata = request->metadata ? json_incref(request->metadata) : json_object();
     scan->warnings = warnings_new();
     scan->told_window = stack_window(scan->stacks[STACK_PROJECTIONS]);
-    for (int64_t i = 0; scan->has_angles && i < scan->shape.frames; i++)
-        scan->stacks[STACK_PROJECTIONS]->angles_rad[i] =
-            angle_rad_at(request->angles_rad, request->angles_deg, i);
+    const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
+    const struct motion *motion = &request->shape.motion;
+    const size_t bytes = (size_t)scan->shape.frames * sizeof(double);
+    if (motion->angles_rad)
+        memcpy(projections->angles_rad, motion->angles_rad, bytes);
+    if (motion->poses)
+        memcpy(projections->poses, motion->poses, POSE_NUMBERS * bytes);
+    scan->shape.motion = (struct motion){0};
     LIST_APPEND(server->scans, scan);
     source_note_opened(server, scan);
     return scan;
@@ -124,8 +131,8 @@ bool scan_rows_are_ready(const struct scan *scan, const struct recipe *recipe, s
     for (int i = 0; i < STACK_COUNT; i++) {
         if (!recipe_uses_stack(recipe, i) || scan->stacks[i]->settled)
             continue;
-        const struct range frames = i == STACK_PROJECTIONS ? recipe->settings.frames
-                                                           : (struct range){0, scan->stacks[i]->shape.frames};
+        const struct range frames =
+            i == STACK_PROJECTIONS ? recipe->frames : (struct range){0, scan->stacks[i]->shape.frames};
         for (int64_t row = rows.end - 1; row >= rows.first; row--)
             if (!stack_row_has(scan->stacks[i], row, frames))
                 return false;
@@ -150,6 +157,15 @@ struct arc scan_arc(const struct scan *scan, const struct settings *settings, bo
     return views_arc(&views);
 }
 
+struct scan_shape scan_planned_shape(const struct scan *scan) {
+    const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
+    const bool knows_angles = scan->kind != SCAN_ROLLING && (scan->has_angles || scan->state != SCAN_OPEN);
+    struct scan_shape shape = scan->shape;
+    shape.motion = (struct motion){knows_angles ? projections->angles_rad : NULL, projections->row_shifts,
+                                   projections->poses};
+    return shape;
+}
+
 int64_t scan_revision(const struct scan *scan) {
     int64_t revision = scan->revision;
     for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
@@ -159,7 +175,11 @@ int64_t scan_revision(const struct scan *scan) {
 
 void scan_place_order(const struct scan *scan, struct order *order) {
     order->angles = scan->stacks[STACK_PROJECTIONS]->angles_offset;
-    order->shifts = order->angles + scan->shape.frames * (int64_t)sizeof(double);
+    const int64_t frames = scan->shape.frames;
+    order->shifts = order->angles + frame_array_offset(frames, FRAME_SHIFT);
+    order->row_shifts = order->angles + frame_array_offset(frames, FRAME_ROW_SHIFT);
+    order->poses =
+        scan->stacks[STACK_PROJECTIONS]->poses ? order->angles + frame_array_offset(frames, FRAME_POSE) : 0;
     for (int i = 0; i < STACK_COUNT; i++)
         if (scan->stacks[i])
             order->stacks[i] = scan->stacks[i]->place;
@@ -278,6 +298,8 @@ json_t *scan_describe(const struct scan *scan) {
     json_object_set_new(described, "spooled", json_boolean(projections->is_spooled));
     if (scan->source[0])
         json_object_set_new(described, "source", json_string(scan->source));
+    if (projections->poses)
+        json_object_set_new(described, "poses", json_true());
     if (scan->kind == SCAN_ROLLING)
         json_object_set_new(described, "end_frame", json_integer(projections->end_frame));
     return described;

@@ -68,6 +68,8 @@ void scan_follow_jobs(struct server *server, struct scan *scan);
 /* Of the settings' frames whose angles are known, or only of those that have also begun to arrive and are
  * not excluded. */
 struct arc scan_arc(const struct scan *scan, const struct settings *settings, bool arrived);
+/* With its motion, which lasts until the scan changes. */
+struct scan_shape scan_planned_shape(const struct scan *scan);
 /* Rises with whatever makes its filtered frames stale. */
 int64_t scan_revision(const struct scan *scan);
 /* Says in an order where the scan lies in the pool. */

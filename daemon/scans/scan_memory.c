@@ -51,13 +51,16 @@ static bool memory_is_on_its_way(const struct server *server) {
 
 /* Enough to keep the devices busy with the scan's default settings, but within three quarters of the room, so
  * that the next scan has some. */
-static int64_t choose_window(const struct server *server, const struct scan *scan, struct stack_shape shape,
+static int64_t choose_window(const struct server *server, const struct scan *scan,
+                             const struct open_scan_request *request, struct stack_shape shape,
                              int64_t room_bytes) {
     const int64_t slices = SLABS_IN_WINDOW * workers_slab_slices(server);
     int64_t least = 2, wanted = slices;
     struct recipe recipe;
     struct error ignored; /* the jobs may yet bring what the defaults lack */
-    if (recipe_begin(&recipe, &scan->settings, &scan->shape, &ignored)) {
+    struct scan_shape planned = scan->shape;
+    planned.motion = request->shape.motion;
+    if (recipe_begin(&recipe, &scan->settings, &planned, &ignored)) {
         const struct range first_slices = {recipe.slices.first,
                                            min64(recipe.slices.first + slices, recipe.slices.end)};
         least = needs_rows_per_slice(&recipe) + 1;
@@ -116,23 +119,26 @@ static bool place(struct server *server, struct scan *scan, const struct demand 
     return false;
 }
 
-bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t window_rows, json_t *evicted,
-                         struct error *error) {
+bool scan_memory_reserve(struct server *server, struct scan *scan, const struct open_scan_request *request,
+                         json_t *evicted, struct error *error) {
     const struct scan_shape *shape = &scan->shape;
+    const int64_t window_rows = request->window_rows;
+    const struct range kept = request->kept_frames;
     struct demand demand = {{{shape->frames, shape->rows, shape->columns, shape->rows, shape->pixel_type,
-                              scan->kind == SCAN_ROLLING},
+                              scan->kind == SCAN_ROLLING, request->shape.motion.poses, kept.first,
+                              kept.end > 0 ? shape->frames - kept.end : 0},
                              {scan->borrows_flats ? 0 : shape->flats, shape->rows, shape->columns,
-                              shape->rows, PIXEL_FLOAT32, false},
+                              shape->rows, .pixel_type = PIXEL_FLOAT32},
                              {scan->borrows_flats ? 0 : shape->darks, shape->rows, shape->columns,
-                              shape->rows, PIXEL_FLOAT32, false}},
+                              shape->rows, .pixel_type = PIXEL_FLOAT32}},
                             scan->producer};
     struct stack_shape *projections = &demand.shapes[STACK_PROJECTIONS];
     const int64_t available = scan_memory_available(server),
                   flat_bytes = demand_bytes(&demand) - stack_bytes(projections);
     if (scan->kind == SCAN_STREAMED)
-        projections->window_rows = window_rows > 0
-                                       ? min64(window_rows, shape->rows)
-                                       : choose_window(server, scan, *projections, available - flat_bytes);
+        projections->window_rows =
+            window_rows > 0 ? min64(window_rows, shape->rows)
+                            : choose_window(server, scan, request, *projections, available - flat_bytes);
     spool_expect(server, &demand);
     struct error errors[2] = {{0}};
     if (place(server, scan, &demand, evicted, errors))

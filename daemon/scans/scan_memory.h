@@ -6,8 +6,8 @@
 #define MEMORY_IS_ON_ITS_WAY "memory for the scan may be free in a moment, when cancelled work has stopped"
 
 /* Creates the stacks that the scan does not borrow. `window_rows` is -1 for the daemon's choice. */
-bool scan_memory_reserve(struct server *server, struct scan *scan, int64_t window_rows, json_t *evicted,
-                         struct error *error);
+bool scan_memory_reserve(struct server *server, struct scan *scan, const struct open_scan_request *request,
+                         json_t *evicted, struct error *error);
 /* Gives back its memory, and frees a scan that is on no list. */
 void scan_free(struct server *server, struct scan *scan);
 

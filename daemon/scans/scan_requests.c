@@ -1,17 +1,19 @@
 /* The requests that open, find, change and end scans. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/clients/request.h"
 #include "daemon/jobs/job.h"
 #include "daemon/scans/source.h"
 #include "daemon/scans/watch.h"
+#include "proto/plan/poses.h"
 #include "proto/warnings.h"
 
 struct scan_request {
     int64_t scan, first_frame;
     char text[MAX_NAME_BYTES + 1], warning[MAX_WARNING_BYTES + 1];
-    json_t *angles_rad, *angles_deg, *shifts;
+    json_t *angles_rad, *angles_deg, *shifts, *row_shifts;
 };
 
 #define AT(member) offsetof(struct scan_request, member)
@@ -32,8 +34,11 @@ static const struct field angle_fields[] = {SCAN_FIELD(NULL),
                                             {"angles_deg", FIELD_ARRAY, AT(angles_deg), .fallback = "none"},
                                             {0}};
 
-static const struct field shift_fields[] = {
-    SCAN_FIELD(NULL), FIRST_FRAME_FIELD, {"shifts_columns", FIELD_ARRAY, AT(shifts), .fallback = NULL}, {0}};
+static const struct field shift_fields[] = {SCAN_FIELD(NULL),
+                                            FIRST_FRAME_FIELD,
+                                            {"shifts_columns", FIELD_ARRAY, AT(shifts), .fallback = NULL},
+                                            {"shifts_rows", FIELD_ARRAY, AT(row_shifts), .fallback = "none"},
+                                            {0}};
 
 static const struct field warn_fields[] = {SCAN_FIELD(NULL),
                                            {"code", FIELD_TEXT, AT(text), NULL, .max = MAX_NAME_BYTES},
@@ -60,6 +65,31 @@ static void adopt(struct request *request, struct scan *scan) {
     scan->told_window = (struct range){0, 0};
 }
 
+/* Makes an array of the angles, and of the poses that came as the message's second frame. */
+static bool read_motion(const struct request *request, struct open_scan_request *fields, double **numbers,
+                        struct error *error) {
+    const int64_t frames = fields->shape.frames, bytes = (int64_t)zmq_msg_size(&request->incoming->pixels);
+    const bool has_angles = fields->angles_rad || fields->angles_deg, has_poses = bytes > 0;
+    fields->shape.motion = (struct motion){0};
+    if (has_poses && (has_angles || fields->kind == SCAN_ROLLING || fields->content == CONTENT_VOLUME))
+        return fail(error, STATUS_INVALID,
+                    "poses are for a held or streamed scan of projections, in place of its angles");
+    if (has_poses && bytes != frames * POSE_NUMBERS * (int64_t)sizeof(double))
+        return fail(error, STATUS_INVALID,
+                    "the poses' frame has %" PRId64 " bytes, but must have %d float64 for each of %" PRId64
+                    " frames",
+                    bytes, POSE_NUMBERS, frames);
+    if (!has_angles && !has_poses)
+        return true;
+    fields->shape.motion.angles_rad = *numbers = allocate((size_t)(frames * (int64_t)sizeof(double) + bytes));
+    for (int64_t i = 0; has_angles && i < frames; i++)
+        (*numbers)[i] = angle_rad_at(fields->angles_rad, fields->angles_deg, i);
+    if (has_poses)
+        fields->shape.motion.poses =
+            memcpy(*numbers + frames, zmq_msg_data(&request->incoming->pixels), (size_t)bytes);
+    return !has_poses || poses_angles(*numbers + frames, frames, *numbers, error);
+}
+
 bool serve_open_scan(struct request *request, struct error *error) {
     struct open_scan_request fields;
     if (!request_parse(request, open_scan_fields, &fields, error) ||
@@ -73,6 +103,10 @@ bool serve_open_scan(struct request *request, struct error *error) {
     if (fields.window_rows > 0 && fields.kind != SCAN_STREAMED)
         return fail(error, STATUS_INVALID, "window_rows applies only to a scan whose kind is streamed");
 
+    if (range_is_stated(fields.kept_frames) &&
+        (fields.kind != SCAN_STREAMED || fields.content == CONTENT_VOLUME ||
+         max64(fields.kept_frames.first + 1, fields.kept_frames.end) > fields.shape.frames))
+        return fail(error, STATUS_INVALID, "kept_frames must be some of a streamed scan's projections");
     if (fields.kind == SCAN_ROLLING && (fields.angles_rad || fields.angles_deg))
         return fail(error, STATUS_INVALID,
                     "a ring takes its angles from its chunks, not from angles_rad or angles_deg");
@@ -90,7 +124,11 @@ bool serve_open_scan(struct request *request, struct error *error) {
     if (scan) {
         adopt(request, scan);
     } else {
-        if (!(scan = scan_create(server, &fields, request->client, evicted, error)))
+        double *numbers = NULL;
+        if (read_motion(request, &fields, &numbers, error))
+            scan = scan_create(server, &fields, request->client, evicted, error);
+        free(numbers);
+        if (!scan)
             return false;
         watchers_claim(server, scan);
         if (!state_commit(server)) {
@@ -147,7 +185,9 @@ bool serve_resume_scan(struct request *request, struct error *error) {
     return true;
 }
 
-static bool check_may_change(const struct server *server, const struct scan *scan, struct error *error) {
+/* A job that only waits has planned by the shifts in rows, and by a helix's angles. */
+static bool check_may_change(const struct server *server, const struct scan *scan, bool moves_rows,
+                             struct error *error) {
     if (scan->content == CONTENT_VOLUME)
         return fail(error, STATUS_UNSUPPORTED, "a volume has neither angles nor shifts");
     if (scan->kind == SCAN_ROLLING)
@@ -155,7 +195,8 @@ static bool check_may_change(const struct server *server, const struct scan *sca
                     "a ring's angles come with its chunks, and it takes no shifts");
     for (const struct job *job = server->jobs; job; job = job->next)
         if (job->scan == scan && !job->serves_live &&
-            (job->phase == JOB_CENTERING || job->phase == JOB_RUNNING))
+            (job->phase == JOB_CENTERING || job->phase == JOB_RUNNING ||
+             (job->phase == JOB_WAITING && (moves_rows || recipe_is_helical(&job->recipe)))))
             return fail(error, STATUS_STATE, "job %" PRId64 " is using the scan's geometry: close it first",
                         job->id);
     return true;
@@ -186,11 +227,17 @@ bool serve_set_shifts(struct request *request, struct error *error) {
     const struct range frames = frames_for(scan, &fields, fields.shifts);
     if (!numbers_check(fields.shifts, "shifts_columns", range_count(frames), (double)scan->shape.columns / 4,
                        error) ||
-        !check_may_change(request->server, scan, error))
+        (fields.row_shifts && !numbers_check(fields.row_shifts, "shifts_rows", range_count(frames),
+                                             (double)scan->shape.rows, error)) ||
+        !check_may_change(request->server, scan, fields.row_shifts, error))
         return false;
-    for (int64_t i = 0; i < range_count(frames); i++)
-        scan->stacks[STACK_PROJECTIONS]->shifts[frames.first + i] =
-            json_number_value(json_array_get(fields.shifts, (size_t)i));
+    const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
+    for (int64_t i = 0; i < range_count(frames); i++) {
+        projections->shifts[frames.first + i] = json_number_value(json_array_get(fields.shifts, (size_t)i));
+        if (fields.row_shifts)
+            projections->row_shifts[frames.first + i] =
+                json_number_value(json_array_get(fields.row_shifts, (size_t)i));
+    }
     forget_center(request->server, scan);
     return true;
 }
@@ -206,7 +253,9 @@ bool serve_set_angles(struct request *request, struct error *error) {
         return false;
     if (!fields.angles_rad && !fields.angles_deg)
         return fail(error, STATUS_INVALID, "the field 'angles_rad' or 'angles_deg' is missing");
-    if (!check_may_change(request->server, scan, error))
+    if (scan->stacks[STACK_PROJECTIONS]->poses)
+        return fail(error, STATUS_STATE, "the scan has poses, which take the place of angles");
+    if (!check_may_change(request->server, scan, false, error))
         return false;
     double *angles_rad = scan->stacks[STACK_PROJECTIONS]->angles_rad;
     for (int64_t i = 0; i < range_count(frames); i++)

@@ -24,8 +24,13 @@ void stack_point(struct stack *stack, const struct pool *pool) {
     const struct stack_shape *shape = &stack->shape;
     const struct stack_parts *parts = &stack->parts;
     const int64_t offset = stack->extent.first;
-    stack->place = (struct stack_place){offset, offset + parts->stored, shape->frames, shape->window_rows,
-                                        shape->columns * pixel_bytes(shape->pixel_type)};
+    stack->place = (struct stack_place){offset,
+                                        offset + parts->stored,
+                                        shape->frames,
+                                        shape->window_rows,
+                                        shape->columns * pixel_bytes(shape->pixel_type),
+                                        shape->frames_before,
+                                        shape->frames_after};
     stack->is_spooled = pool_area_of(pool, offset) == AREA_SPOOL;
     stack->states_offset = offset + parts->states;
     stack->angles_offset = range_count(stack->annex) > 0 ? stack->annex.first : offset + parts->angles;
@@ -36,6 +41,8 @@ void stack_point(struct stack *stack, const struct pool *pool) {
     stack->states = (struct frame_state *)(stack->pixels + parts->states);
     stack->angles_rad = (double *)(pool->segment.base + stack->angles_offset);
     stack->shifts = stack_array(stack, FRAME_SHIFT);
+    stack->row_shifts = stack_array(stack, FRAME_ROW_SHIFT);
+    stack->poses = shape->has_poses ? stack_array(stack, FRAME_POSE) : NULL;
 }
 
 struct stack *stack_create(struct pool *pool, enum area area, const struct stack_shape *shape,
@@ -50,7 +57,7 @@ struct stack *stack_create(struct pool *pool, enum area area, const struct stack
                             .parts = stack_parts_of(shape)};
     stack_point(stack, pool);
     memset(stack->claimed, 0, (size_t)(stack->parts.angles - stack->parts.claimed));
-    for (int i = 0; i < FRAME_ARRAY_COUNT; i++)
+    for (int i = 0; i < frame_array_count(shape); i++)
         stack_blank_array(stack, i);
     for (int64_t frame = 0; frame < shape->frames; frame++)
         stack->states[frame] = (struct frame_state){shape->is_rolling ? -1 : frame, 0, 0};
@@ -100,6 +107,10 @@ static uint64_t *bits_of(const struct stack *stack, uint64_t *bits, int64_t row)
 
 struct range stack_window(const struct stack *stack) {
     return (struct range){stack->first_row, stack->first_row + stack->shape.window_rows};
+}
+
+struct range stack_kept_frames(const struct stack *stack) {
+    return (struct range){stack->shape.frames_before, stack->shape.frames - stack->shape.frames_after};
 }
 
 void stack_move_window(struct stack *stack, int64_t first_row) {
@@ -197,6 +208,7 @@ void stack_copy(const struct stack *stack, const struct block *block, const char
                 int order, int64_t row_bytes) {
     const int64_t columns = stack->shape.columns, line_bytes = columns * pixel_bytes(pixel_type);
     const int64_t frames = range_count(block->frames), rows = range_count(block->rows);
+    const struct range kept = stack_kept_frames(stack);
     for (int64_t line = 0; line < frames * rows; line++) {
         const char *from =
             pixels + (row_bytes ? line / frames * row_bytes + line % frames * line_bytes : line * line_bytes);
@@ -204,8 +216,9 @@ void stack_copy(const struct stack *stack, const struct block *block, const char
         const int64_t frame = block->frames.first + (order == ORDER_SINOGRAM ? line % frames : line / rows);
         if (!bit_is_set(block->fresh, line_index(block, row, frame)))
             continue;
-        char *to = stack->pixels + (place_of(stack, row) * stack->shape.frames + frame_place(stack, frame)) *
-                                       stack->place.line_bytes;
+        char *to = stack->pixels +
+                   (place_of(stack, row) * range_count(kept) + frame_place(stack, frame) - kept.first) *
+                       stack->place.line_bytes;
         if (pixel_type == stack->shape.pixel_type)
             bulk_copy(to, from, line_bytes);
         else

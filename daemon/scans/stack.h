@@ -21,8 +21,9 @@ struct stack {
     char *pixels;
     uint64_t *claimed, *stored;
     struct row_tally *tallies;
-    double *angles_rad, *shifts; /* one of each for every frame, side by side */
-    struct frame_state *states;  /* for each place */
+    double *angles_rad, *shifts, *row_shifts; /* one of each for every frame, side by side */
+    double *poses;                            /* after them, or NULL */
+    struct frame_state *states;               /* for each place */
     int64_t angles_offset, states_offset;
     int64_t whole_frames; /* how many have ever had all their rows */
     int64_t end_frame;    /* of a rolling scan: one past the newest */
@@ -48,6 +49,8 @@ void stack_blank_array(struct stack *stack, int array);
 void stack_recount(struct stack *stack);
 
 struct range stack_window(const struct stack *stack);
+/* Those that it has room for. */
+struct range stack_kept_frames(const struct stack *stack);
 /* Moves the window towards `first_row`: only forward once lines have come, and not past a copy in flight. */
 void stack_move_window(struct stack *stack, int64_t first_row);
 

@@ -100,9 +100,13 @@ static bool take_shape(struct scan *scan, struct error *error) {
             return fail(error, STATUS_INVALID, "its %s have another shape", stack_names[i]);
         frames[i] = stack ? stack->shape.frames : 0;
     }
-    scan->shape =
-        (struct scan_shape){shape->frames,       shape->rows,       shape->columns,     frames[STACK_FLATS],
-                            frames[STACK_DARKS], shape->pixel_type, scan->shape.no_data};
+    scan->shape = (struct scan_shape){shape->frames,
+                                      shape->rows,
+                                      shape->columns,
+                                      frames[STACK_FLATS],
+                                      frames[STACK_DARKS],
+                                      shape->pixel_type,
+                                      .no_data = scan->shape.no_data};
     return true;
 }
 

@@ -29,6 +29,9 @@ static const struct field stack_fields[] = {
     {"window_rows", FIELD_INTEGER, AT(shape.window_rows), NULL, .min = 1, .max = MAX_ROWS},
     {"pixel_type", FIELD_CHOICE, AT(shape.pixel_type), NULL, .choices = pixel_type_names},
     {"is_rolling", FIELD_BOOL, AT(shape.is_rolling), .fallback = "false"},
+    {"has_poses", FIELD_BOOL, AT(shape.has_poses), .fallback = "false"},
+    {"frames_before", FIELD_INTEGER, AT(shape.frames_before), "0", .max = MAX_FRAMES},
+    {"frames_after", FIELD_INTEGER, AT(shape.frames_after), "0", .max = MAX_FRAMES},
     {"area", FIELD_CHOICE, AT(area), NULL, .choices = (const char *const[]){"memory", "spool", NULL}},
     PLACE("offset", offset),
     PLACE("bytes", bytes),
@@ -45,9 +48,9 @@ static const struct field stack_fields[] = {
     {0},
 };
 
-static json_t *todays_arrays(void) {
+static json_t *todays_arrays(const struct stack_shape *shape) {
     json_t *arrays = json_array();
-    for (int i = 0; i < FRAME_ARRAY_COUNT; i++)
+    for (int i = 0; i < frame_array_count(shape); i++)
         json_array_append_new(arrays, json_pack("{ss sI}", "name", frame_arrays[i].name, "width",
                                                 (json_int_t)frame_arrays[i].width));
     return arrays;
@@ -77,7 +80,7 @@ static json_t *stack_to_record(const struct pool *pool, struct stack *stack) {
                                         stack->first_row,
                                         stack->checksum,
                                         stack->parts,
-                                        todays_arrays()};
+                                        todays_arrays(shape)};
     json_t *written = fields_to_json(stack_fields, &record);
     json_decref(record.arrays);
     return written;
@@ -105,13 +108,14 @@ static bool check_layout(const struct stack_record *record, struct error *error)
     int64_t array_bytes = 0;
     for (size_t i = 0; i < json_array_size(record->arrays); i++) {
         const json_t *array = json_array_get(record->arrays, i);
-        if (find_array(array) < 0)
+        if (find_array(array) < 0 || find_array(array) >= frame_array_count(shape))
             return fail(error, STATUS_UNSUPPORTED, "it has the array '%s', of a later release",
                         message_text(array, "name"));
         array_bytes += message_integer(array, "width") * shape->frames * (int64_t)sizeof(double);
     }
     const bool ok =
-        record->first_row + shape->window_rows <= shape->rows && parts->claimed == today.claimed &&
+        record->first_row + shape->window_rows <= shape->rows &&
+        shape->frames_before + shape->frames_after < shape->frames && parts->claimed == today.claimed &&
         parts->stored == today.stored && parts->tallies == today.tallies && parts->angles == today.angles &&
         parts->states >= parts->angles && parts->states % 8 == 0 &&
         parts->states + today.end - today.states <= record->bytes &&
@@ -190,7 +194,7 @@ static bool stack_from_record(struct restoration *restoration, json_t *written, 
     if (!check_contents(stack, error))
         return false;
     stack_recount(stack);
-    json_t *today = todays_arrays();
+    json_t *today = todays_arrays(&stack->shape);
     struct restored_stack *restored = allocate(sizeof *restored);
     *restored = (struct restored_stack){restoration->stacks, stack,
                                         json_equal(today, record.arrays) ? NULL : json_incref(record.arrays)};
@@ -214,7 +218,7 @@ bool stacks_from_record(struct restoration *restoration, json_t *record, struct 
 static void upgrade(struct pool *pool, struct stack *stack, const json_t *arrays) {
     struct error ignored;
     const int64_t bytes =
-        round_up(frame_array_offset(stack->shape.frames, FRAME_ARRAY_COUNT), EXTENT_ALIGNMENT);
+        round_up(frame_array_offset(stack->shape.frames, frame_array_count(&stack->shape)), EXTENT_ALIGNMENT);
     const int64_t offset = pool_take(pool, AREA_MEMORY, bytes, true, &ignored);
     const double *from = stack->angles_rad;
     if (offset < 0) {
@@ -223,7 +227,7 @@ static void upgrade(struct pool *pool, struct stack *stack, const json_t *arrays
     }
     stack->annex = (struct range){offset, offset + bytes};
     stack_point(stack, pool);
-    for (int i = 0; i < FRAME_ARRAY_COUNT; i++)
+    for (int i = 0; i < frame_array_count(&stack->shape); i++)
         stack_blank_array(stack, i);
     for (size_t i = 0; i < json_array_size(arrays); i++) {
         const int64_t count = stack->shape.frames * message_integer(json_array_get(arrays, i), "width");

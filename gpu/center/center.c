@@ -136,7 +136,7 @@ static void add_view(struct finder *finder, int band, int place, float weight, f
     const struct slab *slab = finder->slab;
     const struct corrections *plan = &slab->recipe.corrections;
     const int columns = finder->columns;
-    const float view_shift = is_cone(finder) ? 0 : slab->view_shifts[finder->places[place].view];
+    const float view_shift = is_cone(finder) ? 0 : slab->view_shifts[finder->places[place].view].columns;
     for (int k = 0; k < columns; k++)
         finder->line[k] = -finder->stripes[band * columns + k];
     add_band(finder, band, place, 1, finder->line);
@@ -144,7 +144,8 @@ static void add_view(struct finder *finder, int band, int place, float weight, f
         finder->spare[k] = median_around(finder->line, columns, k, SPIKE_REACH);
     const struct range rows = band_rows(finder, band);
     const float row = (float)(rows.first + rows.end - 1) / 2;
-    const struct shift shift = shift_by(view_shift + plan->center_slope * (row - plan->center_row));
+    const struct shift shift =
+        shift_by(view_shift + (plan->center_slope + plan->turn.lean) * (row - plan->center_row));
     for (int k = 0; k < columns; k++)
         profile[k] += weight * shifted_value(finder->spare, columns, false, &shift, k);
 }

@@ -23,7 +23,7 @@ static int view_before(const struct rebinning *rebinning, double angle) {
 
 static float sum_rows(const struct slab *slab, const struct raw_rows *raw, struct range rows, int view,
                       int column) {
-    const int shifted = (int)clamp64(column + lroundf(slab->view_shifts[view]), 0, raw->columns - 1);
+    const int shifted = (int)clamp64(column + lroundf(slab->view_shifts[view].columns), 0, raw->columns - 1);
     unsigned repaired = 0;
     float sum = 0;
     for (int64_t row = rows.first; row < rows.end; row++) {

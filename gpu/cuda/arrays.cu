@@ -25,7 +25,7 @@ bool wait(bool queued, struct error *error) {
 __global__ void shift_lines(const gpu_slab slab, const corrected_lines corrected, float *lines) {
     const int view = blockIdx.x, slice = blockIdx.y, columns = corrected.plan.columns;
     const int64_t line = (int64_t)slice * slab.view_count + view;
-    const shift by = shift_for(&corrected.plan, corrected.first_slice + slice, corrected.view_shifts[view]);
+    const shift by = shift_for(&corrected.plan, corrected.first_slice + slice, slab.shifts[view]);
     for (int k = threadIdx.x; k < columns; k += THREADS)
         lines[line * columns + k] = shifted_value(corrected.values + line * corrected.plan.pitch, columns,
                                                   slab.row.zero_padding, &by, k);
@@ -80,8 +80,7 @@ bool cuda_correct(slab *slab, float *d_sinograms, struct error *error) {
         !correct_launch(*slab, gpu.band, gpu.d_filtered, work_bytes_from(gpu.d_filtered), gpu.compute, error))
         return false;
     shift_lines<<<dim3(gpu.band.view_count, gpu.band.slices), THREADS, 0, gpu.compute>>>(
-        gpu.band, corrected_lines_of(*slab, gpu.d_filtered, gpu.task->d_parameters->view_shifts),
-        d_sinograms);
+        gpu.band, corrected_lines_of(*slab, gpu.d_filtered), d_sinograms);
     slice_tally tallies[MAX_SLAB_SLICES];
     TRY(cudaMemcpyAsync(tallies, gpu.band.tallies, gpu.band.slices * sizeof *tallies, cudaMemcpyDeviceToHost,
                         gpu.compute));

@@ -63,6 +63,7 @@ struct gpu_slab {
     row_layout row;
     int slices, view_count;
     const view *views;
+    const view_shift *shifts;
     slice_tally *tallies;
 
     const char *raw; /* [row][frame][column], over the job's frames */

@@ -3,6 +3,7 @@
 #include "gpu/cuda/filter.cuh"
 
 extern "C" {
+#include "gpu/shift.h"
 #include "gpu/steps/sinograms.h"
 }
 
@@ -148,7 +149,7 @@ int64_t correct_least_bytes(const recipe &recipe, int64_t slices) {
     of.plan = recipe.corrections;
     of.first_slice = (int)corrections_widest_run(&of.plan, slices).first;
     of.slices = (int)slices;
-    of.view_count = (int)range_count(recipe.settings.frames);
+    of.view_count = (int)recipe_slab_frames(&recipe);
     of.raw.columns = (int)range_count(recipe.settings.columns);
     return values_bytes(of) + least_scratch_bytes(&of);
 }
@@ -161,6 +162,7 @@ bool correct_launch(const slab &slab, const gpu_slab &on_gpu, char *d_work, int6
     of.slices = on_gpu.slices;
     of.view_count = on_gpu.view_count;
     of.views = on_gpu.views;
+    of.shifts = on_gpu.shifts;
     of.values = (float *)d_work;
     of.repaired = &on_gpu.tallies->repaired;
     of.repaired_stride = sizeof(slice_tally) / sizeof(unsigned);
@@ -177,7 +179,8 @@ bool correct_launch(const slab &slab, const gpu_slab &on_gpu, char *d_work, int6
     if (spare < least)
         return fail(error, STATUS_NO_MEMORY, "the corrections do not fit the GPU's memory: raise gpu_memory");
     steps_stream = stream;
-    if (!run_corrections(&of, d_work + values_bytes(of), clamp64(MOST_SCRATCH_BYTES, least, spare), error))
+    if (!run_corrections(&of, d_work + values_bytes(of),
+                         clamp64(kept_scratch_bytes(&of) + MOST_SCRATCH_BYTES, least, spare), error))
         return false;
     TRY(cudaGetLastError());
     return true;

@@ -128,8 +128,8 @@ __global__ void load_corrected(const gpu_slab slab, const corrected_lines correc
     const row_layout row = row_for_slice(&slab.row, &corrected.plan, in_scan);
     const float *even = line_of(slab, corrected, slice, view),
                 *odd = line_of(slab, corrected, slice, view + both);
-    const shift even_shift = shift_for(&corrected.plan, in_scan, corrected.view_shifts[view]);
-    const shift odd_shift = shift_for(&corrected.plan, in_scan, corrected.view_shifts[view + both]);
+    const shift even_shift = shift_for(&corrected.plan, in_scan, slab.shifts[view]);
+    const shift odd_shift = shift_for(&corrected.plan, in_scan, slab.shifts[view + both]);
     const float scale = half_scale(slab.tallies[slice]);
     const float2 weight = {scale * slab.views[view].weight, both ? scale * slab.views[view + 1].weight : 0};
     const ray_weights rays(slab, corrected, slice, view, view + both);

@@ -8,23 +8,20 @@ constexpr int64_t FFT_BATCH_BYTES = 32 * MIB; /* much of a batch stays in the L2
 /* A slab's sinograms after the corrections. */
 struct corrected_lines {
     const float *values; /* as in struct sinograms; null if the filter reads the raw pixels */
-    const float *view_shifts;
+
     corrections plan;
     int first_slice;
     bool parker;
     struct cone cone;
 };
 
-inline corrected_lines corrected_lines_of(const slab &slab, const char *d_values,
-                                          const float *d_view_shifts) {
+inline corrected_lines corrected_lines_of(const slab &slab, const char *d_values) {
     const recipe &recipe = slab.recipe;
     return {(const float *)d_values,
-            d_view_shifts,
-            recipe.corrections,
-            (int)slab.slices.first,
 
-            recipe.settings.weighting == WEIGHTING_PARKER,
-            recipe.cone};
+            recipe.corrections, (int)slab.slices.first,
+
+            recipe.settings.weighting == WEIGHTING_PARKER, recipe.cone};
 }
 
 bool filter_open(cudaStream_t stream, struct error *error);

@@ -21,6 +21,7 @@ bool upload_parameters(const slab &slab, struct error *error) {
     parameters *d = gpu.task->d_parameters, *pinned = gpu.task->pinned;
     gpu.band = gpu_slab_of(slab, gpu.d_input, d->calibration);
     gpu.band.views = d->views;
+gpu.band.shifts = d->view_shifts;
     gpu.band.tallies = d->tallies;
     gpu.band.filter_gains = d->filter_gains;
     gpu.band.filtered = gpu.d_filtered;
@@ -102,7 +103,8 @@ bool collect(slab &slab, task &task, struct error *error) {
     report_progress();
     if (range_count(band) == 0)
         return true;
-    for (int64_t i = band.first > task.filtered.sinograms.first; i < range_count(band); i++)
+    for (int64_t i = band.first > task.filtered.sinograms.first;
+         task.filtered.moment == 0 && i < range_count(band); i++)
         slab_count_repairs(&slab, band.first + i, task.pinned->tallies[i].repaired);
     float chain_ms, kernel_ms;
     TRY(cudaEventElapsedTime(&chain_ms, task.events[STARTED], task.events[COMPUTED]));
@@ -122,14 +124,14 @@ bool filter(slab *slab, const piece *piece, struct error *error) {
     task &task = *gpu.task;
     parameters *d = task.d_parameters;
     /* Bands share the task's buffers, so each waits for the one before. */
-    if (piece->band.first > piece->sinograms.first &&
-        !(download(*slab, 0, error) &&
-          cuda_ok(cudaEventSynchronize(task.events[DOWNLOADED]), "a band", error) &&
-          collect(*slab, task, error)))
+    if (piece_adds(piece) && !(download(*slab, 0, error) &&
+                               cuda_ok(cudaEventSynchronize(task.events[DOWNLOADED]), "a band", error) &&
+                               collect(*slab, task, error)))
         return false;
     task.filtered = *piece;
     struct slab band = *slab;
     band.slices = piece->band;
+    band.recipe.cone.moment = piece->moment;
     band.rows = corrections_rows(&recipe.corrections, band.slices);
     if (!spectrum_update(&gpu.spectrum, recipe.settings.filter, recipe.row.padded, recipe.row.arc_step_rad))
         return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
@@ -142,8 +144,8 @@ bool filter(slab *slab, const piece *piece, struct error *error) {
     char *d_lines = band.corrects ? after_filtered(band) : nullptr;
     TRY(cudaEventRecord(task.events[STARTED], gpu.compute));
     if ((d_lines && !correct_launch(band, gpu.band, d_lines, work_bytes_from(d_lines), gpu.compute, error)) ||
-        !filter_launch(gpu.band, corrected_lines_of(band, d_lines, d->view_shifts),
-                       cuda_kernels[slab->kernel]->format, error))
+        !filter_launch(gpu.band, corrected_lines_of(band, d_lines), cuda_kernels[slab->kernel]->format,
+                       error))
         return false;
     TRY(cudaEventRecord(task.events[FILTERED], gpu.compute));
     return true;

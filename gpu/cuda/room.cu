@@ -13,12 +13,11 @@ int pitch_bins(const recipe &recipe) {
 int64_t group_bytes(const recipe &recipe, filtered_format format) {
     const int64_t texels =
         format.spoke_parts ? 2 * format.spoke_parts * (recipe.row.padded / 2 + 1) : pitch_bins(recipe);
-    return round_up(range_count(recipe.settings.frames) * texels * format.lanes * (format.half ? 2 : 4),
-                    ALIGNMENT);
+    return round_up(recipe_slab_frames(&recipe) * texels * format.lanes * (format.half ? 2 : 4), ALIGNMENT);
 }
 
 int64_t row_bytes(const recipe &recipe) {
-    return range_count(recipe.settings.frames) * recipe.scan.columns * pixel_bytes(recipe.scan.pixel_type);
+    return recipe_slab_frames(&recipe) * recipe.scan.columns * pixel_bytes(recipe.scan.pixel_type);
 }
 
 int64_t array_bytes(int64_t floats) {

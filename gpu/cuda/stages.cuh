@@ -13,7 +13,7 @@ struct parameters {
     view views[MAX_JOB_FRAMES];
     alignas(16) char kernel_table[KERNEL_TABLE_BYTES];
     float filter_gains[8 * MAX_COLUMNS];
-    float view_shifts[MAX_JOB_FRAMES];
+    view_shift view_shifts[MAX_JOB_FRAMES];
     float calibration[MOST_CALIBRATION_FLOATS];
 };
 

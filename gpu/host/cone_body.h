@@ -1,6 +1,7 @@
-/* Cone-beam back-projection of a band of rows onto one block of voxels, for up to CONE_SLICES slices.
+/* Back-projection through sights, of a band of rows onto one block of voxels, for up to CONE_SLICES slices.
  * Method    the voxels above each other fall on one bin, and on evenly spaced rows. So a vector holds slices:
  *           it blends two bins' runs of rows, and a permutation picks each slice's rows from them.
+ *           Where the sight is not upright, each slice gathers its own four pixels.
  * Twin      reference_error(). */
 #include "gpu/host/kernels.h"
 #include "gpu/host/vector.h"
@@ -16,7 +17,8 @@ struct cone_places {
     double x[PLACES], y[PLACES];
     /* Where they fall in the view at hand. Apart, these can be worked out in vectors. */
     int first_bins[PLACES];
-    float bins[PLACES], rows[PLACES], rows_per_voxel[PLACES], weights[PLACES];
+    float bins[PLACES], rows[PLACES], rows_per_voxel[PLACES], weights[PLACES], bins_per_voxel[PLACES],
+        recessions[PLACES];
 };
 
 /* `at` and `next` are two bins' rows in the band, and count for `left` and `right`. */
@@ -34,11 +36,11 @@ INLINE floats blend_vector(struct bin_pair bins, int row) {
 }
 
 /* For voxels so tall that a vector's slices would spread over more than two vectors of rows. */
-INLINE void add_one_by_one(const struct cone_lens *lens, struct bin_pair bins, floats places, int count,
+INLINE void add_one_by_one(const struct lens *lens, struct bin_pair bins, floats places, int count,
                            floats *sums) {
     for (int lane = 0; lane < count; lane++) {
-        const float place = cone_row_within(lens, places[lane]);
-        if (!cone_band_has(lens, place))
+        const float place = lens_row_within(lens, places[lane]);
+        if (!lens_band_has(lens, place))
             continue;
         const int row = (int)(place - lens->band_first);
         const float upper = blend(bins, row);
@@ -47,14 +49,14 @@ INLINE void add_one_by_one(const struct cone_lens *lens, struct bin_pair bins, f
 }
 
 /* The places lie within the band, and `top` is the first. */
-INLINE floats values_at(const struct cone_lens *lens, struct bin_pair bins, floats places, float top) {
+INLINE floats values_at(const struct lens *lens, struct bin_pair bins, floats places, float top) {
     const int row = (int)(top - lens->band_first);
     return interpolate(blend_vector(bins, row), blend_vector(bins, row + LANES),
                        places - (lens->band_first + (float)row));
 }
 
-INLINE void add_hit(const struct cone_lens *lens, const float *view, int rows, int slices,
-                    struct cone_hit hit, floats *sums) {
+INLINE void add_hit(const struct lens *lens, const float *view, int rows, int slices, struct hit hit,
+                    floats *sums) {
     const float right = hit.weight * hit.bin, *at = view + (int64_t)hit.first_bin * rows;
     const struct bin_pair bins = {at, at + rows, hit.weight - right, right};
     const float band_last = lens->band_first + (float)(rows - 1);
@@ -65,8 +67,8 @@ INLINE void add_hit(const struct cone_lens *lens, const float *view, int rows, i
             add_one_by_one(lens, bins, places, slices - first < LANES ? slices - first : LANES, sums);
         } else if (top >= lens->band_first && bottom < band_last) {
             *sums += values_at(lens, bins, places, top);
-        } else if (cone_row_within(lens, top) < lens->band_end &&
-                   cone_row_within(lens, bottom) >= lens->band_first) {
+        } else if (lens_row_within(lens, top) < lens->band_end &&
+                   lens_row_within(lens, bottom) >= lens->band_first) {
             const floats within = keep_within(places, 0, lens->last_row);
             const floats inside = keep_within(places, lens->band_first, band_last);
             *sums += choose((within >= lens->band_first) & (within < lens->band_end),
@@ -75,19 +77,106 @@ INLINE void add_hit(const struct cone_lens *lens, const float *view, int rows, i
     }
 }
 
+/* A voxel that falls off the row has no weight, so any finite value does for it. */
+INLINE void add_leaning(const struct host_cone *cone, const struct lens *lens, const float *view, int slices,
+                        struct hit hit, float *sums) {
+    const int rows = cone->rows, last_bin = cone->recipe->row.bins - 2;
+    int starts[CONE_SLICES];
+    float rights[CONE_SLICES], downs[CONE_SLICES], weights[CONE_SLICES];
+    for (int k = 0; k < CONE_SLICES; k++) {
+        const struct hit at = hit_further(hit, (float)k);
+        const float row = lens_row_within(lens, at.row), lowest = (float)-hit.first_bin,
+                    highest = (float)(last_bin - hit.first_bin);
+        const bool counts = lens_band_has(lens, row) & (at.bin >= lowest) & (at.bin < highest + 1);
+        const float bin = counts ? at.bin : lowest, down = counts ? row - lens->band_first : 0;
+        const int left = (int)bin - (bin < (float)(int)bin);
+        starts[k] = (hit.first_bin + left) * rows + (int)down;
+        rights[k] = bin - (float)left;
+        downs[k] = down - (float)(int)down;
+        weights[k] = counts ? at.weight : 0;
+    }
+    for (int k = 0; k < slices; k++) {
+        const float *at = view + starts[k];
+        const float upper = at[0] + rights[k] * (at[rows] - at[0]),
+                    lower = at[1] + rights[k] * (at[rows + 1] - at[1]);
+        sums[k] += weights[k] * (upper + downs[k] * (lower - upper));
+    }
+}
+
 /* `arc` is a constant, so that the loop for a flat detector has no call in it. */
-INLINE void find_hits(struct cone_places *places, struct cone_lens lens, const bool arc, double z,
-                      struct view view) {
+INLINE void find_hits(struct cone_places *places, struct lens lens, const bool arc, double z,
+                      struct sight sight) {
     const int count = places->count;
     lens.arc = arc;
     for (int i = 0; i < count; i++) {
-        const struct cone_hit hit =
-            cone_hit_exactly(&lens, places->x[i], places->y[i], z, view.cos, view.sin);
+        const struct hit hit = hit_exactly(&lens, &sight, places->x[i], places->y[i], z);
         places->first_bins[i] = hit.first_bin;
         places->bins[i] = hit.bin;
         places->rows[i] = hit.row;
-        places->rows_per_voxel[i] = hit.rows_per_voxel;
         places->weights[i] = hit.weight;
+        places->rows_per_voxel[i] = hit.rows_per_voxel;
+        places->bins_per_voxel[i] = hit.bins_per_voxel;
+        places->recessions[i] = hit.recession;
+    }
+}
+
+/* A helix's, for the block's slices. Other trajectories have gains of one. */
+struct cone_windows {
+    struct window each[CONE_SLICES];
+    struct interval angles; /* of the views that count in any of them */
+};
+
+INLINE struct cone_windows windows_of(const struct recipe *recipe, double z, int slices) {
+    const bool helical = recipe_is_helical(recipe);
+    struct cone_windows windows = {
+        .angles = {helical ? INFINITY : -INFINITY, helical ? -INFINITY : INFINITY}};
+    for (int k = 0; k < CONE_SLICES; k++) {
+        const struct window own = windows.each[k] =
+            helical ? helix_window(&recipe->path.helix, z + (double)min64(k, slices - 1))
+                    : (struct window){0, 0, 1, 1};
+        const double reach = own.half_edges / own.per_edge + recipe->path.helix.fan_rad;
+        windows.angles = (struct interval){fmin(windows.angles.low, own.middle_rad - reach),
+                                           fmax(windows.angles.high, own.middle_rad + reach)};
+    }
+    return windows;
+}
+
+INLINE void weigh_by_windows(const struct host_cone *cone, const struct cone_windows *windows,
+                             const struct sight *sight, struct hit hit, float *weights) {
+    const bool steep = cone->recipe->path.helix.steep, varies = steep && !sight_is_upright(sight);
+    const float turned_rad = (float)sight->turned_rad, fan_rad = (float)cone->recipe->path.helix.fan_rad;
+    const struct turning first =
+        helix_turning(&cone->cone, steep, fan_rad, turned_rad, hit_across(&cone->lens, hit));
+    for (int k = 0; !varies && k < CONE_SLICES; k++)
+        weights[k] = window_weight(windows->each[k], steep, first);
+    for (int k = 0; varies && k < CONE_SLICES; k++)
+        weights[k] = window_weight(windows->each[k], true,
+                                   helix_turning(&cone->cone, true, fan_rad, turned_rad,
+                                                 hit_across(&cone->lens, hit_further(hit, (float)k))));
+}
+
+INLINE void add_view(const struct host_cone *cone, const struct cone_windows *windows, int view,
+                     const struct cone_places *places, floats (*sums)[CONE_VECTORS]) {
+    const struct sight *sight = &cone->sights[view];
+    const struct lens lens = cone->lens;
+    const int rows = cone->rows, slices = (int)range_count(cone->slices);
+    const float *filtered = cone->filtered + (int64_t)view * cone->recipe->row.bins * rows;
+    const bool is_upright = sight_is_upright(sight) && sight->up[2] > 0,
+               helical = recipe_is_helical(cone->recipe);
+    floats weights[CONE_VECTORS];
+    for (int i = 0; i < places->count; i++) {
+        const struct hit hit = {places->first_bins[i], places->bins[i],           places->rows[i],
+                                places->weights[i],    places->rows_per_voxel[i], places->bins_per_voxel[i],
+                                places->recessions[i]};
+        floats own[CONE_VECTORS] = {0}, *to = helical ? own : sums[i];
+        if (is_upright)
+            add_hit(&lens, filtered, rows, slices, hit, to);
+        else
+            add_leaning(cone, &lens, filtered, slices, hit, (float *)to);
+        if (helical && (i == 0 || cone->recipe->path.helix.steep))
+            weigh_by_windows(cone, windows, sight, hit, (float *)weights);
+        for (int k = 0; helical && k < CONE_VECTORS; k++)
+            sums[i][k] += weights[k] * own[k];
     }
 }
 
@@ -114,27 +203,25 @@ static void backproject_cone(const struct host_cone *cone, int col, int row) {
     }
 
     floats sums[PLACES][CONE_VECTORS] = {0};
-    const struct cone_lens lens = cone->lens;
-    const int rows = cone->rows;
     const double z = recipe->cone.z0 + (double)cone->slices.first;
-    for (int view = 0; places.count > 0 && view < cone->views->count; view++) {
-        const float *filtered = cone->filtered + (int64_t)view * recipe->row.bins * cone->rows;
-        if (lens.arc)
-            find_hits(&places, lens, true, z, cone->views->list[view]);
+    const struct cone_windows windows = windows_of(recipe, z, slices);
+    for (int view = 0; places.count > 0 && view < cone->views; view++) {
+        const struct sight *sight = &cone->sights[view];
+        if (sight->turned_rad < windows.angles.low || sight->turned_rad > windows.angles.high)
+            continue;
+        if (cone->lens.arc)
+            find_hits(&places, cone->lens, true, z, *sight);
         else
-            find_hits(&places, lens, false, z, cone->views->list[view]);
-        for (int i = 0; i < places.count; i++)
-            add_hit(&lens, filtered, rows, slices,
-                    (struct cone_hit){places.first_bins[i], places.bins[i], places.rows[i],
-                                      places.rows_per_voxel[i], places.weights[i]},
-                    sums[i]);
+            find_hits(&places, cone->lens, false, z, *sight);
+        add_view(cone, &windows, view, &places, sums);
     }
 
     for (int i = 0, place = 0; i < width * height; place += squares[i++] <= widest)
         for (int slice = 0; slice < slices; slice++) {
             float *voxel = cone->out[slice] + (int64_t)(row + i / width) * grid->width + col + i % width;
-            *voxel =
-                (cone->lens.band_first > 0 ? *voxel : 0) +
-                (squares[i] <= limits[slice] ? cone->scale * sums[place][slice / LANES][slice % LANES] : 0);
+            *voxel = (cone->adds ? *voxel : 0) +
+                     (squares[i] <= limits[slice]
+                          ? cone->scale * windows.each[slice].gain * sums[place][slice / LANES][slice % LANES]
+                          : 0);
         }
 }

@@ -7,7 +7,7 @@
 #include "gpu/fourier/fft.h"
 #include "gpu/host/scratch.h"
 
-/* Phase retrieval makes slices together, to share their halo, while their sinograms stay under this. */
+/* Slices are made together, to share their halo, while their sinograms stay under this. */
 #define GROUP_BYTES (512 * MIB)
 #define SCRATCH_BYTES (48 * MIB)
 /* A step with fewer lines than this is also cut along them, so that every thread gets a part. */
@@ -129,9 +129,11 @@ static bool correct_from(struct slab *slab, int64_t first, int64_t slice_floats,
                                   .view_count = slab->views.count,
                                   .raw = slab_raw_rows(slab),
                                   .views = slab->views.list,
+                                  .shifts = slab->view_shifts,
                                   .repaired = repaired,
                                   .repaired_stride = 1};
-    const int64_t bytes = max64(SCRATCH_BYTES, least_scratch_bytes(&sinograms));
+    const int64_t bytes =
+        max64(kept_scratch_bytes(&sinograms) + SCRATCH_BYTES, least_scratch_bytes(&sinograms));
     host.serial = 0;
     if (!scratch_reserve(&host.values, 4 * slice_floats * sinograms.slices, error) ||
         !scratch_reserve(&host.scratch, bytes, error))

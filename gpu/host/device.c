@@ -10,7 +10,7 @@
 #define HOST_KERNEL(kernel_name)                                                                             \
     {                                                                                                        \
         .name = (kernel_name), .single = true, .interpolations = ALL_INTERPOLATIONS | BY_SPECTRA,            \
-        .tolerance = 2e-4, .step = 1, .most = 8, .geometries = FOR_PARALLEL | FOR_CONE, .cost = 9            \
+        .tolerance = 2e-4, .step = 1, .most = 8, .geometries = FOR_PARALLEL | FOR_CONE | FOR_FREE, .cost = 9 \
     }
 #ifdef __x86_64__
 static struct kernel_info kernels[] = {HOST_KERNEL("plain"), HOST_KERNEL("avx2"), HOST_KERNEL("avx512")};
@@ -23,6 +23,8 @@ static const struct host_kernels *const functions[] = {&kernels_plain};
 static const struct host_geometry *const by_geometry[GEOMETRY_COUNT] = {
     [GEOMETRY_PARALLEL] = &host_parallel,
     [GEOMETRY_CONE] = &host_feldkamp,
+    [GEOMETRY_FREE_PARALLEL] = &host_feldkamp,
+    [GEOMETRY_FREE_CONE] = &host_feldkamp,
 };
 
 static const struct host_geometry *stages_for(const struct slab *slab) {

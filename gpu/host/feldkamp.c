@@ -1,4 +1,4 @@
-/* A cone beam on the host's cores. */
+/* Every geometry whose slices are not rows, on the host's cores. */
 #include <assert.h>
 
 #include "gpu/host/filter.h"
@@ -36,10 +36,11 @@ static bool fill(struct slab *slab, const struct piece *piece, const float *unfi
         const int64_t turned = min64(TURNED_ROWS, rows.end - first);
         if (first == part.slices.end)
             part = slab_part(slab, (struct range){first, rows.end});
+        part.recipe.cone.moment = piece->moment;
         for (int64_t i = 0; i < turned; i++) {
             if (!host_filter(&part, first + i, lines + i * each, bins, error))
                 return false;
-            if (rows.first == piece->sinograms.first || first + i > rows.first)
+            if (piece->moment == 0 && (rows.first == piece->sinograms.first || first + i > rows.first))
                 slab_count_repairs(slab, first + i, part.repaired[first + i - part.slices.first]);
         }
 #pragma omp parallel for
@@ -54,14 +55,18 @@ static void backproject(const struct slab *slab, const struct piece *piece, floa
                         float *const *volumes) {
     const struct slice_grid *grid = &slab->recipe.grid;
     for (int64_t first = piece->slices.first; first < piece->slices.end; first += CONE_SLICES) {
-        const struct host_cone cone = {&slab->recipe,
-                                       &slab->views,
-                                       {first, min64(first + CONE_SLICES, piece->slices.end)},
-                                       cone_lens_of(&slab->recipe, piece->sinograms, piece->band),
-                                       (int)range_count(piece->band),
-                                       filtered.memory,
-                                       scale,
-                                       volumes + (first - piece->slices.first)};
+        struct host_cone cone = {.recipe = &slab->recipe,
+                                 .sights = slab->sights,
+                                 .views = slab->views.count,
+                                 .slices = {first, min64(first + CONE_SLICES, piece->slices.end)},
+                                 .lens = lens_of(&slab->recipe, piece->sinograms, piece->band),
+                                 .cone = slab->recipe.cone,
+                                 .adds = piece_adds(piece),
+                                 .rows = (int)range_count(piece->band),
+                                 .filtered = filtered.memory,
+                                 .scale = scale,
+                                 .out = volumes + (first - piece->slices.first)};
+        cone.cone.moment = piece->moment;
 #pragma omp parallel for collapse(2) schedule(dynamic)
         for (int row = 0; row < grid->height; row += CONE_BLOCK)
             for (int col = 0; col < grid->width; col += CONE_BLOCK) {

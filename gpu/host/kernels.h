@@ -5,6 +5,7 @@
 #include "gpu/joseph.h"
 #include "gpu/slab.h"
 #include "proto/plan/feldkamp.h"
+#include "proto/plan/helix.h"
 
 #define HOST_GROUP 4  /* slices of a parallel beam that are made together */
 #define HOST_BLOCK 64 /* the side of the block of voxels that one call makes */
@@ -26,9 +27,12 @@ struct host_projection {
 
 struct host_cone {
     const struct recipe *recipe;
-    const struct views *views;
+    const struct sight *sights;
+    int views;
     struct range slices;
-    struct cone_lens lens;
+    struct lens lens;
+    struct cone cone; /* with the moment at hand */
+    bool adds;
     int rows;              /* in the band */
     const float *filtered; /* [view][bin][row], and then the margin */
     float scale;

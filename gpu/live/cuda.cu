@@ -16,7 +16,8 @@ struct store {
     char *d_block; /* holds all the rest */
     uint16_t *d_kept;
     char *d_raw, *d_filtered, *d_work;
-    float *d_calibration, *d_filter_gains, *d_shifts;
+    float *d_calibration, *d_filter_gains;
+    view_shift *d_shifts;
     view *d_views;
     slice_tally *d_tallies;
 };
@@ -28,10 +29,12 @@ constexpr int64_t BATCH_BYTES = 256 * MIB, MOST_BATCH = 256; /* of filtered line
 constexpr int64_t SPARE_BYTES = 2 * GIB; /* beside the kept frames, for all of the above */
 constexpr int64_t MOST_SLICES = 65535;   /* the depth of a grid of blocks */
 constexpr int64_t STAGING_BYTES = 8 * MIB;
-static_assert(MAX_JOB_FRAMES * sizeof(ray) <= STAGING_BYTES, "a picture's rays go at once");
+static_assert(MAX_JOB_FRAMES * (sizeof(ray) + sizeof(quick_sight)) <= STAGING_BYTES,
+              "a picture's rays go at once");
 
 cudaStream_t stream;
 ray *d_rays;
+quick_sight *d_sights;
 char *staging; /* pinned, for what is not in the pool */
 /* The last store's block. Freeing one waits for every stream, so the next scan takes it over instead. */
 struct {
@@ -74,7 +77,7 @@ int64_t lay_out(store &store, const recipe &recipe, int64_t rows, int64_t raw_by
     place(store.d_work, store.work_bytes);
     place(store.d_calibration, rows * slab_row_calibration(&recipe) * sizeof(float));
     place(store.d_filter_gains, recipe.row.padded * sizeof(float));
-    place(store.d_shifts, store.batch * sizeof(float));
+    place(store.d_shifts, store.batch * sizeof(view_shift));
     place(store.d_views, store.batch * sizeof(view));
     place(store.d_tallies, range_count(recipe_sinograms_for(&recipe, recipe.slices)) * sizeof(slice_tally));
     return used;
@@ -91,12 +94,13 @@ __global__ void keep(const gpu_slab slab, uint16_t *kept) {
 /* A warp draws 32 pixels of a line, which see neighbouring bins. */
 
 __global__ void draw(const __grid_constant__ drawing what, const uint16_t *__restrict__ kept,
-                     const ray *__restrict__ rays, float *canvas, float *out) {
+                     const ray *__restrict__ rays, const quick_sight *__restrict__ sights, float *canvas,
+                     float *out) {
     const int col = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
     if (col >= what.plane.width || row >= what.plane.height)
         return;
     const spot at = spot_of(&what, col, row);
-    const float sum = at.inside ? sum_rays(&what, kept, rays, what.ray_count, at) : 0;
+    const float sum = at.inside ? sum_rays(&what, kept, rays, sights, what.ray_count, at) : 0;
     const int64_t pixel = (int64_t)row * what.plane.width + col;
     const float total = (what.adds ? canvas[pixel] : 0) + sum;
     canvas[pixel] = total;
@@ -116,6 +120,7 @@ bool upload(float *d_to, const float *from, int64_t count, struct error *error) 
 gpu_slab describe(const store &store, const slab &slab) {
     gpu_slab made = gpu_slab_of(slab, store.d_raw, store.d_calibration);
     made.views = store.d_views;
+    made.shifts = store.d_shifts;
     made.tallies = store.d_tallies;
     made.filter_gains = store.d_filter_gains;
     made.filtered = store.d_filtered;
@@ -142,6 +147,7 @@ bool store_thread_begin(const device_config *config, struct error *error) {
     TRY(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
     TRY(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest));
     TRY(cudaMalloc(&d_rays, MAX_JOB_FRAMES * sizeof(ray)));
+    TRY(cudaMalloc(&d_sights, MAX_JOB_FRAMES * sizeof(quick_sight)));
     TRY(cudaMallocHost(&staging, STAGING_BYTES));
     return filter_open(stream, error);
 }
@@ -215,14 +221,13 @@ bool store_add(store *store, slab *slab, struct error *error) {
     const gpu_slab on_gpu = describe(*store, *slab);
     const int64_t first = slab->recipe.settings.frames.first, run_bytes = on_gpu.frames * stack.line_bytes;
     fetch(store->d_raw, stack_line(&stack, slab->rows.first, first), run_bytes, range_count(slab->rows),
-          stack.frames * stack.line_bytes);
+          stack_row_bytes(&stack));
     char *stage = fetch_through(staging, store->d_views, slab->views.list, on_gpu.frames);
     fetch_through(stage, store->d_shifts, slab->view_shifts, on_gpu.frames);
     reset_tallies<<<on_gpu.slices, 1, 0, stream>>>(store->d_tallies,
                                                    slab->gain && !slab->corrects ? LARGEST_LOGARITHM : 0);
     if ((slab->corrects && !correct_launch(*slab, on_gpu, store->d_work, store->work_bytes, stream, error)) ||
-        !filter_launch(on_gpu,
-                       corrected_lines_of(*slab, slab->corrects ? store->d_work : nullptr, store->d_shifts),
+        !filter_launch(on_gpu, corrected_lines_of(*slab, slab->corrects ? store->d_work : nullptr),
                        {1, false}, error))
         return false;
     keep<<<dim3(divide_up(on_gpu.row.bins, THREADS), on_gpu.frames, on_gpu.slices), THREADS, 0, stream>>>(
@@ -232,7 +237,8 @@ bool store_add(store *store, slab *slab, struct error *error) {
     return true;
 }
 
-bool store_draw(store *store, const drawing *drawing, const ray *rays, float *out, struct error *error) {
+bool store_draw(store *store, const drawing *drawing, const ray *rays, const quick_sight *sights, float *out,
+                struct error *error) {
     const plane &plane = drawing->plane;
     auto &canvas = canvases[drawing->canvas];
     const int64_t bytes = (int64_t)plane.width * plane.height * sizeof(float);
@@ -243,10 +249,13 @@ bool store_draw(store *store, const drawing *drawing, const ray *rays, float *ou
         TRY(cudaMalloc(&canvas.d_block, bytes));
         canvas.bytes = bytes;
     }
-    fetch_through(staging, d_rays, rays, drawing->ray_count);
+    char *stage = fetch_through(staging, d_rays, rays, drawing->ray_count);
+    if (drawing->has_sights)
+        fetch_through(stage, d_sights, sights, drawing->ray_count);
     const dim3 threads(32, THREADS / 32),
         blocks(divide_up(plane.width, threads.x), divide_up(plane.height, threads.y));
-    draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, (float *)canvas.d_block, out);
+    draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, d_sights, (float *)canvas.d_block,
+                                         out);
     TRY(cudaGetLastError());
     TRY(cudaStreamSynchronize(stream));
     return true;

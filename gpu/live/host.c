@@ -81,8 +81,8 @@ bool store_add(struct store *store, struct slab *slab, struct error *error) {
     return true;
 }
 
-bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
-                struct error *error) {
+bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays,
+                const struct quick_sight *sights, float *out, struct error *error) {
     const int width = drawing->plane.width;
     if (!scratch_reserve(&canvases[drawing->canvas], INT64_C(4) * width * drawing->plane.height, error))
         return false;
@@ -95,10 +95,10 @@ bool store_draw(struct store *store, const struct drawing *drawing, const struct
             float sums[STRETCH] = {0};
             for (int i = 0; i < count; i++)
                 spots[i] = spot_of(drawing, first + i, row);
-            for (const struct ray *ray = rays; ray < rays + drawing->ray_count; ray++)
+            for (int ray = 0; ray < drawing->ray_count; ray++)
                 for (int i = 0; i < count; i++)
                     if (spots[i].inside)
-                        sums[i] += sum_rays(drawing, store->kept, ray, 1, spots[i]);
+                        sums[i] += sum_rays(drawing, store->kept, &rays[ray], &sights[ray], 1, spots[i]);
             for (int64_t i = 0, at = (int64_t)row * width + first; i < count; i++, at++) {
                 canvas[at] = (drawing->adds ? canvas[at] : 0) + sums[i];
                 out[at] = drawing->scale * canvas[at];

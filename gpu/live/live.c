@@ -39,6 +39,7 @@ static struct calibration {
 } spare_calibration;
 static struct arrived arrived[MAX_JOB_FRAMES]; /* newest first */
 static struct ray rays[MAX_JOB_FRAMES];
+static struct quick_sight sights[MAX_JOB_FRAMES];
 
 static void swap_calibration(struct slab *slab) {
     const struct calibration own = {slab->calibration, slab->calibration_floats};
@@ -112,8 +113,7 @@ static int list_frames(const struct slab *slab, const struct picture_order *pict
 
     int count = 0;
     for (int place = 0; place < recipe->scan.frames; place++) {
-        arrived[count] = (struct arrived){states[place].number,
-                                          view_angle(&recipe->settings, slab->angles_rad[place]), place};
+        arrived[count] = (struct arrived){states[place].number, slab_angle(slab, place), place};
         count += states[place].stored_rows == recipe->scan.rows &&
                  states[place].number == arrived[count].number && arrived[count].number >= 0 &&
                  fabs(arrived[count].angle_rad) <= LARGEST_ANGLE;
@@ -153,8 +153,8 @@ static bool filter_run(struct kept *kept, int index, int length, struct error *e
     for (int i = 0; i < length; i++) {
         views_add(&slab->views, i, arrived[index + length - 1 - i].angle_rad);
         slab->views.list[i].weight = 1;
-        slab->view_shifts[i] = (float)fmin(MAX_COLUMNS, fmax(-MAX_COLUMNS, slab->shifts[first + i]));
-        slab->corrects |= slab->view_shifts[i] != 0;
+        slab->view_shifts[i] = slab_shift(slab, first + i);
+        slab->corrects |= slab->view_shifts[i].columns != 0;
         kept->numbers[first + i] = arrived[index + length - 1 - i].number;
     }
     const bool ok = store_add(kept->store, slab, error);
@@ -183,7 +183,7 @@ static bool filter_for_a_while(struct kept *kept, int count, struct error *error
 static struct drawing describe(const struct slab *slab, const struct picture_order *picture) {
     const struct recipe *recipe = &slab->recipe;
     struct plane plane = picture->plane;
-    const float way = flip_turns_slices_over(&recipe->settings) ? -1 : 1;
+    const float way = flip_turns_slices_over(recipe) ? -1 : 1;
     plane.corner[1] *= way;
     plane.across[1] *= way;
     plane.down[1] *= way;
@@ -193,9 +193,21 @@ static struct drawing describe(const struct slab *slab, const struct picture_ord
                             .bins = recipe->row.bins,
                             .axis_bin = (float)picture->axis_bin,
                             .scale = (float)(picture->scale * recipe_output_scale(recipe)),
+                            .has_sights = geometry_of(recipe)->sight,
                             .cone = recipe->cone,
-                            .lens = cone_lens_of(recipe, slab->slices, slab->slices),
-                            .first_z = (float)(recipe->cone.z0 + (double)recipe->slices.first)};
+                            .helix = recipe->path.helix,
+                            .lens = lens_of(recipe, slab->slices, slab->slices),
+                            .first_z = recipe->cone.z0 + (double)recipe->slices.first};
+}
+
+/* A ray that is taken off may have lost its place in a rolling scan, so it goes by its own angle. */
+static void find_sights(const struct slab *slab, const struct drawing *drawing) {
+    for (int i = 0; drawing->has_sights && i < drawing->ray_count; i++) {
+        const double angle_rad = recipe_is_helical(&slab->recipe) ? slab_angle(slab, rays[i].place)
+                                                                  : atan2f(rays[i].sin, rays[i].cos);
+        const struct sight sight = slab_sight(slab, rays[i].place, angle_rad);
+        sights[i] = quick_sight_of(&sight, drawing->first_z);
+    }
 }
 
 static bool draw_plane(struct kept *kept, const struct order *order, int count, float *out,
@@ -217,8 +229,9 @@ static bool draw_plane(struct kept *kept, const struct order *order, int count, 
     result->behind = views->count < count;
     struct drawing drawing = describe(slab, &order->picture);
     canvas_plan(&drawing, order, views, kept->numbers, rays);
+    find_sights(slab, &drawing);
     const double start = now_s();
-    const bool ok = store_draw(kept->store, &drawing, rays, out, error);
+    const bool ok = store_draw(kept->store, &drawing, rays, sights, out, error);
     kept->drawing_s = now_s() - start;
     return ok;
 }

@@ -7,6 +7,7 @@
 #include "gpu/device.h"
 #include "gpu/live/picture.h"
 #include "proto/plan/feldkamp.h"
+#include "proto/plan/helix.h"
 
 struct store;
 
@@ -43,15 +44,18 @@ struct drawing {
     int canvas;
     bool adds; /* to the canvas, which was last drawn with the same plane; or else it starts from zero */
 
+    /* Where slices are not rows, each ray has a sight, whose z counts from the first slice. */
+    bool has_sights;
     struct cone cone;
-    struct cone_lens lens;
-    float first_z; /* of a cone's slices */
+    struct helix helix;
+    struct lens lens;
+    double first_z;
 };
 
 void store_free_canvases(void);
 /* `out` is pinned. */
-bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays, float *out,
-                struct error *error);
+bool store_draw(struct store *store, const struct drawing *drawing, const struct ray *rays,
+                const struct quick_sight *sights, float *out, struct error *error);
 
 /* Provided by the program. A store calls it, from any thread, as a picture that may take seconds gets on. */
 void report_drawing(void);
@@ -71,8 +75,9 @@ EVERYWHERE float kept_value(uint16_t kept) {
     return value;
 }
 
-/* Where a pixel lies: `between` of the way from the slice at `offset` to the next; in a cone, at z. */
+/* Where a pixel lies: `between` of the way from the slice at `offset` to the next; for a sight, at z. */
 struct spot {
+    struct window window;
     float x, y, z, between;
     int offset;
     bool inside;
@@ -86,13 +91,15 @@ EVERYWHERE struct spot spot_of(const struct drawing *drawing, int col, int row) 
     const float last = (float)(drawing->slices - 1), z = fminf(last, fmaxf(0, at[2]));
     const double field = cone_field_at(&drawing->cone, drawing->first_z + z);
     const float radius = fminf(plane->radius, (float)field);
-    const struct spot spot = {at[0],
-                              at[1],
-                              drawing->first_z + z,
-                              z - floorf(z),
-                              cone_diverges(&drawing->cone) ? 0 : (int)z * drawing->bins,
-                              fabsf(at[2] - z) <= 0.5F && radius >= 0 &&
-                                  at[0] * at[0] + at[1] * at[1] <= radius * radius};
+    const struct window even = {0, 0, 1, 1};
+    const struct spot spot = {
+        drawing->helix.rise != 0 ? helix_window(&drawing->helix, drawing->first_z + z) : even,
+        at[0],
+        at[1],
+        z,
+        z - floorf(z),
+        drawing->has_sights ? 0 : (int)z * drawing->bins,
+        fabsf(at[2] - z) <= 0.5F && radius >= 0 && at[0] * at[0] + at[1] * at[1] <= radius * radius};
     return spot;
 }
 
@@ -117,13 +124,21 @@ EVERYWHERE float ray_value(const struct drawing *drawing, const uint16_t *kept, 
     return ray.weight * kept_at(drawing, kept, ray.place, position, spot.offset, spot.between);
 }
 
-EVERYWHERE float cone_ray_value(const struct drawing *drawing, const uint16_t *kept, struct ray ray,
-                                struct spot spot) {
-    const struct cone_hit hit = cone_hit_of(&drawing->lens, spot.x, spot.y, spot.z, ray.cos, ray.sin);
-    const float row = cone_row_within(&drawing->lens, hit.row);
+/* A steep helix gets no second pass here. Its rays without a weight may fall off the row. */
+EVERYWHERE float sight_value(const struct drawing *drawing, const uint16_t *kept, struct ray ray,
+                             const struct quick_sight *sight, struct spot spot) {
+    const struct hit hit = hit_quickly(&drawing->lens, sight, spot.x, spot.y, spot.z);
+    const float row = lens_row_within(&drawing->lens, hit.row),
+                bin = fminf(fmaxf(hit.bin, 0), (float)drawing->bins - 1.01F);
     const int upper = (int)row;
-    return ray.weight * hit.weight *
-           kept_at(drawing, kept, ray.place, hit.bin, upper * drawing->bins, row - (float)upper);
+    float weight = ray.weight * hit.weight;
+    if (drawing->helix.rise != 0)
+        weight *=
+            spot.window.gain *
+            window_weight(spot.window, false,
+                          helix_turning(&drawing->cone, drawing->helix.steep, (float)drawing->helix.fan_rad,
+                                        sight->turned_rad, hit_across(&drawing->lens, hit)));
+    return weight * kept_at(drawing, kept, ray.place, bin, upper * drawing->bins, row - (float)upper);
 }
 
 #ifdef __CUDA_ARCH__
@@ -134,10 +149,10 @@ EVERYWHERE float cone_ray_value(const struct drawing *drawing, const uint16_t *k
 
 /* Each case has a loop without a branch. A spot that lies on a whole slice skips the second one. */
 EVERYWHERE float sum_rays(const struct drawing *drawing, const uint16_t *kept, const struct ray *rays,
-                          int count, struct spot spot) {
+                          const struct quick_sight *sights, int count, struct spot spot) {
     float sum = 0;
-    if (cone_diverges(&drawing->cone)) {
-        EACH_RAY sum += cone_ray_value(drawing, kept, rays[i], spot);
+    if (drawing->has_sights) {
+        EACH_RAY sum += sight_value(drawing, kept, rays[i], &sights[i], spot);
     } else if (spot.between > 0) {
         EACH_RAY sum += ray_value(drawing, kept, rays[i], spot);
     } else {

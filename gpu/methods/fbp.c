@@ -7,7 +7,8 @@ static bool reconstruct(struct run *run, struct error *error) {
     for (struct piece piece = {0}; run_next_piece(run, &piece);)
         if (!device_stages.filter(slab, &piece, error) ||
             !device_stages.backproject(slab, &piece, slab_output_scale(slab), NULL, error) ||
-            (piece.band.end == piece.sinograms.end && !device_stages.output(slab, piece.slices, NULL, error)))
+            (piece.band.end == piece.sinograms.end && piece.moment == slab->recipe.path.helix.steep &&
+             !device_stages.output(slab, piece.slices, NULL, error)))
             return false;
     return true;
 }

@@ -86,6 +86,9 @@ bool run_poll(struct run *run, bool *done, struct error *error) {
 
 bool run_next_piece(const struct run *run, struct piece *piece) {
     const struct slab *slab = run->slab;
+    piece->moment = piece->band.end > 0 && piece->moment < slab->recipe.path.helix.steep;
+    if (piece->moment)
+        return true;
     const bool has_more_bands = piece->band.end < piece->sinograms.end;
     const int64_t first = has_more_bands ? piece->slices.first : max64(slab->slices.first, piece->slices.end);
     if (first == slab->slices.end)

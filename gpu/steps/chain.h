@@ -1,10 +1,12 @@
 /* All the corrections in their order. The work is cut into pieces that fit the scratch memory: batches of
- * views up to the logarithm, and then groups of slices for the passes over whole sinograms. */
+ * views up to the logarithm, and then groups of slices for the passes over whole sinograms and for the turn.
+ */
 #pragma once
 
 #include "gpu/steps/air.h"
 #include "gpu/steps/stripes_sorting.h"
 #include "gpu/steps/stripes_wavelet.h"
+#include "gpu/steps/turn.h"
 #include "gpu/steps/unsharp.h"
 
 static inline int64_t batch_bytes(const struct sinograms *of, int views) {
@@ -46,9 +48,21 @@ static inline int64_t passes_bytes(struct sinograms of, int slices) {
     return most;
 }
 
+/* What the turn keeps of the scratch memory while the other steps use the rest. */
+static inline int64_t kept_scratch_bytes(const struct sinograms *of) {
+    struct arena arena = {NULL, 0};
+    if (APPLIES(of->plan, CORRECTION_TURN))
+        turn_lay_out(of, &arena);
+    return arena.used;
+}
+
 /* Looks at no pointer. */
 static inline int64_t least_scratch_bytes(const struct sinograms *of) {
-    return max64(batch_bytes(of, VIEW_LANES), passes_bytes(*of, 1));
+    struct arena kept = {NULL, 0};
+    const bool turns = APPLIES(of->plan, CORRECTION_TURN);
+    const struct sinograms stored = turns ? turn_lay_out(of, &kept) : *of;
+    return kept.used + max64(turns * sinogram_bytes(of),
+                             max64(batch_bytes(&stored, VIEW_LANES), passes_bytes(stored, 1)));
 }
 
 /* From a measured batch to its part of the sinograms, by way of the filters that work across rows. */
@@ -102,7 +116,16 @@ static inline bool run_passes(const struct sinograms *of, char *scratch, int64_t
 }
 
 /* Fills the sinograms, using scratch memory of at least least_scratch_bytes. */
-static inline bool run_corrections(const struct sinograms *of, char *scratch, int64_t bytes,
-                                   struct error *error) {
-    return make_lines(of, scratch, bytes, error) && run_passes(of, scratch, bytes, error);
+static inline bool run_corrections(struct sinograms *of, char *scratch, int64_t bytes, struct error *error) {
+    const bool turns = APPLIES(of->plan, CORRECTION_TURN);
+    struct arena kept = {scratch, 0};
+    of->counted.end = (of->counted.first = of->first_slice) + of->slices;
+    const struct sinograms stored = turns ? turn_lay_out(of, &kept) : *of;
+    scratch += kept.used;
+    bytes -= kept.used;
+    if (!make_lines(&stored, scratch, bytes, error) || !run_passes(&stored, scratch, bytes, error))
+        return false;
+    if (turns)
+        turn_frames(&stored, of, scratch, bytes);
+    return true;
 }

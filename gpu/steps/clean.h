@@ -38,8 +38,8 @@ STEP(measure, struct batch) {
                                               : line_attenuation(&line, inside, &repaired);
     if (repaired == 0 || inside != column)
         return;
-    const int slice = row / of->plan.bin - of->first_slice;
-    if (view >= 0 && view < job->views && slice >= 0 && slice < of->slices)
+    const int slice = row / of->plan.bin - (int)of->counted.first;
+    if (view >= 0 && view < job->views && slice >= 0 && slice < (int)(of->counted.end - of->counted.first))
         add_to_count(&of->repaired[slice * of->repaired_stride], 1);
 }
 

@@ -10,9 +10,11 @@ struct sinograms {
     int first_slice, slices, view_count;
     struct raw_rows raw;
     const struct view *views;
+    const struct view_shift *shifts;
     float *values;      /* attenuation, [slice][view][column]; lines are plan.pitch apart */
-    unsigned *repaired; /* slice s adds to repaired[s * repaired_stride] */
+    unsigned *repaired; /* sinogram counted.first + s adds to repaired[s * repaired_stride] */
     int repaired_stride;
+    struct range counted;
 };
 
 EVERYWHERE float *sinogram_line(const struct sinograms *sinograms, int slice, int view) {

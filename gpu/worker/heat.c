@@ -83,7 +83,7 @@ static bool check_kernel(int index, const struct kernel_info *kernel, int geomet
     struct settings settings = trial_settings(&shape, geometry);
     settings.method = method;
     struct error unsuited;
-    if (!method_check(method, &settings, &unsuited))
+    if (!method_check(method, geometry, &settings, &unsuited))
         return true;
     struct trial trial;
     const bool ok = trial_open(&trial, &shape, &settings, error) &&

@@ -19,13 +19,17 @@ double offer_seconds(const struct offer *offer, int64_t slices) {
            (double)round_up(slices, offer->step) * offer->slice_s;
 }
 
+static const char *path_words(const struct recipe *recipe) {
+    return FOR_FREE >> recipe->geometry & 1 ? " with a tilt, a helix or poses" : "";
+}
+
 bool kernel_serves(const struct kernel_info *kernel, const struct recipe *recipe, struct error *error) {
     const struct settings *settings = &recipe->settings;
     if (kernel->missing)
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s %s", kernel->name, kernel->missing);
     if (!(kernel->geometries >> recipe->geometry & 1))
-        return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer beam %s", kernel->name,
-                    setting_choice("beam", settings->beam));
+        return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer beam %s%s", kernel->name,
+                    setting_choice("beam", settings->beam), path_words(recipe));
     if (settings->precision == PRECISION_SINGLE && !kernel->single)
         return fail(error, STATUS_UNSUPPORTED, "the kernel %s does not offer precision single", kernel->name);
     if (!(kernel->interpolations &
@@ -58,7 +62,11 @@ static struct kernel_time time_for(const struct heat *heat, const struct recipe 
 static int64_t most_slices(const struct heat *heat, const struct recipe *recipe,
                            const struct kernel_info *kernel) {
     if (geometry_of(recipe)->slices_are_rows)
-        return method_floats(recipe) > 0 ? device_stages.most_array_slices : kernel->most;
+        return method_floats(recipe) > 0
+                   ? device_stages.most_array_slices
+                   : max64(kernel->most,
+                           min64(USUAL_SHARING_SLICES,
+                                 round_up(2 * (int64_t)recipe->corrections.turn.reach, kernel->most)));
     const double in_time =
         LONGEST_SHARING_SLAB_S * 1e9 * heat->rate_gups / (kernel->cost * recipe_updates(recipe));
     const int64_t most = (int64_t)fmin(in_time, fmax(kernel->most, USUAL_SHARING_SLICES));
@@ -113,8 +121,8 @@ static bool choose(const struct heat *heat, const struct recipe *recipe, struct 
     const int count = device_kernels(&kernels);
     double best = INFINITY;
     error_set(error, STATUS_UNSUPPORTED,
-              "no kernel of the device offers beam %s with interpolation %s and precision %s",
-              setting_choice("beam", recipe->settings.beam),
+              "no kernel of the device offers beam %s%s with interpolation %s and precision %s",
+              setting_choice("beam", recipe->settings.beam), path_words(recipe),
               setting_choice("interpolation", recipe->settings.interpolation),
               setting_choice("precision", recipe->settings.precision));
     if (method_rules[recipe->method].by_spectra)

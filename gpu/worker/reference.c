@@ -89,8 +89,18 @@ struct sampling {
     int64_t slice, samples;
     double *sums;
     double *taps, *gains, *padded, *known;
+    float *measured;
     double complex *waves;
 };
+
+static void take_line(const struct slab *slab, int64_t sinogram, int view, const struct sampling *sampling) {
+    const int length = slab->recipe.row.padded;
+    pad_line(slab, sinogram, view, sampling->measured, sampling->padded);
+    for (int p = 0; p < length; p++)
+        sampling->known[p] = NAN;
+    if (recipe_interpolation(&slab->recipe) == INTERPOLATION_BAND_LIMITED)
+        find_waves(sampling->padded, sampling->gains, length, sampling->waves);
+}
 
 static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
                      const struct sampling *sampling) {
@@ -100,19 +110,20 @@ static void add_line(const struct slab *slab, int64_t sinogram, int view_index,
     const int length = recipe->row.padded;
     const double *padded = sampling->padded, *taps = sampling->taps;
     double *known = sampling->known;
-    for (int p = 0; p < length; p++)
-        known[p] = NAN;
     const int interpolation = recipe_interpolation(recipe);
-    if (interpolation == INTERPOLATION_BAND_LIMITED)
-        find_waves(padded, sampling->gains, length, sampling->waves);
+    bool is_taken = false;
     for (int64_t i = 0; i < sampling->samples; i++) {
         const int64_t voxel = sample_voxel(i, sampling->samples, (int64_t)grid->width * grid->height);
         const int64_t col = voxel % grid->width, row = voxel / grid->width;
         const double x = grid->x0 + (double)col, y = grid->y0 - (double)row;
-        struct shadow shadow = geometry_of(recipe)->shadow(recipe, view, x, y, sampling->slice);
+        struct shadow shadow =
+            geometry_of(recipe)->shadow(recipe, view, &slab->sights[view_index], x, y, sampling->slice);
         shadow.weight *= fmax(0, 1 - fabs(shadow.sinogram - (double)sinogram));
-        if (!(shadow.weight > 0))
+        if (!(fabs(shadow.weight) > 0))
             continue;
+        if (!is_taken)
+            take_line(slab, sinogram, view_index, sampling);
+        is_taken = true;
         double at = recipe->row.first_bin + recipe->row.axis_bin + shadow.columns;
         if (interpolation == INTERPOLATION_NEAREST)
             at = floor(at + 0.5 + TIE);
@@ -139,18 +150,18 @@ static bool reconstruct(const struct slab *slab, int64_t slice, int64_t samples,
     }
     double *padded = taps + length, *known = padded + length, *gains = known + length;
     make_taps(&slab->recipe, taps, gains, known);
-    const struct sampling sampling = {slice, samples, sums,  taps,
-                                      gains, padded,  known, (double complex *)(gains + length)};
+    const struct sampling sampling = {
+        slice, samples, sums, taps, gains, padded, known, measured, (double complex *)(gains + length)};
     /* One more on either side than the slab was given, so that a row which it lacks would show. */
     struct range sinograms = recipe_sinograms_for(&slab->recipe, (struct range){slice, slice + 1});
     if (!geometry_of(&slab->recipe)->slices_are_rows && !slab->gain)
         sinograms =
             (struct range){max64(0, sinograms.first - 1), min64(slab->recipe.cone.rows, sinograms.end + 1)};
-    for (int64_t sinogram = sinograms.first; samples > 0 && sinogram < sinograms.end; sinogram++)
-        for (int view = 0; view < slab->views.count; view++) {
-            pad_line(slab, sinogram, view, measured, padded);
-            add_line(slab, sinogram, view, &sampling);
-        }
+    struct slab pass = *slab;
+    for (int *moment = &pass.recipe.cone.moment; *moment <= slab->recipe.path.helix.steep; ++*moment)
+        for (int64_t sinogram = sinograms.first; samples > 0 && sinogram < sinograms.end; sinogram++)
+            for (int view = 0; view < slab->views.count; view++)
+                add_line(&pass, sinogram, view, &sampling);
     for (int64_t i = 0; i < samples; i++)
         sums[i] *= slab_output_scale(slab);
     free(taps);

@@ -86,6 +86,7 @@ void tasks_take(const struct order *order, const char *pool, char *out) {
     }
     report->slab.missing_frames =
         range_count(slab->recipe.settings.frames) - slab->recipe.excluded - slab->views.count;
+    report->slab.is_empty = slab->views.count == 0;
     report->slab.wedge_rad = slab->views.wedge_rad;
     report->has_look = slab_wants_look(slab);
     if (report->has_look && !slab_look(slab, &report->look, &report->error))

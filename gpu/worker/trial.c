@@ -35,21 +35,22 @@ static void fill_with_noise(void *pixels, int type, int64_t count) {
 
 static bool make_recipe(struct recipe *recipe, const struct settings *settings, const struct scan_shape *scan,
                         int64_t projections, struct error *error) {
-    return projections > 0
-               ? recipe_begin_projection(recipe, settings, scan, projections, -1, error)
-               : recipe_begin(recipe, settings, scan, error) &&
-                     recipe_finish(recipe, settings->center, (struct arcs){FULL_TURN, FULL_TURN}, error);
+    return projections > 0 ? recipe_begin_projection(recipe, settings, scan, projections, -1, error)
+                           : recipe_begin(recipe, settings, scan, error) &&
+                                 recipe_finish(recipe, recipe->settings.center,
+                                               (struct arcs){FULL_TURN, FULL_TURN}, error);
 }
 
 static bool open_any(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
-                     int64_t projections, struct error *error) {
+                     int64_t projections, struct motion motion, struct error *error) {
     memset(trial, 0, sizeof *trial);
     struct slab *slab = &trial->slab;
     const struct scan_shape scan = {.frames = shape->frames,
                                     .rows = shape->slices,
                                     .columns = shape->columns,
                                     .pixel_type = shape->pixel_type,
-                                    .no_data = NAN};
+                                    .no_data = NAN,
+                                    .motion = motion};
     if (!slab_init(slab, error) || !make_recipe(&slab->recipe, settings, &scan, projections, error))
         return false;
 
@@ -76,10 +77,13 @@ static bool open_any(struct trial *trial, const struct trial_shape *shape, const
     struct settings typical = *settings;
     const double arc_rad = geometry_of(&slab->recipe)->exemplify(&typical, shape->columns);
     for (int64_t i = 0; i < angles; i++)
-        trial->angles_rad[i] = arc_rad * (double)i / (double)angles;
+        trial->angles_rad[i] =
+            motion.angles_rad ? motion.angles_rad[i] : arc_rad * (double)i / (double)angles;
     slab->angles_rad = trial->angles_rad;
+    slab->row_shifts = motion.row_shifts;
+    slab->poses = motion.poses;
     slab->stacks[STACK_PROJECTIONS] =
-        (struct stack_data){memory, trial->stored, shape->frames, rows, line_bytes};
+        (struct stack_data){memory, trial->stored, shape->frames, rows, .line_bytes = line_bytes};
     for (int64_t i = 0; i < MAX_SLAB_SLICES; i++)
         slab->out[i] = memory + trial->output_offset + i % outputs * slice_bytes;
     return true;
@@ -87,12 +91,17 @@ static bool open_any(struct trial *trial, const struct trial_shape *shape, const
 
 bool trial_open(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
                 struct error *error) {
-    return open_any(trial, shape, settings, 0, error);
+    return open_any(trial, shape, settings, 0, (struct motion){0}, error);
+}
+
+bool trial_open_moving(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
+                       struct motion motion, struct error *error) {
+    return open_any(trial, shape, settings, 0, motion, error);
 }
 
 bool trial_open_projection(struct trial *trial, const struct trial_shape *shape,
                            const struct settings *settings, int64_t angles, struct error *error) {
-    return open_any(trial, shape, settings, angles, error);
+    return open_any(trial, shape, settings, angles, (struct motion){0}, error);
 }
 
 void trial_close(struct trial *trial) {

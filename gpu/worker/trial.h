@@ -24,6 +24,9 @@ struct settings trial_settings(const struct trial_shape *shape, int geometry);
 /* Call trial_close even after a failure. */
 bool trial_open(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
                 struct error *error);
+/* With the caller's angles, if it has any. Its other arrays must outlive the trial. */
+bool trial_open_moving(struct trial *trial, const struct trial_shape *shape, const struct settings *settings,
+                       struct motion motion, struct error *error);
 /* Of a volume whose slices are `frames` high. */
 bool trial_open_projection(struct trial *trial, const struct trial_shape *shape,
                            const struct settings *settings, int64_t angles, struct error *error);

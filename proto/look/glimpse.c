@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/plan/flats.h"
+#include "proto/plan/flip.h"
 
 #define LEAST_PICTURE_ROWS 16
 #define FINE_ROWS 7
@@ -32,10 +33,18 @@ bool glimpse_init(struct glimpse *glimpse, const struct recipe *recipe, struct r
     const int columns = (int)range_count(recipe->settings.columns), bins = (int)min64(GLIMPSE_BINS, columns);
     const bool has_pictures = range_count(rows) == scan->rows && scan->rows >= LEAST_PICTURE_ROWS &&
                               range_count(frames) > PICTURE_FRAMES;
+
+    const bool is_steady = !recipe->path.has_poses && recipe->settings.align == ALIGN_NONE &&
+                           recipe->corrections.turn.largest_shift == 0;
+    const bool is_upright = is_steady && !(FOR_FREE >> recipe->geometry & 1);
     *glimpse = (struct glimpse){
         .settings = recipe->settings,
         .no_data = (float)scan->no_data,
         .scan_frames = scan->frames,
+        .sense = view_sense(recipe),
+        .is_upright = is_upright,
+        .is_level = is_upright && recipe->settings.detector_roll == 0,
+        .repeats = is_steady && !recipe_is_helical(recipe),
         .parts =
             {{STACK_PROJECTIONS, {frames.first, 1, range_count(frames)}, few, bins, NULL},
              {STACK_FLATS, {0, 1, recipe_uses_stack(recipe, STACK_FLATS) ? scan->flats : 0}, few, bins, NULL},

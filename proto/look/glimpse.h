@@ -33,6 +33,10 @@ struct glimpse {
     struct settings settings; /* with no open ranges */
     float no_data;
     int64_t scan_frames;
+    double sense; /* see view_sense */
+    /* Whether it is a steady circle about an upright axis; whether, besides, a row sees one slice throughout;
+     * and whether each turn shows the same. */
+    bool is_upright, is_level, repeats;
     struct glimpse_part parts[GLIMPSE_PARTS];
     /* Of each of the projections. The filler sets them. NaN leaves a frame out of the look. */
     double *angles_rad;

@@ -47,7 +47,7 @@ void judge_repeats(struct looking *looking) {
     const bool *out = looking->out[STACK_PROJECTIONS];
     float changes[VIEWS_TRIED] = {0};
     int count = 0;
-    for (int i = 0; i < VIEWS_TRIED && !looking->glimpse->has_shifts; i++) {
+    for (int i = 0; i < VIEWS_TRIED && looking->glimpse->repeats && !looking->glimpse->has_shifts; i++) {
         const int frame = i * looking->frames / (4 * VIEWS_TRIED);
         const int later = out[frame] || out[frame + 1] ? -1 : find_repeat(looking, frame);
         if (later < 0)

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "proto/look/parts.h"
-#include "proto/plan/flip.h"
 
 /* In attenuation: how much the rows' means must change, and how many times more than the columns'. */
 #define LEAST_ROW_CHANGE 0.015F
@@ -43,7 +42,8 @@ static bool moves_up_and_down(const struct looking *looking, int picture) {
 }
 
 void judge_axis(struct looking *looking) {
-    looking->look->axis_along_rows = looking->glimpse->parts[GLIMPSE_PICTURES].frames.count > 0 &&
+    looking->look->axis_along_rows = looking->glimpse->is_upright &&
+                                     looking->glimpse->parts[GLIMPSE_PICTURES].frames.count > 0 &&
                                      moves_up_and_down(looking, 1) && moves_up_and_down(looking, 2);
 }
 
@@ -160,7 +160,7 @@ static float best_likeness(const struct turn *turn) {
 static void compare_sides(struct turn *turn) {
     const struct looking *looking = turn->looking;
     const struct settings *settings = &looking->glimpse->settings;
-    const double sense = view_sense(settings);
+    const double sense = looking->glimpse->sense;
     rebin(turn, sense, 0, turn->profiles);
     rebin(turn, sense, 1, turn->later);
     const float moving = keep_what_turns(looking, turn->profiles);
@@ -193,8 +193,9 @@ bool judge_opposed_views(struct looking *looking, struct error *error) {
     const double height =
         (double)stride_at(glimpse->parts[STACK_PROJECTIONS].rows, row) - settings->center_row;
     /* Only near a cone's central plane do opposed rays run through the same matter. */
-    if (glimpse->has_shifts || (settings->beam == BEAM_CONE &&
-                                fabs(height) * settings->pixel_height > 0.02 * settings->source_detector))
+    if (glimpse->has_shifts || !glimpse->is_level ||
+        (settings->beam == BEAM_CONE &&
+         fabs(height) * settings->pixel_height > 0.02 * settings->source_detector))
         return true;
     struct turn *turn = calloc(1, sizeof *turn);
     struct folded_view *views = calloc((size_t)looking->frames, sizeof *views);

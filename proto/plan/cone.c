@@ -1,15 +1,15 @@
 /* A cone beam on a circle about an upright axis. docs/cone.md describes it. */
 
+#include "proto/plan/cone.h"
+
 #include <inttypes.h>
 #include <math.h>
 
 #include "proto/plan/feldkamp.h"
 #include "proto/plan/flip.h"
-#include "proto/plan/geometry.h"
 
 #define WIDEST_ARC_DEGREES 120.0
-/* Voxels keep this share of the way from the axis to the source, which bounds their magnification. */
-#define FURTHEST_SHARE 0.95
+
 /* Views that leave a gap wider than this, and than WEDGE_STEPS, are a short scan. */
 #define SHORT_SCAN_GAP_DEGREES 5.0
 /* An arc may fall this short of what it needs, since users round their angles. */
@@ -51,14 +51,14 @@ static bool check_settings(const struct settings *settings, struct error *error)
 }
 
 /* The first slice whose middle falls on this detector row or beyond it. */
-static int64_t slice_from_row(const struct recipe *recipe, int64_t row) {
+static int64_t slice_from_row(const struct recipe *recipe, double rows_per_voxel, int64_t row) {
     const struct cone *cone = &recipe->cone;
     const double edge = (double)row / (double)recipe->settings.bin - 0.5 - cone->middle_row;
-    const double slice = ceil(edge * cone->source / cone->focal_rows - cone->z0 - 1e-6);
+    const double slice = ceil(edge / rows_per_voxel - cone->z0 - 1e-6);
     return (int64_t)fmax(0, fmin(MAX_ROWS, slice));
 }
 
-static bool pick_slices(struct recipe *recipe, struct error *error) {
+static bool pick_slices(struct recipe *recipe, double rows_per_voxel, struct error *error) {
     struct settings *settings = &recipe->settings;
     struct range *slices = &settings->slice_range;
     if (slices->end < 0)
@@ -69,8 +69,8 @@ static bool pick_slices(struct recipe *recipe, struct error *error) {
                     slices->first, slices->end, settings->slices);
     struct range own = flip_slices(recipe, *slices);
     if (range_count(settings->rows) < recipe->scan.rows)
-        own = (struct range){max64(own.first, slice_from_row(recipe, settings->rows.first)),
-                             min64(own.end, slice_from_row(recipe, settings->rows.end))};
+        own = (struct range){max64(own.first, slice_from_row(recipe, rows_per_voxel, settings->rows.first)),
+                             min64(own.end, slice_from_row(recipe, rows_per_voxel, settings->rows.end))};
     recipe->slices = own;
     *slices = flip_slices(recipe, own);
     return range_count(*slices) > 0 ||
@@ -79,7 +79,7 @@ static bool pick_slices(struct recipe *recipe, struct error *error) {
                 settings->rows.first, settings->rows.end);
 }
 
-static bool begin(struct recipe *recipe, struct error *error) {
+bool cone_begin_beam(struct recipe *recipe, struct error *error) {
     struct settings *settings = &recipe->settings;
     if (!check_settings(settings, error))
         return false;
@@ -97,36 +97,58 @@ static bool begin(struct recipe *recipe, struct error *error) {
                           .focal_columns = distance / (bin * settings->pixel_size),
                           .focal_rows = distance / (bin * settings->pixel_height),
                           .middle_row = (settings->center_row + 0.5) / bin - 0.5,
-                          .roll = settings->center_slope * aspect * aspect};
-    const double slices = recipe->scan.rows == 1 ? 1 : round(cone->rows * cone->source / cone->focal_rows);
+                          .roll = settings->center_slope * aspect * aspect,
+                          .hand = 1};
+    cone->gain = cone->focal_columns / cone->source;
+    recipe->voxel_size_m = settings->voxel_size;
+    return true;
+}
+
+bool cone_begin_slices(struct recipe *recipe, double slices, double rows_per_voxel, struct error *error) {
+    struct settings *settings = &recipe->settings;
     if (settings->slices < 0 && slices > MAX_SLICE_WIDTH)
         return fail(error, STATUS_LIMIT, "the volume would have %.3g slices: set slices, or raise voxel_size",
                     slices);
     if (settings->slices < 0)
         settings->slices = (int64_t)fmax(1, slices);
-    cone->z0 = settings->volume_offset_z / settings->voxel_size - (double)(settings->slices - 1) / 2;
-    recipe->voxel_size_m = settings->voxel_size;
-    return pick_slices(recipe, error);
+    const double offset =
+        settings->volume_offset_z != 0 ? settings->volume_offset_z / settings->voxel_size : 0;
+    recipe->cone.z0 = offset - (double)(settings->slices - 1) / 2;
+    return pick_slices(recipe, rows_per_voxel, error);
 }
 
-static int64_t voxels_for(const struct recipe *recipe, int64_t columns) {
+static bool begin(struct recipe *recipe, struct error *error) {
+    struct cone *cone = &recipe->cone;
+    if (!cone_begin_beam(recipe, error))
+        return false;
+    for (int side = 0; side < 2; side++) {
+        const double tangent = ((side ? cone->rows : 0) - 0.5 - cone->middle_row) / cone->focal_rows;
+        cone->field_ends[side] = tangent * cone->source;
+        cone->field_slopes[side] = fabs(tangent);
+    }
+    const double slices = recipe->scan.rows == 1 ? 1 : round(cone->rows * cone->source / cone->focal_rows);
+    return cone_begin_slices(recipe, slices, cone->focal_rows / cone->source, error);
+}
+
+int64_t cone_voxels_for(const struct recipe *recipe, int64_t columns) {
     const struct cone *cone = &recipe->cone;
     return (int64_t)fmax(
         1, fmin(MAX_SLICE_WIDTH + 1, round((double)columns * cone->source / cone->focal_columns)));
 }
 
 static bool set_reach(struct recipe *recipe, double reach, struct error *error) {
-    const double voxel_mm = 1e3 * recipe->voxel_size_m;
+    const bool has_unit = !isnan(recipe->voxel_size_m);
+    const double voxel = has_unit ? 1e3 * recipe->voxel_size_m : 1;
+    const char *unit = has_unit ? "mm" : "voxels";
     recipe->cone.reach = reach;
     return reach <= FURTHEST_SHARE * recipe->cone.source ||
            fail(error, STATUS_INVALID,
-                "the source would be inside the volume, or touch it: the volume reaches %.4g mm from the "
-                "axis, "
-                "and source_axis is %.4g mm. Check the lengths, or lower size or voxel_size",
-                reach * voxel_mm, recipe->cone.source * voxel_mm);
+                "the source would be inside the volume, or touch it: the volume reaches %.4g %s from the "
+                "axis, and source_axis is %.4g %s. Check the lengths, or lower size or voxel_size",
+                reach * voxel, unit, recipe->cone.source * voxel, unit);
 }
 
-static bool bound_grid(struct recipe *recipe, int64_t growth, struct error *error) {
+bool cone_bound_grid(struct recipe *recipe, int64_t growth, struct error *error) {
     if (!set_reach(recipe, grid_reach(&recipe->grid), error))
         return false;
     /* A grid that grows moves no voxel further than its corners, and its circle's edge less. */
@@ -138,26 +160,34 @@ static double fan_angle_at(const struct cone *cone, double columns) {
     return cone->arc ? columns / cone->focal_columns : atan(columns / cone->focal_columns);
 }
 
-static bool weigh(struct recipe *recipe, struct arcs arcs, double overlap, struct error *error) {
+double cone_radius_at(const struct cone *cone, double columns) {
+    return cone->source * sin(fan_angle_at(cone, columns));
+}
+
+bool arc_is_closed(struct arc arc) {
+    const double gap = arc_widest_gap(arc);
+    return arc_is_full_turn(arc) &&
+           (degrees(gap) <= SHORT_SCAN_GAP_DEGREES || gap <= WEDGE_STEPS * arc.step_rad);
+}
+
+bool cone_weigh(struct recipe *recipe, struct arcs arcs, double overlap, struct error *error) {
     struct cone *cone = &recipe->cone;
     int *weighting = &recipe->settings.weighting;
     struct arc arc = arcs.measured; /* a scan that stopped early is a short scan */
     if (!recipe_try_offset(recipe, arc, overlap, error))
         return false;
     if (overlap < 0)
-        return fail(error, STATUS_INVALID, "beam cone needs the center, %g, inside the columns in use",
+        return fail(error, STATUS_INVALID, "%s needs the center, %g, inside the columns in use",
+                    recipe->settings.beam == BEAM_CONE ? "beam cone" : "a tilt or a helix",
                     recipe->settings.center);
-    arc.start_rad =
-        view_angle(&recipe->settings, arc.start_rad + (view_sense(&recipe->settings) < 0 ? arc.span_rad : 0));
-    const double gap = arc_widest_gap(arc);
-    const bool closed = arc_is_full_turn(arc) &&
-                        (degrees(gap) <= SHORT_SCAN_GAP_DEGREES || gap <= WEDGE_STEPS * arc.step_rad);
+    arc.start_rad = view_angle(recipe, arc.start_rad + (view_sense(recipe) < 0 ? arc.span_rad : 0));
+
     if (*weighting == WEIGHTING_AUTO)
-        *weighting = closed ? WEIGHTING_UNIFORM : WEIGHTING_PARKER;
+        *weighting = arc_is_closed(arc) ? WEIGHTING_UNIFORM : WEIGHTING_PARKER;
     /* On a full turn, each view has a weight of its own, and each ray is measured twice. */
     const bool twice = *weighting == WEIGHTING_UNIFORM && arc_is_full_turn(arc);
     recipe->weighs_full_turn = twice || *weighting != WEIGHTING_UNIFORM;
-    cone->scale = cone->focal_columns / cone->source / (twice ? 2 : 1);
+    cone->scale = cone->gain / (twice ? 2 : 1);
     cone->start_rad = arc.start_rad;
     cone->spare_rad = (arc.span_rad - M_PI) / 2;
     const double fan_deg = 2 * degrees(fan_angle_at(cone, overlap));
@@ -187,19 +217,25 @@ static double columns_at(const struct cone *cone, double radius) {
     return cone->focal_columns * (cone->arc ? angle : tan(angle));
 }
 
-static bool fit_grid(struct recipe *recipe, double edge, double *reach, struct error *error) {
-    struct slice_grid *grid = &recipe->grid;
-    struct cone *cone = &recipe->cone;
-    if (!set_reach(recipe, *reach, error))
+bool cone_fit_mask(struct recipe *recipe, double radius, struct error *error) {
+    if (!set_reach(recipe, grid_reach(&recipe->grid), error))
         return false;
-    if (cone->masked)
-        grid->mask_radius = fmin(grid->mask_radius, cone->source * sin(fan_angle_at(cone, edge)));
-    cone->reach = grid_reach(grid);
+    recipe->grid.mask_radius = fmin(recipe->grid.mask_radius, radius);
+    recipe->cone.reach = grid_reach(&recipe->grid);
     recipe->outside_field = masks_everything(recipe);
-    *reach = columns_at(cone, cone->reach);
-    return *reach <= FURTHEST_COLUMNS ||
+    return true;
+}
+
+bool cone_check_columns(double reach, struct error *error) {
+    return reach <= FURTHEST_COLUMNS ||
            fail(error, STATUS_LIMIT,
-                "the volume would project %.3g columns from the axis: lower size or voxel_size", *reach);
+                "the volume would project %.3g columns from the axis: lower size or voxel_size", reach);
+}
+
+static bool fit_grid(struct recipe *recipe, double edge, double *reach, struct error *error) {
+    const struct cone *cone = &recipe->cone;
+    return cone_fit_mask(recipe, cone->masked ? cone_radius_at(cone, edge) : INFINITY, error) &&
+           cone_check_columns(*reach = columns_at(cone, cone->reach), error);
 }
 
 static struct range sinograms_for(const struct recipe *recipe, struct range slices) {
@@ -216,8 +252,27 @@ static struct range sinograms_for(const struct recipe *recipe, struct range slic
                           (int64_t)fmax(0, fmin(cone->rows - 1, last)) + 1};
 }
 
-static struct shadow shadow(const struct recipe *recipe, const struct view *view, double x, double y,
-                            int64_t slice) {
+struct sight cone_sight_at(const struct recipe *recipe, double angle_rad, double lift) {
+    const struct cone *cone = &recipe->cone;
+    const double c = cos(angle_rad), s = sin(angle_rad), lean = recipe->path.sin_tilt,
+                 stand = sqrt(1 - lean * lean);
+    const double parallel = recipe->path.voxel_pixels / (double)recipe->settings.bin, near = 1 / cone->source;
+    const double columns = cone_diverges(cone) ? cone->focal_columns * near : parallel,
+                 rows = cone_diverges(cone) ? cone->focal_rows * near : parallel;
+    return (struct sight){{columns * c, columns * s, 0, 0},
+                          {-rows * s * lean, rows * c * lean, rows * stand, -rows * stand * lift},
+                          {-near * s * stand, near * c * stand, -near * lean, 1 + near * lean * lift},
+                          angle_rad};
+}
+
+static struct sight sight(const struct recipe *recipe, const double *pose, double angle_rad) {
+    (void)pose;
+    return cone_sight_at(recipe, angle_rad, 0);
+}
+
+static struct shadow shadow(const struct recipe *recipe, const struct view *view, const struct sight *unused,
+                            double x, double y, int64_t slice) {
+    (void)unused;
     const struct cone *cone = &recipe->cone;
     const double across = x * view->cos + y * view->sin, along = cone->source - x * view->sin + y * view->cos;
     const double distance = cone->arc ? hypot(across, along) : along;
@@ -230,7 +285,7 @@ static struct shadow shadow(const struct recipe *recipe, const struct view *view
 }
 
 /* A fan of 40 degrees. */
-static double exemplify(struct settings *settings, int64_t columns) {
+double cone_exemplify(struct settings *settings, int64_t columns) {
     settings->beam = BEAM_CONE;
     settings->pixel_size = 1e-3;
     settings->source_detector = 1.4e-3 * (double)columns;
@@ -239,13 +294,14 @@ static double exemplify(struct settings *settings, int64_t columns) {
 }
 
 const struct geometry cone_geometry = {.name = "a cone",
-                                       .takes = ONLY_CONE,
+                                       .takes = ONLY_CONE | ONLY_OWN_SLICES,
                                        .overhead_slices = 8,
                                        .begin = begin,
-                                       .voxels_for = voxels_for,
-                                       .bound_grid = bound_grid,
-                                       .weigh = weigh,
+                                       .voxels_for = cone_voxels_for,
+                                       .bound_grid = cone_bound_grid,
+                                       .weigh = cone_weigh,
                                        .fit_grid = fit_grid,
                                        .sinograms_for = sinograms_for,
+                                       .sight = sight,
                                        .shadow = shadow,
-                                       .exemplify = exemplify};
+                                       .exemplify = cone_exemplify};

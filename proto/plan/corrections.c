@@ -16,6 +16,7 @@
 #define LEAST_SIGMA 0.1
 #define MAX_UNSHARP 100
 #define MAX_HALO 8192
+#define TURN_TAPS 3 /* on either side */
 #define LARGEST_COEFFICIENT 1e6
 
 static bool plan_phase(struct corrections *plan, const struct settings *settings, struct error *error) {
@@ -111,6 +112,33 @@ static bool plan_air(struct corrections *plan, const struct settings *settings, 
                 columns.first, columns.end, settings->air);
 }
 
+static float largest_row_shift(const struct settings *settings, const double *row_shifts) {
+    double largest = 0;
+    for (int64_t i = settings->frames.first; row_shifts && i < settings->frames.end; i++)
+        largest = fmax(largest, fabs(row_shifts[i]));
+    return (float)(largest / (double)settings->bin);
+}
+
+void corrections_turn(struct corrections *plan, double roll_rad, double aspect, double column, double row) {
+    struct frame_turn *turn = &plan->turn;
+    if (roll_rad == 0 && turn->largest_shift == 0)
+        return;
+    turn->column = (float)column;
+    turn->row = (float)row;
+    turn->lean = (float)(sin(roll_rad) / aspect);
+    turn->squeeze = (float)(1 - cos(roll_rad));
+    turn->stretch = (float)(1 / cos(roll_rad) - 1);
+    turn->dip = (float)(tan(roll_rad) * aspect);
+    const double wide = isnan(column) ? plan->columns : fmax(column, plan->columns - 1 - column),
+                 high = fmax(row, (double)plan->scan_rows / plan->bin - row);
+    const double lost = fabsf(turn->dip) * (wide + fabsf(turn->lean) * high + TURN_TAPS) +
+                        turn->stretch * high + turn->largest_shift;
+    turn->lost_rows = (float)lost;
+    plan->halo -= turn->reach;
+    plan->halo += turn->reach = (int)fmin(plan->scan_rows, ceil(lost) + TURN_TAPS);
+    plan->applied |= 1U << CORRECTION_TURN;
+}
+
 static bool check_odd(const char *name, int64_t value, struct error *error) {
     return value % 2 == 1 || fail(error, STATUS_INVALID, "%s is %" PRId64 ", but must be odd", name, value);
 }
@@ -147,6 +175,8 @@ bool corrections_plan(struct corrections *plan, const struct settings *settings,
         .stripes_levels = (int)settings->rings_levels,
         .stripes_snr = (float)settings->rings_snr,
         .stripes_sigma = (float)settings->rings_sigma,
+        .turn = {.largest_shift = largest_row_shift(settings, scan->motion.row_shifts),
+                 .zero_padding = settings->padding == PADDING_ZERO || settings->filter == FILTER_NONE},
     };
     const struct {
         bool applies, compares_views;

@@ -20,10 +20,21 @@ enum correction {
     CORRECTION_HARDENING,
     CORRECTION_STRIPES_SORTING, /* a sinogram's stripes are a slice's ring artefacts */
     CORRECTION_STRIPES_WAVELET,
+    CORRECTION_TURN, /* by a roll, or by shifts that include rows */
     CORRECTION_SHIFT,
     CORRECTION_COUNT
 };
 #define APPLIES(plan, correction) ((bool)((plan).applied >> (correction)&1))
+
+/* A level frame's pixel lies s columns and t rows from (column, row). It is stored on the column that is
+ * lean t - squeeze s further on, and there on the row that is stretch t - dip (that column's s) further. */
+struct frame_turn {
+    float column, row, lean, squeeze, stretch, dip;
+    float largest_shift; /* in rows */
+    float lost_rows;     /* at the top and the bottom, in some column or frame */
+    int reach;           /* its part of the halo */
+    bool zero_padding;
+};
 
 /* Lengths are in binned pixels. */
 struct corrections {
@@ -48,11 +59,15 @@ struct corrections {
 
     int stripes, stripes_size, stripes_large_size, stripes_levels;
     float stripes_snr, stripes_sigma;
+
+    struct frame_turn turn;
 };
 
 /* The settings must have no open ranges. */
 bool corrections_plan(struct corrections *plan, const struct settings *settings,
                       const struct scan_shape *scan, struct error *error);
+/* Adds the turn, or plans it anew. `column` is NaN while the centre is not known. */
+void corrections_turn(struct corrections *plan, double roll_rad, double aspect, double column, double row);
 /* The detector rows that these sinograms are made from. */
 struct range corrections_rows(const struct corrections *plan, struct range sinograms);
 /* A run of this many sinograms that is made from as many rows as any. */

@@ -7,24 +7,29 @@
 
 #include "proto/plan/geometry.h"
 
-static inline bool flip_turns_slices_over(const struct settings *settings) {
-    return settings->flip & FLIP_COLUMNS && !geometries[geometry_for(settings)]->slices_are_rows;
+static inline bool flip_turns_slices_over(const struct recipe *recipe) {
+    return recipe->settings.flip & FLIP_COLUMNS && !geometry_of(recipe)->slices_are_rows;
+}
+
+/* -1 if the frames are mirrored once, so that a roll or a helix seems to go the other way; else 1. */
+static inline double flip_sign(const struct settings *settings) {
+    return settings->flip == FLIP_COLUMNS || settings->flip == FLIP_ROWS ? -1 : 1;
 }
 
 /* 1 or -1: how the views turn as the stated angles grow. */
-static inline double view_sense(const struct settings *settings) {
-    return (settings->rotation == ROTATION_CCW) != flip_turns_slices_over(settings) ? -1 : 1;
+static inline double view_sense(const struct recipe *recipe) {
+    return (recipe->settings.rotation == ROTATION_CCW) != flip_turns_slices_over(recipe) ? -1 : 1;
 }
 
-static inline double view_angle(const struct settings *settings, double stated_rad) {
-    const double angle = view_sense(settings) * stated_rad;
-    return settings->flip & FLIP_COLUMNS ? angle + M_PI : angle;
+static inline double view_angle(const struct recipe *recipe, double stated_rad) {
+    const double angle = view_sense(recipe) * stated_rad;
+    return recipe->settings.flip & FLIP_COLUMNS ? angle + M_PI : angle;
 }
 
 /* From the recipe's numbers to the reader's, or back. */
 static inline struct range flip_slices(const struct recipe *recipe, struct range slices) {
     const int64_t all = geometry_of(recipe)->slices_are_rows ? recipe->cone.rows : recipe->settings.slices;
-    return recipe->settings.flip & FLIP_ROWS ? (struct range){all - slices.end, all - slices.first} : slices;
+    return recipe->reverses_slices ? (struct range){all - slices.end, all - slices.first} : slices;
 }
 
 static inline int64_t flip_slice(const struct recipe *recipe, int64_t slice) {

@@ -29,9 +29,12 @@ struct geometry {
     /* The sinograms that these slices are made from. Both ends rise with the slices. */
     struct range (*sinograms_for)(const struct recipe *recipe, struct range slices);
 
+    /* Of a view, with its pose if the scan has them. NULL if slices are rows. */
+    struct sight (*sight)(const struct recipe *recipe, const double *pose, double angle_rad);
+
     /* The definition that kernels are checked against, in float64. x and y are in voxels from the axis. */
-    struct shadow (*shadow)(const struct recipe *recipe, const struct view *view, double x, double y,
-                            int64_t slice);
+    struct shadow (*shadow)(const struct recipe *recipe, const struct view *view, const struct sight *sight,
+                            double x, double y, int64_t slice);
     /* Makes default settings those of a typical scan with this geometry, and returns its arc in radians. */
     double (*exemplify)(struct settings *settings, int64_t columns);
 };
@@ -42,6 +45,6 @@ static inline const struct geometry *geometry_of(const struct recipe *recipe) {
     return geometries[recipe->geometry];
 }
 
-int geometry_for(const struct settings *settings);
+int geometry_for(const struct settings *settings, bool has_poses);
 /* Refuses settings that only other geometries take. */
 bool geometry_check(int geometry, const struct settings *settings, struct error *error);

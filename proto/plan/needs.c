@@ -6,16 +6,21 @@
 #include "proto/pixels.h"
 #include "proto/plan/flip.h"
 #include "proto/plan/geometry.h"
+#include "proto/plan/poses.h"
 
 /* A private daemon's window has this many rows besides one slice's, within this many bytes. */
 #define LEAST_WINDOW_ROWS 32
 #define MOST_WINDOW_ROWS 512
 #define WINDOW_BYTES (1536 * MIB)
 #define CENTER_JOB_SIZE 8
+/* A section has the frames of this many slices that share none, so that few frames are read twice. */
+#define SECTION_SPANS 4
 
 const struct frame_array frame_arrays[FRAME_ARRAY_COUNT] = {
     [FRAME_ANGLE] = {"angle_rad", 1, NAN},
     [FRAME_SHIFT] = {"shift_columns", 1, 0},
+    [FRAME_ROW_SHIFT] = {"shift_rows", 1, 0},
+    [FRAME_POSE] = {"pose", POSE_NUMBERS, 0},
 };
 
 int64_t frame_array_offset(int64_t frames, int array) {
@@ -29,11 +34,13 @@ struct stack_parts stack_parts_of(const struct stack_shape *shape) {
     const int64_t bits_bytes = 8 * shape->window_rows * divide_up(shape->frames, 64);
     struct stack_parts parts;
     parts.claimed =
-        round_up(shape->window_rows * shape->frames * shape->columns * pixel_bytes(shape->pixel_type), 8);
+        round_up(shape->window_rows * (shape->frames - shape->frames_before - shape->frames_after) *
+                     shape->columns * pixel_bytes(shape->pixel_type),
+                 8);
     parts.stored = parts.claimed + bits_bytes;
     parts.tallies = parts.stored + bits_bytes;
     parts.angles = parts.tallies + shape->window_rows * (int64_t)sizeof(struct row_tally);
-    parts.states = parts.angles + frame_array_offset(shape->frames, FRAME_ARRAY_COUNT);
+    parts.states = parts.angles + frame_array_offset(shape->frames, frame_array_count(shape));
     parts.end = parts.states + shape->frames * (int64_t)sizeof(struct frame_state);
     return parts;
 }
@@ -78,7 +85,11 @@ struct range needs_center_rows(const struct recipe *recipe, int64_t window_rows)
 
 static struct stack_shape stack_of(const struct scan_shape *scan, int64_t frames, int type,
                                    int64_t window_rows) {
-    return (struct stack_shape){frames, scan->rows, scan->columns, window_rows, type, false};
+    return (struct stack_shape){.frames = frames,
+                                .rows = scan->rows,
+                                .columns = scan->columns,
+                                .window_rows = window_rows,
+                                .pixel_type = type};
 }
 
 /* Enough to keep the devices busy. Slabs that share many rows had best be as thick as those. */
@@ -89,6 +100,21 @@ static int64_t wanted_window(const struct cargo *cargo, int64_t least) {
     const int64_t usual = max64(min64(MOST_WINDOW_ROWS, WINDOW_BYTES / row_bytes), min64(least, spare));
     return cargo->window_rows > 0 ? cargo->window_rows
                                   : least + max64(LEAST_WINDOW_ROWS, cargo->by_passes ? spare : usual);
+}
+
+/* Leaves the window the frames of the largest section. A mask of many slices is not cut. */
+static void size_sections(struct needs *needs, const struct cargo *cargo, struct stack_shape *window,
+                          int64_t room_bytes) {
+    const struct recipe *recipe = &needs->recipe;
+    const struct helix *helix = &recipe->path.helix;
+    const int64_t frame_bytes = window->rows * window->columns * pixel_bytes(window->pixel_type);
+    const int64_t wanted = max64(SECTION_SPANS * helix->slice_frames, WINDOW_BYTES / frame_bytes);
+    const int64_t fit = room_bytes > 0 ? room_bytes / frame_bytes : cargo->machine_bytes / 4 / frame_bytes;
+    const int64_t frames = max64(helix->slice_frames, min64(wanted, fit)), all = range_count(recipe->frames);
+    const double slices = (double)(frames - helix->slice_frames) * fabs(helix->rise * helix->step_rad);
+    const bool is_whole = frames >= all || cargo->mask.rows > 1;
+    needs->section_slices = is_whole ? range_count(recipe->slices) : (int64_t)fmax(1, slices);
+    window->frames_after = window->frames - (is_whole ? all : frames);
 }
 
 static void size_window(struct needs *needs, const struct cargo *cargo) {
@@ -111,12 +137,19 @@ static void size_window(struct needs *needs, const struct cargo *cargo) {
     const int64_t room_bytes = (cargo->room_bytes - other_bytes) / 4 * (cargo->by_passes ? 4 : 3);
     struct stack_shape window = stack_of(scan, scan->frames, scan->pixel_type,
                                          cargo->by_passes && cargo->window_rows <= 0 ? rows : wanted);
+    window.has_poses = recipe->path.has_poses;
+    needs->section_slices = 0;
+    if (recipe_is_helical(recipe))
+        size_sections(needs, cargo, &window, room_bytes);
     const int64_t fit = stack_fit_window(window, 0, room_bytes);
-    needs->center_first = finds_center && (fit < rows || range_count(own) < rows);
+    needs->center_first =
+        finds_center && (recipe_is_helical(recipe) || fit < rows || range_count(own) < rows);
     needs->window_rows = cargo->window_rows > 0             ? cargo->window_rows
                          : finds_center                     ? rows
                          : cargo->by_passes && fit >= least ? fit
-                                                            : 0;
+                         : recipe->corrections.turn.largest_shift > 0
+                             ? max64(fit, least) /* the daemon hears of them too late */
+                             : 0;
 
     /* Slices go to the client's ring. The pool's part is for one that turns out too wide for that. */
     const bool grows = recipe->settings.size < 0 && !recipe->projected_views;
@@ -151,7 +184,7 @@ bool plan_center_job(json_t *values, const struct scan_shape *scan, struct error
     if (max64(settings.center_rows.first + 1, settings.center_rows.end) > scan->rows)
         return fail(error, STATUS_INVALID, "center_rows reaches beyond the scan's %" PRId64 " rows",
                     scan->rows);
-    const bool slices_are_rows = geometries[geometry_for(&settings)]->slices_are_rows;
+    const bool slices_are_rows = geometries[geometry_for(&settings, scan->motion.poses)]->slices_are_rows;
     settings_drop(values, NOT_FOR_CENTER);
     json_object_set_new(values, "size", json_integer(CENTER_JOB_SIZE));
     if (settings.weighting == WEIGHTING_UNIFORM) /* or too short an arc would be refused */

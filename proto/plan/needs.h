@@ -12,6 +12,9 @@ struct stack_shape {
     int64_t window_rows; /* how many rows are kept at once */
     int pixel_type;
     bool is_rolling; /* frame f is kept in place f % frames, until a newer one needs it */
+    bool has_poses;
+    /* At the start and the end, the frames that have no room for pixels. A helix is sent in such sections. */
+    int64_t frames_before, frames_after;
 };
 
 struct row_tally {
@@ -26,14 +29,18 @@ struct frame_state {
 
 /* The numbers that a stack keeps for each frame. The arrays lie one after another, in this order, and the
  * daemon's state stores each under its name. */
-enum { FRAME_ANGLE, FRAME_SHIFT, FRAME_ARRAY_COUNT };
+enum { FRAME_ANGLE, FRAME_SHIFT, FRAME_ROW_SHIFT, FRAME_POSE, FRAME_ARRAY_COUNT };
 struct frame_array {
     const char *name;
     int64_t width; /* doubles for each frame */
     double blank;
 };
 extern const struct frame_array frame_arrays[FRAME_ARRAY_COUNT];
-/* The bytes before that array; with FRAME_ARRAY_COUNT, those of them all. */
+/* The last is left out where there are no poses. */
+static inline int frame_array_count(const struct stack_shape *shape) {
+    return shape->has_poses ? FRAME_ARRAY_COUNT : FRAME_POSE;
+}
+/* The bytes before that array; with their count, those of them all. */
 int64_t frame_array_offset(int64_t frames, int array);
 
 /* The offsets of what follows a stack's pixels. */
@@ -68,6 +75,9 @@ struct needs {
     int64_t window_rows; /* to ask for; 0 leaves it to the daemon */
     /* Whether a job of its own should find the centre first, since no first window would hold its rows. */
     bool center_first;
+    /* A long helix is made in sections of this many slices, each from a scan that keeps only its recipe's
+     * frames. It is 0 for other trajectories. */
+    int64_t section_slices;
     int64_t pool_bytes, slice_bytes; /* for a private daemon: in all, and its part for slices */
 };
 

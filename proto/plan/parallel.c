@@ -33,8 +33,9 @@ static struct range sinograms_for(const struct recipe *recipe, struct range slic
     return slices;
 }
 
-static struct shadow shadow(const struct recipe *recipe, const struct view *view, double x, double y,
-                            int64_t slice) {
+static struct shadow shadow(const struct recipe *recipe, const struct view *view, const struct sight *sight,
+                            double x, double y, int64_t slice) {
+    (void)sight;
     const double radius = recipe->grid.mask_radius;
     return (struct shadow){x * view->cos + y * view->sin, (double)slice, x * x + y * y <= radius * radius};
 }

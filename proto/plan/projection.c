@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "proto/plan/recipe.h"
+#include "proto/plan/geometry.h"
 
 static bool check_settings(const struct settings *settings, struct error *error) {
     const struct field *given = settings_find_given(settings, 0, FOR_PROJECTION);
@@ -11,7 +11,7 @@ static bool check_settings(const struct settings *settings, struct error *error)
     for (const struct field *field = settings_table; field->name; field++)
         if (field->flags & FOR_PROJECTION)
             used += snprintf(taken + used, sizeof taken - (size_t)used, used ? ", %s" : "%s", field->name);
-    return method_check(METHOD_PROJECT, settings, error) &&
+    return method_check(METHOD_PROJECT, geometry_for(settings, false), settings, error) &&
            (!given || fail(error, STATUS_INVALID, "a projection does not take the setting %s, but only %s",
                            given->name, taken));
 }

@@ -53,7 +53,7 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
         return fail(error, STATUS_INVALID,
                     "center is %g, more than a detector's width from columns %" PRId64 ":%" PRId64,
                     settings->center, columns.first, columns.end);
-    if (settings->unit != UNIT_PER_VOXEL && isnan(settings->pixel_size))
+    if (settings->unit != UNIT_PER_VOXEL && isnan(settings->pixel_size) && isnan(settings->voxel_size))
         return fail(error, STATUS_INVALID, "unit 1/mm or 1/cm needs pixel_size");
     const bool integers = settings->output_type == PIXEL_UINT16 || settings->output_type == PIXEL_UINT8;
     if (integers && isnan(settings->output_range.low))
@@ -64,7 +64,7 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
     return true;
 }
 
-bool method_check(int method, const struct settings *settings, struct error *error) {
+bool method_check(int method, int geometry, const struct settings *settings, struct error *error) {
     const struct method_rules *rules = &method_rules[method];
     const struct field *field = settings_find_given(settings, ONLY_SOME_METHODS, rules->takes);
     char takers[128] = "";
@@ -81,7 +81,7 @@ bool method_check(int method, const struct settings *settings, struct error *err
     if (rules->by_spectra && settings->interpolation != INTERPOLATION_LINEAR)
         return fail(error, STATUS_UNSUPPORTED, "%s takes no interpolation: its own is band-limited",
                     rules->name);
-    const int geometry = geometry_for(settings);
+
     return rules->geometries >> geometry & 1 ||
            fail(error, STATUS_UNSUPPORTED, "%s is for %s, not for %s", rules->name,
                 geometries[__builtin_ctz(rules->geometries)]->name, geometries[geometry]->name);
@@ -118,7 +118,7 @@ static bool make_grid(struct recipe *recipe, int64_t size, int64_t widest, struc
     recipe->grid =
         (struct slice_grid){(int)range_count(cols), (int)range_count(rows), x + (double)cols.first - middle,
                             y + middle - (double)rows.first, circle ? (double)size / 2 : INFINITY};
-    if (flip_turns_slices_over(settings))
+    if (flip_turns_slices_over(recipe))
         recipe->grid.y0 = recipe->grid.height - 1 - recipe->grid.y0;
     return true;
 }
@@ -171,22 +171,48 @@ static bool begin_grid(struct recipe *recipe, struct error *error) {
            (!geometry->bound_grid || geometry->bound_grid(recipe, recipe->widest_size - size, error));
 }
 
+void recipe_narrow(struct recipe *recipe, struct range frames) {
+    uint64_t bits[MAX_JOB_FRAMES / 64 + 1] = {0};
+    recipe->settings.frames = frames;
+    recipe->excluded = frame_list_mark(recipe->settings.exclude_frames, frames, bits);
+}
+
 static bool count_excluded(struct recipe *recipe, struct error *error) {
     const struct settings *settings = &recipe->settings;
-    uint64_t bits[MAX_JOB_FRAMES / 64 + 1] = {0};
     if (!frame_list_check(settings->exclude_frames, recipe->scan.frames, "exclude_frames", "frames", error))
         return false;
-    recipe->excluded = frame_list_mark(settings->exclude_frames, settings->frames, bits);
+    recipe_narrow(recipe, settings->frames);
+    recipe->frames = settings->frames;
+    recipe->slab_frames = range_count(settings->frames);
     return recipe->excluded < range_count(settings->frames) ||
            fail(error, STATUS_INVALID, "exclude_frames leaves none of the frames");
 }
 
+/* Poses have had their say in the roll. They turn about the detector's middle, wherever the axis is. */
+static void plan_turn(struct recipe *recipe) {
+    const struct settings *settings = &recipe->settings;
+    struct path *path = &recipe->path;
+    if (!path->has_poses) {
+        path->roll_rad =
+            isnan(settings->detector_roll) ? 0 : flip_sign(settings) * settings->detector_roll * M_PI / 180;
+        path->aspect = isnan(settings->pixel_height) ? 1 : settings->pixel_size / settings->pixel_height;
+    }
+    const double column = path->has_poses ? (double)(recipe->scan.columns - 1) / 2 : settings->center;
+    const double row = path->has_poses ? (double)(recipe->scan.rows - 1) / 2 : settings->center_row;
+    corrections_turn(&recipe->corrections, path->roll_rad, path->aspect, binned_center(settings, column),
+                     (row + 0.5) / (double)settings->bin - 0.5);
+}
+
 bool recipe_begin(struct recipe *recipe, const struct settings *given, const struct scan_shape *scan,
                   struct error *error) {
-    *recipe = (struct recipe){
-        .scan = *scan, .settings = *given, .geometry = geometry_for(given), .method = given->method};
+    *recipe = (struct recipe){.scan = *scan,
+                              .settings = *given,
+                              .geometry = geometry_for(given, scan->motion.poses),
+                              .method = given->method,
+                              .path.has_poses = scan->motion.poses};
     struct settings *settings = &recipe->settings;
     settings->flip &= FLIP_BOTH;
+    recipe->reverses_slices = settings->flip & FLIP_ROWS;
     if (isnan(settings->center_row))
         settings->center_row = (double)(scan->rows - 1) / 2;
     if (!close_range(&settings->rows, scan->rows, "rows", "rows", error) ||
@@ -195,7 +221,7 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
         (range_is_stated(settings->center_rows) &&
          !close_range(&settings->center_rows, scan->rows, "center_rows", "rows", error)) ||
         !check_settings(settings, scan, error) || !count_excluded(recipe, error) ||
-        !method_check(recipe->method, settings, error) ||
+        !method_check(recipe->method, recipe->geometry, settings, error) ||
         !geometry_check(recipe->geometry, settings, error) || !geometry_of(recipe)->begin(recipe, error) ||
         !corrections_plan(&recipe->corrections, settings, scan, error))
         return false;
@@ -204,7 +230,12 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
     recipe->unit_scale = settings->unit == UNIT_PER_MM   ? 1e-3 / recipe->voxel_size_m
                          : settings->unit == UNIT_PER_CM ? 1e-2 / recipe->voxel_size_m
                                                          : 1;
-    return begin_grid(recipe, error);
+    if (settings->center_slope != 0 && settings->detector_roll != 0)
+        return fail(error, STATUS_INVALID, "center_slope and detector_roll say the same: give one of them");
+    plan_turn(recipe);
+    const bool ok = begin_grid(recipe, error);
+    recipe->scan.motion = (struct motion){0};
+    return ok;
 }
 
 /* `field` is the columns to pad around: the detector, or an offset-axis scan's whole field. */
@@ -245,7 +276,10 @@ bool recipe_finish(struct recipe *recipe, double detector_center, struct arcs ar
     const double center = binned_center(settings, detector_center);
     const double off_middle = center - (columns - 1) / 2.0;
     const double overlap = (columns - 1) / 2.0 - fabs(off_middle);
+    if (isnan(settings->detector_roll) || isnan(settings->axis_tilt) || settings->align == ALIGN_AUTO)
+        return fail(error, STATUS_UNSUPPORTED, "detector_roll, axis_tilt or align is still on auto");
     settings->center = detector_center;
+    plan_turn(recipe);
     recipe->is_full_turn = arc_is_full_turn(arcs.measured);
     if (!geometry->weigh(recipe, arcs, overlap, error))
         return false;
@@ -310,5 +344,9 @@ double recipe_output_scale(const struct recipe *recipe) {
 }
 
 double recipe_updates(const struct recipe *recipe) {
-    return (double)recipe_output_pixels(recipe) * (double)range_count(recipe->settings.frames);
+    const struct helix *helix = &recipe->path.helix;
+    const double window =
+        (helix->window.high - helix->window.low + 2 * helix->fan_rad) / fabs(helix->step_rad);
+    return (double)recipe_output_pixels(recipe) *
+           fmin((double)range_count(recipe->settings.frames), recipe_is_helical(recipe) ? window : INFINITY);
 }

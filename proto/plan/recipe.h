@@ -6,9 +6,12 @@
 #include "proto/plan/corrections.h"
 #include "proto/plan/views.h"
 
-enum { GEOMETRY_PARALLEL, GEOMETRY_CONE, GEOMETRY_COUNT };
+#define MAX_SLAB_SLICES 128
+
+enum { GEOMETRY_PARALLEL, GEOMETRY_CONE, GEOMETRY_FREE_PARALLEL, GEOMETRY_FREE_CONE, GEOMETRY_COUNT };
 #define FOR_PARALLEL (1U << GEOMETRY_PARALLEL)
 #define FOR_CONE (1U << GEOMETRY_CONE)
+#define FOR_FREE (1U << GEOMETRY_FREE_PARALLEL | 1U << GEOMETRY_FREE_CONE)
 
 /* Voxel (row, col) lies at x = x0 + col, y = y0 - row, in voxels from the axis. */
 struct slice_grid {
@@ -40,13 +43,60 @@ struct cone {
     double roll;                      /* rows by which a level line rises from one column to the next */
     double z0;                        /* of slice 0 */
     double reach;                     /* no voxel that is made lies further from the axis */
-    double scale;                     /* of the sums, to attenuation per voxel */
+    double gain, scale;               /* of the sums, to attenuation per voxel: the second, once weighed */
+    /* The heights at which the top and the bottom row cut the axis, and how they close in for each voxel
+     * further out. */
+    double field_ends[2], field_slopes[2];
+    double hand;  /* -1 if the columns run against the turn, else 1 */
+    double slant; /* the tangent of the angle between the detector's normal and the ray through the axis */
+    int moment;   /* 1 in a steep helix's second pass: see helix.h */
     /* For Parker's weights: where the views begin, and half of what they cover beyond a half turn. */
     double start_rad, spare_rad;
 };
 
+/* Angles are in the views' sense. helix.h has the rest. */
+struct helix {
+    double rise;      /* voxels for each radian; 0 if it is no helix */
+    double level_rad; /* a slice's own angle is level_rad + z / rise */
+    /* The stated angles are near first_rad + frame * step_rad, but for whole turns if they are wrapped. */
+    double first_rad, step_rad;
+    bool is_wrapped, steep;
+    struct interval angles, window; /* of the job's frames; and about its own, in which a slice is seen */
+    double period_rad, least_edge_rad;
+    int64_t slice_frames; /* about how many one slice is made from */
+    double turn_rad;      /* what a slice's weights add up to */
+    double fan_rad;       /* how far a ray's angle may be from its view's, where that counts */
+};
+
+/* Three linear functions of a voxel's (x, y, z, 1). On a flat detector it falls aside / depth columns from
+ * the axis and up / depth rows from the middle one, and gets 1 / depth^2 of that place. See sight.h. */
+struct sight {
+    double aside[4], up[4], depth[4];
+    double turned_rad;
+};
+
+#define PATH_STEPS 32
+
+/* A trajectory, as far as it is not the upright circle. */
+struct path {
+    bool has_poses;
+    bool is_centred; /* its axis runs along z, through x = y = 0 */
+    double sin_tilt;
+    double roll_rad, aspect; /* of the frames as they are stored; a pixel's width over its height */
+    double voxel_pixels;     /* a voxel's side, in unbinned pixels' widths */
+    struct helix helix;
+    struct sight sight; /* the middle view's */
+    double reach_columns;
+    /* For each run of this many of the job's slices, the sinograms that it is made from. */
+    int64_t step_slices;
+    struct range sinograms[PATH_STEPS];
+    /* Of poses: how many of their lengths make a voxel, their axis, and its x and y as the slices are made.
+     */
+    double pose_units, axis[3], point[3], middle[2];
+};
+
 struct recipe {
-    struct scan_shape scan;
+    struct scan_shape scan;   /* without its motion */
     struct settings settings; /* with no open ranges; after recipe_finish, with nothing left on auto */
     int geometry, method;
     struct corrections corrections;
@@ -55,6 +105,12 @@ struct recipe {
     int64_t widest_size; /* that an automatic size may grow to in recipe_finish */
     struct row_layout row;
     struct cone cone;
+    struct path path;
+    struct range frames;   /* those of settings.frames that the slices are made from */
+    int64_t slab_frames;   /* the most that one slab is */
+    bool reverses_slices;  /* see flip.h */
+    bool lacks_turn;       /* whether it is laminography of less than a turn */
+    int64_t unseen_slices; /* beyond a helix's ends */
     bool weighs_full_turn; /* whether views share out a full turn, or opposed ones count as the same */
     bool is_checked;       /* whether the daemon has had the whole scan looked at */
     bool is_full_turn;     /* whether the frames that arrived make one */
@@ -87,7 +143,10 @@ struct method_rules {
     const char *kernel; /* that reports name, if not the back-projector */
 };
 extern const struct method_rules method_rules[METHOD_COUNT];
-bool method_check(int method, const struct settings *settings, struct error *error);
+bool method_check(int method, int geometry, const struct settings *settings, struct error *error);
+
+/* Leaves a recipe only these of its frames. */
+void recipe_narrow(struct recipe *recipe, struct range frames);
 
 /* For the geometries. Takes offset weights if the settings or the centre call for them, and checks them. */
 bool recipe_try_offset(struct recipe *recipe, struct arc arc, double overlap, struct error *error);
@@ -114,9 +173,18 @@ static inline int recipe_interpolation(const struct recipe *recipe) {
                                                    : recipe->settings.interpolation;
 }
 
-/* The angle after which views repeat each other. */
+/* The most that one slab is made from. */
+static inline int64_t recipe_slab_frames(const struct recipe *recipe) {
+    return min64(recipe->slab_frames, range_count(recipe->settings.frames));
+}
+
+static inline bool recipe_is_helical(const struct recipe *recipe) {
+    return recipe->path.helix.rise != 0;
+}
+
+/* The angle after which views repeat each other. A helix's never do. */
 static inline double recipe_period_rad(const struct recipe *recipe) {
-    return recipe->weighs_full_turn ? 2 * M_PI : M_PI;
+    return recipe_is_helical(recipe) ? INFINITY : recipe->weighs_full_turn ? 2 * M_PI : M_PI;
 }
 
 /* The sinograms, which are binned rows, and the detector rows that these slices are made from. Both ends rise

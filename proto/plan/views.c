@@ -106,7 +106,18 @@ static int sort_angles(struct views *views, double period) {
     return widest;
 }
 
+/* With a step more, so that the two ends are neighbours. */
+static double span_of(const struct views *views) {
+    double least = INFINITY, most = -INFINITY;
+    for (int i = 0; i < views->count; i++) {
+        least = fmin(least, views->list[i].angle_rad);
+        most = fmax(most, views->list[i].angle_rad);
+    }
+    return most > least ? (most - least) * views->count / (views->count - 1) : 1e-9;
+}
+
 void views_weigh(struct views *views, double period) {
+    period = period < INFINITY ? period : span_of(views);
     /* Starting after the widest gap, no group of views straddles the start. */
     const int count = views->count, start = sort_angles(views, period);
     views->weight_rad = views->wedge_rad = 0;

@@ -48,7 +48,8 @@ void views_add(struct views *views, int frame, double angle_rad);
 void views_put_in_order(struct views *views);
 /* Fills `folded`, in rising order, with the angles plus `shift`, less whole periods. */
 void views_fold(struct views *views, double shift, double period);
-/* Shares out `period`: pi where opposed views measure the same rays, else 2 pi. */
+/* Shares out `period`: pi where opposed views measure the same rays, else 2 pi. If it is infinite, they share
+ * out what they span. */
 void views_weigh(struct views *views, double period);
 
 /* The part of a turn that views cover, leaving out their widest gap. Each end covers half a step. */

@@ -117,11 +117,21 @@ class Bench:
         client.close()
 
     def cones(self) -> None:
-        """A cone's whole volume over a full turn, with the data where it is computed, in GUPS"""
+        """Whole volumes of cones and other trajectories, with the data where it is computed, in GUPS"""
         size = self.size // 2
-        cone = {"beam": "cone", "pixel_size": "1mm", "source_axis": f"{3 * size}mm"}
-        for name, flags in (("flat", []), ("arc", ["--detector=arc"]), ("irregular angles", ["--irregular"])):
-            result = self.kernels(size, *flags, source_detector=f"{3 * size}mm", **cone)
+        cone = ["--beam=cone", f"--source-axis={3 * size}mm", f"--source-detector={3 * size}mm"]
+        helix = [*cone, "--turns=3"]
+        for name, flags in {
+            "flat": cone,
+            "arc": [*cone, "--detector=arc"],
+            "irregular angles": [*cone, "--irregular"],
+            "shaken poses": [*cone, "--poses"],
+            "helix": [*helix, f"--helix-pitch={0.75 * size}mm"],
+            "steep helix": [*helix, f"--helix-pitch={1.25 * size}mm"],
+            "laminography, parallel": ["--axis-tilt=20"],
+            "laminography, cone": [*cone, "--axis-tilt=20"],
+        }.items():
+            result = self.kernels(size, *flags, pixel_size="1mm")
             show(
                 f"{size} cubed, {name}",
                 f"{result['chain_gups']:.4g}; the kernel alone {result['kernel_gups']:.4g}",
@@ -231,9 +241,11 @@ class Bench:
         return path
 
     def corrections(self) -> None:
-        """Zingers, Vo's rings and Paganin together, in ms per slice"""
+        """What corrections add to the chain, in ms per slice"""
         if has_gpu():
-            show("added to the chain", f"{results_of('bench-corrections-cuda')[0]['added_ms']:.2f}")
+            result = results_of("bench-corrections-cuda")[0]
+            show("zingers, Vo's rings and Paganin together", f"{result['added_ms']:.2f}")
+            show("a detector roll of 1 degree", f"{result['roll_ms']:.3f}")
         else:
             show("not measured", "it needs a GPU")
 

@@ -72,21 +72,23 @@ static bool compare(struct bench *bench, struct settings plain, json_t *changes,
     const bool ok = fields_update(settings_table, &all, defaults, "setting", error) &&
                     fields_update(settings_table, &all, changes, "setting", error);
     json_decref(defaults);
-    struct settings zingers = plain, rings = all, phase = all;
+    struct settings zingers = plain, rings = all, phase = all, roll = plain;
+    roll.detector_roll = 1;
     zingers.zingers = all.zingers;
     rings.zingers = rings.delta_beta = phase.zingers = NAN;
     phase.rings = STRIPES_NONE;
-    const struct settings cases[] = {plain, all, zingers, rings, phase};
+    const struct settings cases[] = {plain, all, zingers, rings, phase, roll};
     struct timing t[COUNT_OF(cases)];
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         if (!ok || !time_settings(bench, cases[i], &t[i], error))
             return false;
     printf("{\"added_ms\": %.3f, \"plain_ms\": %.3f, \"corrected_ms\": %.3f, \"slices\": %ld, \"halo_rows\": "
            "%d, "
-           "\"zingers_alone_ms\": %.3f, \"rings_alone_ms\": %.3f, \"paganin_alone_ms\": %.3f}\n",
+           "\"zingers_alone_ms\": %.3f, \"rings_alone_ms\": %.3f, \"paganin_alone_ms\": %.3f, \"roll_ms\": "
+           "%.3f}\n",
            t[1].chain_ms - t[0].chain_ms, t[0].chain_ms, t[1].chain_ms, t[1].slices, t[1].halo,
            t[2].before_kernel_ms - t[0].before_kernel_ms, t[3].before_kernel_ms - t[0].before_kernel_ms,
-           t[4].before_kernel_ms - t[0].before_kernel_ms);
+           t[4].before_kernel_ms - t[0].before_kernel_ms, t[5].chain_ms - t[0].chain_ms);
     return true;
 }
 

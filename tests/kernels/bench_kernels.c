@@ -8,13 +8,15 @@
 #include "gpu/worker/offer.h"
 #include "gpu/worker/reference.h"
 #include "gpu/worker/trial.h"
+#include "proto/plan/geometry.h"
+#include "proto/plan/poses.h"
 #include "tests/kernels/bench_main.h"
 
 #define MOST_RUNS 99
 
 struct options {
-    int64_t columns, frames, slices, threads, runs, samples;
-    bool project, irregular, whole;
+    int64_t columns, frames, slices, threads, runs, samples, turns;
+    bool project, irregular, whole, poses;
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -27,6 +29,8 @@ static const struct field option_fields[] = {
     {"samples", FIELD_INTEGER, AT(samples), "200", 1, 1e9, .help = "Voxels to check against float64"},
     {"project", FIELD_BOOL, AT(project), "false", .help = "Project a volume instead"},
     {"irregular", FIELD_BOOL, AT(irregular), "false", .help = "Move each angle by up to half a step"},
+    {"turns", FIELD_INTEGER, AT(turns), "1", 1, 60, .help = "Of a helix, each with that many views"},
+    {"poses", FIELD_BOOL, AT(poses), "false", .help = "Give a cone as poses, each of them shaken"},
     {"whole", FIELD_BOOL, AT(whole), "false",
      .help = "Only the kernel and the slab that a whole volume gets"},
     {0},
@@ -54,7 +58,7 @@ static bool time_runs(struct trial *trial, int kernel, const struct options *opt
                       struct error *error) {
     struct slab *slab = &trial->slab;
     const struct recipe *recipe = &slab->recipe;
-    const int64_t all = recipe->settings.beam == BEAM_CONE ? recipe->slices.end : timing->slices;
+    const int64_t all = !geometry_of(recipe)->slices_are_rows ? recipe->slices.end : timing->slices;
     const double share = 1 / (double)(all * max64(1, recipe->settings.iterations));
     double chain_s[MOST_RUNS + 1] = {0}, kernel_s[MOST_RUNS + 1] = {0};
     trial_poison(trial);
@@ -78,7 +82,7 @@ static bool check(struct trial *trial, int kernel, int64_t samples, struct timin
     struct slab *slab = &trial->slab;
     const struct recipe *recipe = &slab->recipe;
     const int64_t middle = recipe->slices.end / 2;
-    if (recipe->settings.beam == BEAM_CONE &&
+    if (!geometry_of(recipe)->slices_are_rows &&
         !trial_run_range(trial, kernel, (struct range){middle, middle + 1}, error))
         return false;
     const int64_t slice = slab->slices.end - 1;
@@ -94,8 +98,7 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
     struct offer offer;
     if (!offer_for(heat, recipe, &offer, error))
         return false;
-    const bool plain =
-        !options->whole && method_floats(recipe) == 0 && recipe->settings.beam == BEAM_PARALLEL;
+    const bool plain = !options->whole && method_floats(recipe) == 0 && geometry_of(recipe)->slices_are_rows;
     const int64_t wanted = options->slices > 0 ? options->slices : plain ? kernel->most : offer.most;
     struct timing timing = {.slices = min64(wanted, device_slab_limit(recipe, index, method_floats(recipe)))};
     if (plain) {
@@ -118,6 +121,23 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
     return true;
 }
 
+static bool make_motion(const struct options *options, struct settings *settings, int64_t frames,
+                        struct motion *motion, struct error *error) {
+    static double angles_rad[MAX_JOB_FRAMES], poses[MAX_JOB_FRAMES][POSE_NUMBERS];
+    const double source = settings->source_axis / settings->pixel_size;
+    for (int64_t i = 0; i < frames; i++) {
+        const double angle = angles_rad[i] = 2 * M_PI * (double)i / (double)options->frames, c = cos(angle),
+                     s = sin(angle);
+        const double pose[] = {source * s, -source * c, 0, 0, 0, 0, c, s, 0, 0, 0, 1};
+        for (int k = 0; k < POSE_NUMBERS; k++)
+            poses[i][k] = pose[k] + (k < 6 ? 3 : 0.01) * sin(7.3 * (double)(i * (k + 1)));
+    }
+    *motion = (struct motion){options->poses || options->turns > 1 ? angles_rad : NULL, NULL,
+                              options->poses ? poses[0] : NULL};
+    settings->center = options->poses ? NAN : settings->center;
+    return !options->poses || poses_angles(poses[0], frames, angles_rad, error);
+}
+
 static bool open_trial(struct trial *trial, const struct options *options, json_t *changes,
                        struct error *error) {
     struct trial_shape shape = {options->columns, options->frames, MAX_SLAB_SLICES, PIXEL_UINT16, true};
@@ -132,8 +152,13 @@ static bool open_trial(struct trial *trial, const struct options *options, json_
             (struct trial_shape){options->columns, options->columns, MAX_SLAB_SLICES, PIXEL_FLOAT32, true};
         return trial_open_projection(trial, &shape, &settings, options->frames, error);
     }
-    shape.slices = settings.beam == BEAM_CONE ? options->columns : shape.slices;
-    if (!trial_open(trial, &shape, &settings, error))
+    shape.slices = geometries[geometry_for(&settings, options->poses)]->slices_are_rows ? shape.slices
+                                                                                        : options->columns;
+    shape.frames = min64(MAX_JOB_FRAMES, shape.frames * options->turns);
+    settings.slices = options->turns > 1 ? options->columns : settings.slices;
+    struct motion motion;
+    if (!make_motion(options, &settings, shape.frames, &motion, error) ||
+        !trial_open_moving(trial, &shape, &settings, motion, error))
         return false;
     for (int64_t i = 1; options->irregular && i < options->frames; i++)
         trial->angles_rad[i] += fmod((double)(i * i) * M_SQRT2, 1) * M_PI_2 / (double)options->frames;

@@ -1,5 +1,7 @@
-/* Every cone-beam kernel of one kind of device against the float64 reference. An argument picks tests. */
+/* Every kernel for cones, tilts, helices and poses, of one kind of device against the float64 reference. An
+ * argument picks tests. */
 #include "gpu/quartets.h"
+#include "proto/plan/poses.h"
 #include "tests/kernels/harness.h"
 
 static struct settings cone_settings(const struct trial_shape *shape, const char *changes) {
@@ -110,6 +112,86 @@ static void small_slices_depend_on_neither_slabs_nor_bands(void **state) {
     trial_close(&trial);
 }
 
+#define PARALLEL "\"beam\": \"parallel\", \"source_axis\": null, \"source_detector\": null, "
+
+static void small_tilts(void **state) {
+    (void)state;
+    const char *const changes[] = {
+        "{\"axis_tilt\": 25}",
+        "{\"axis_tilt\": -3, \"weighting\": \"parker\", \"flip\": \"rows\"}",
+        "{\"axis_tilt\": 10, \"mask\": \"circle\", \"slices\": 9, \"volume_offset_x\": \"2mm\", \"size\": "
+        "20}",
+        "{" PARALLEL "\"axis_tilt\": 60, \"slices\": 37}",
+        "{" PARALLEL "\"axis_tilt\": -15, \"weighting\": \"offset\", \"center\": 9.3}",
+        "{" PARALLEL "\"axis_tilt\": 15, \"voxel_size\": \"2.6mm\"}",
+    };
+    for (size_t i = 0; i < COUNT_OF(changes); i++)
+        check_shape((struct trial_shape){31, 14, 21, PIXEL_FLOAT32, false}, changes[i], INT64_MAX);
+}
+
+#define HELIX_FRAMES 150
+
+static void open_moving(struct trial *trial, struct trial_shape shape, const char *changes,
+                        struct motion motion) {
+    const struct settings settings = cone_settings(&shape, changes);
+    struct error error;
+    print_message("%s\n", changes);
+    if (!trial_open_moving(trial, &shape, &settings, motion, &error))
+        fail_msg("%s", error.text);
+}
+
+static void small_helices(void **state) {
+    (void)state;
+    const struct {
+        const char *changes;
+        bool steep;
+    } cases[] = {
+        {"{\"helix_pitch\": \"2mm\"}", false},
+        {"{\"helix_pitch\": \"-6.5mm\"}", true},
+        {"{\"helix_pitch\": \"3mm\", \"detector\": \"arc\"}", false},
+        {"{\"helix_pitch\": \"6mm\", \"detector\": \"arc\", \"flip\": \"columns\"}", true},
+        {"{\"helix_pitch\": \"2mm\", \"axis_tilt\": 4}", false},
+        {"{\"helix_pitch\": \"5.5mm\", \"axis_tilt\": 2}", true},
+        {"{" PARALLEL "\"helix_pitch\": \"17mm\"}", false},
+    };
+    double angles_rad[HELIX_FRAMES];
+    for (int i = 0; i < HELIX_FRAMES; i++)
+        angles_rad[i] = 0.11 * i;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        for (int band_limit = 0; band_limit <= 5; band_limit += 5) {
+            struct trial trial;
+            open_moving(&trial, (struct trial_shape){19, HELIX_FRAMES, 14, PIXEL_FLOAT32, false},
+                        cases[i].changes, (struct motion){.angles_rad = angles_rad});
+            assert_int_equal(trial.slab.recipe.path.helix.steep, cases[i].steep);
+            trial.slab.band_limit = band_limit;
+            check_kernels(&trial, 60);
+        }
+}
+
+/* A circle, with every number shaken. */
+static void small_poses(void **state) {
+    (void)state;
+    enum { FRAMES = 15 };
+    const char *const changes[] = {"{\"center\": null}", "{\"center\": null, \"flip\": \"both\"}",
+                                   "{" PARALLEL "\"center\": null}"};
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        double poses[FRAMES][POSE_NUMBERS], angles_rad[FRAMES];
+        for (int frame = 0; frame < FRAMES; frame++) {
+            const double c = cos(2 * M_PI * frame / FRAMES), s = sin(2 * M_PI * frame / FRAMES),
+                         zoom = i < 2 ? 2 : 1;
+            const double pose[] = {60 * s, -60 * c, 0, -60 * s, 60 * c, 0, zoom * c, zoom * s, 0, 0, 0, zoom};
+            for (int k = 0; k < POSE_NUMBERS; k++)
+                poses[frame][k] = pose[k] + (k < 6 ? 2 : k == 8 ? 0 : 0.05) * sin(7.3 * frame * (k + 1));
+        }
+        struct trial trial;
+        struct error error;
+        assert_true(poses_angles(poses[0], FRAMES, angles_rad, &error));
+        open_moving(&trial, (struct trial_shape){29, FRAMES, 35, PIXEL_FLOAT32, false}, changes[i],
+                    (struct motion){.angles_rad = angles_rad, .poses = poses[0]});
+        check_kernels(&trial, INT64_MAX);
+    }
+}
+
 static void small_quartets_hold_each_view_once(void **state) {
     (void)state;
     const double degrees[] = {10, 100.00001, -170, 640, 370, -1e-5, 90, 45};
@@ -148,6 +230,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test(small_with_scattered_angles_and_lost_frames),
         cmocka_unit_test(small_data_of_any_magnitude),
         cmocka_unit_test(small_slices_depend_on_neither_slabs_nor_bands),
+        cmocka_unit_test(small_tilts),
+        cmocka_unit_test(small_helices),
+        cmocka_unit_test(small_poses),
         cmocka_unit_test(small_quartets_hold_each_view_once),
         cmocka_unit_test(large_noise_at_2048_columns),
         cmocka_unit_test(large_many_views),

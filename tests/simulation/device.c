@@ -62,9 +62,7 @@ static void check_rows(const struct world *world, const struct order *order, str
     require_that(job, "a job was freed under its slab");
     for (int i = 0; i < STACK_COUNT; i++) {
         const struct stack_place *place = &order->stacks[i];
-        const char *base = world->server.pool.segment.base;
-        const struct stack_data stack = {base + place->pixels, (const uint64_t *)(base + place->stored),
-                                         place->frames, place->window_rows, place->line_bytes};
+        const struct stack_data stack = stack_at(place, world->server.pool.segment.base);
         for (int64_t row = rows.first; row < rows.end && recipe_uses_stack(&order->recipe, i); row++)
             for (int64_t frame = 0; frame < stack.frames; frame++) {
                 const void *line = stack_line(&stack, row, frame);

@@ -17,7 +17,7 @@ bool texture_make(void *d_texels, filtered_format format, int width, int height,
                   texture_list *textures, cudaTextureObject_t *texture, struct error *error);
 void textures_destroy(texture_list *textures);
 
-constexpr int64_t KERNEL_TABLE_BYTES = 32 * MAX_JOB_FRAMES;
+constexpr int64_t KERNEL_TABLE_BYTES = sizeof(sight) * MAX_JOB_FRAMES;
 
 /* What a launch has besides the filtered band. */
 struct backprojection {
