@@ -98,6 +98,8 @@
     "feed_restarted", "the feed restarted during this scan, and the frames that it lacks are lost"
 #define WARNING_FLATS_RECOVERED                                                                              \
     "flats_recovered", "the feed has restarted, so the flats and darks are those that it sent before"
+#define WARNING_FALSE_FLATS                                                                                  \
+    "bad_flats", "%" PRId64 " frames that are marked as flats hold the sample: they are %s"
 #define WARNING_DARKS_FORGOTTEN                                                                              \
     "darks_forgotten", "the feed has restarted and has new flats, but no darks since: take darks again"
 #define WARNING_EARLIER_FLATS "earlier_flats", "the scan's own %s %s, so earlier ones are used"

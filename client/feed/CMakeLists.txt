@@ -1,6 +1,6 @@
 pkg_check_modules(cbor REQUIRED IMPORTED_TARGET libcbor)
 
-add_library(frames STATIC cbor_json.c dectris.c frame.c json_header.c mean.c name.c sieve.c)
+add_library(frames STATIC cbor_json.c dectris.c frame.c json_header.c loose_json.c mean.c name.c profile.c sieve.c)
 target_link_libraries(frames PUBLIC formats PkgConfig::cbor)
 
 add_library(cutter STATIC cutter/cutter.c cutter/judge.c cutter/origin.c cutter/run.c cutter/sequence.c cutter/track.c)

@@ -21,6 +21,25 @@ static bool borrow(struct feed *feed, struct cut *cut) {
     return true;
 }
 
+/* A camera that was left running may have sent nothing but the sample as flats. */
+static void pass_over_false_flats(struct feed *feed, struct cut *cut) {
+    const struct settings *settings = &feed->parsed_settings;
+    struct take *take = cut->takes[STACK_FLATS];
+    if (!take || take->frames == 0 || take->is_mean || !cut->projection || settings->checks == CHECKS_NONE ||
+        settings->bad_frames != BAD_FRAMES_DROP)
+        return;
+    struct take *earlier = takes_latest_but(&feed->takes, STACK_FLATS, &cut->shape, take);
+    const bool is_false = earlier && sieve_is_all_false(take->sieve, earlier->sieve, cut->projection);
+    if (is_false) {
+        cut->takes[STACK_FLATS] = earlier;
+        takes_forget(&feed->takes, STACK_FLATS, take);
+        delivery_warn(&cut->delivery, WARNING_EARLIER_FLATS, "flats", "all hold the sample");
+        journal_note(&feed->journal, TROUBLE_BAD_FLATS, 1, "the flats of scan '%s' all hold the sample",
+                     cut->delivery.name);
+    }
+    take_release(is_false ? take : earlier);
+}
+
 void cut_choose_takes(struct feed *feed, struct cut *cut) {
     const struct run *run = runs_find(&feed->cutter.runs, cut->run);
     for (int stack = STACK_FLATS; stack <= STACK_DARKS; stack++) {
@@ -33,6 +52,7 @@ void cut_choose_takes(struct feed *feed, struct cut *cut) {
                                 : takes_latest(&feed->takes, stack, &cut->shape);
         takes_finish(&feed->takes, stack);
     }
+    pass_over_false_flats(feed, cut);
     if (!borrow(feed, cut) && !cut->takes[STACK_FLATS] && needs_flats(feed))
         journal_note(&feed->journal, TROUBLE_NO_FLATS, 1,
                      "no flats came before scan '%s': see --sequence, --kind-key, --control and --white",

@@ -96,8 +96,12 @@ static void describe(struct feed *feed, struct cut *cut, const struct verdict *v
 bool cut_plan(struct feed *feed, struct cut *cut, const struct verdict *verdict, const struct frame *frame) {
     cut->shape = frame->shape;
     describe(feed, cut, verdict, frame);
-    cut_choose_takes(feed, cut);
     cut->projection = sample_frame(frame, feed_no_data(feed, frame));
+    cut_choose_takes(feed, cut);
+    struct error error;
+    if (!feed_settings_suit(feed, cut->shape.rows, cut->shape.columns, &error))
+        journal_note(&feed->journal, TROUBLE_BAD_SETTINGS, 1, "scan '%s': %s", cut->delivery.name,
+                     error.text);
     cut->delivery.shape = (tomod_scan_shape){TOMOD_SCAN_SHAPE_INIT,
                                              .frames = feed->options.projections,
                                              .rows = cut->shape.rows,

@@ -14,6 +14,7 @@
 #include "client/feed/rolling.h"
 #include "client/formats/angles.h"
 #include "proto/plan/flats.h"
+#include "proto/plan/recipe.h"
 
 #define MOMENT_NS 50000000L
 #define LEAST_IDLE_S 10
@@ -84,6 +85,28 @@ static bool check_options(const struct feed_options *options, struct error *erro
            (!mistake || fail(error, STATUS_INVALID, "%s", mistake)) && name_check(options->name, error);
 }
 
+bool feed_settings_suit(const struct feed *feed, int64_t rows, int64_t columns, struct error *error) {
+    struct settings settings = feed->parsed_settings;
+    /* A ring's frames count on without end, and a job may take a part of a scan that is too long. */
+    const bool is_whole = feed->options.ring < 0 && feed->options.projections <= MAX_JOB_FRAMES;
+    const struct scan_shape shape = {
+        is_whole ? feed->options.projections : MAX_JOB_FRAMES, rows, columns, 1, 1, PIXEL_FLOAT32, NAN};
+    if (!is_whole) {
+        settings.frames = (struct range){0, MAX_JOB_FRAMES};
+        snprintf(settings.exclude_frames, sizeof settings.exclude_frames, "none");
+    }
+    return recipe_begin(&(struct recipe){0}, &settings, &shape, error);
+}
+
+/* The frames' size is not known yet, so only settings that would suit none are refused. */
+static bool check_settings(const struct feed *feed, struct error *error) {
+    for (int64_t rows = 1; rows < 2 * (int64_t)MAX_ROWS; rows *= 2)
+        for (int64_t columns = 1; columns < 2 * (int64_t)MAX_COLUMNS; columns *= 2)
+            if (feed_settings_suit(feed, min64(rows, MAX_ROWS), min64(columns, MAX_COLUMNS), error))
+                return true;
+    return false;
+}
+
 bool feed_prepare(struct feed *feed, struct error *error) {
     const struct feed_options *options = &feed->options;
     pthread_mutex_init(&feed->mutex, NULL);
@@ -101,7 +124,8 @@ bool feed_prepare(struct feed *feed, struct error *error) {
     feed->outlet.wait_s = options->wait_s;
     if (!check_options(options, error) ||
         !sequence_parse(&feed->cutter.sequence, options->sequence, options->projections, error) ||
-        !fields_parse(settings_table, &feed->parsed_settings, feed->settings, "setting", error))
+        !fields_parse(settings_table, &feed->parsed_settings, feed->settings, "setting", error) ||
+        !check_settings(feed, error))
         return false;
     feed->takes.zinger_ratio = zinger_ratio_of(&feed->parsed_settings);
     return !options->angles[0] ||
@@ -117,9 +141,9 @@ bool feed_open(struct feed *feed, struct error *error) {
     mallopt(M_TRIM_THRESHOLD, INT_MAX);
     const struct endpoint_options *endpoints = &feed->options.endpoints;
     const int count = (int)(json_array_size(endpoints->connect) + json_array_size(endpoints->bind));
-    if (!memo_claim_source(feed, error) || !outlet_connect(&feed->outlet, error) ||
-        !cutter_init(&feed->cutter, count, now_s(), error) || !lanes_open(feed, error) ||
-        !control_open(feed, error))
+    memo_claim_source(feed);
+    if (!outlet_connect(&feed->outlet, error) || !cutter_init(&feed->cutter, count, now_s(), error) ||
+        !lanes_open(feed, error) || !control_open(feed, error))
         return false;
     pthread_mutex_lock(&feed->mutex);
     memo_resume(feed);

@@ -62,6 +62,8 @@ struct feed {
 
 /* Checks the options. Call feed_close in any case. */
 bool feed_prepare(struct feed *feed, struct error *error);
+/* Whether a job with nothing but the feed's settings could be made of frames of this size. */
+bool feed_settings_suit(const struct feed *feed, int64_t rows, int64_t columns, struct error *error);
 /* Reaches the daemon, and opens the endpoints. */
 bool feed_open(struct feed *feed, struct error *error);
 

@@ -21,6 +21,7 @@ static const struct {
     [TROUBLE_NO_FLATS] = {"no_flats", "scans without flats or darks"},
     [TROUBLE_BAD_FLATS] = {"bad_flats", "scans with bad flats or darks"},
     [TROUBLE_DOUBTS] = {"doubts", "doubtful cuts"},
+    [TROUBLE_BAD_SETTINGS] = {"bad_settings", "scans that the settings do not suit"},
 };
 
 static void tell(struct journal *journal, int trouble, bool at_once) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/feed/dectris.h"
+#include "client/feed/loose_json.h"
 
 static bool read_shape(struct frame *frame, struct error *error) {
     const json_t *htype = json_object_get(frame->header, "htype");
@@ -50,11 +51,24 @@ static bool read_stack(struct frame *frame, struct error *error) {
     return true;
 }
 
+static bool contains(struct bytes text, const char *word) {
+    return text.size > 0 && memmem(text.data, text.size, word, strlen(word));
+}
+
+static json_t *decode(struct bytes text, struct error *error) {
+    /* Only the plugin spaces it so. Its path D:\new is valid JSON, but means no new line. */
+    const bool has_raw_backslash = contains(text, "\\") && contains(text, ", \"ndattr\":{");
+    json_t *header = has_raw_backslash ? loose_json_decode(text) : NULL;
+    if (!header)
+        header = message_decode(text.data, text.size, error);
+    return !header && contains(text, "\"ndattr\":") ? loose_json_decode(text) : header;
+}
+
 bool json_header_parse(struct frame *frame, const struct bytes parts[2], int count,
                        const struct frame_options *options, struct error *error) {
     if (parts[0].size >= 3 && memcmp(parts[0].data, DECTRIS_SIGNATURE, 3) == 0)
         return fail(error, STATUS_INVALID, "the message is CBOR, not JSON: give --format dectris");
-    if (!(frame->header = message_decode(parts[0].data, parts[0].size, error)))
+    if (!(frame->header = decode(parts[0], error)))
         return false;
     frame->counts_from_zero = !json_object_get(frame->header, "ndattr");
     /* The specification spells it both ways. */

@@ -12,11 +12,14 @@ static void add_reference(struct feed *feed, const struct frame *frame, int stac
     struct error error = {STATUS_NO_MEMORY, "out of memory"};
     const struct take *latest = feed->takes.kept[stack][0];
     const bool odd = latest && !latest->finished && !same_size(&latest->shape, &frame->shape);
+    /* A sender that gives means knows better which frames were true flats. */
+    if (latest && latest->is_mean && !frame->is_mean && same_size(&latest->shape, &frame->shape))
+        return;
     if (frame->is_mean)
         takes_finish(&feed->takes, stack);
     struct take *take = takes_filling(&feed->takes, stack, &frame->shape, run, positions, feed_idle_s(feed));
-    if (frame->is_mean)
-        takes_finish(&feed->takes, stack);
+    if (take && frame->is_mean)
+        take->finished = take->is_mean = true;
     journal_note(&feed->journal, TROUBLE_WRONG_SHAPE, odd && take && take->frames == 0,
                  "frame %" PRId64 " is %" PRId64 " x %" PRId64 ", unlike the %s before it", frame->number,
                  frame->shape.rows, frame->shape.columns, stack_names[stack]);

@@ -38,28 +38,26 @@ static void derive_source(struct feed_options *options) {
 
 /* An abstract socket's name is a lock that ends with its process, and leaves no file. */
 static bool lock_source(struct feed *feed) {
+    const char *server = feed->server[0] ? feed->server : getenv("TOMOD_SERVER");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "tomod-feed-%016" PRIx64,
-             hash_text(hash_text(0, feed->server), feed->options.source));
+             hash_text(hash_text(0, server ? server : ""), feed->options.source));
     feed->source_lock = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     return bind(feed->source_lock, (struct sockaddr *)&address, sizeof address) == 0 || errno != EADDRINUSE;
 }
 
-bool memo_claim_source(struct feed *feed, struct error *error) {
+void memo_claim_source(struct feed *feed) {
     char *source = feed->options.source;
-    const bool is_given = source[0];
-    if (!is_given)
+    if (!source[0])
         derive_source(&feed->options);
-    if (strcmp(source, "none") == 0)
-        source[0] = 0;
-    if (!source[0] || lock_source(feed))
-        return true;
-    if (is_given)
-        return fail(error, STATUS_STATE, "another feed on this machine has the source '%s'", source);
-    feed->journal.say(
-        "another feed has the same endpoints: give each its own --source, so that it can resume");
+    const bool is_wanted = source[0] && strcmp(source, "none") != 0;
+    if (is_wanted && lock_source(feed))
+        return;
+    if (is_wanted)
+        feed->journal.say("another feed has the source '%s', so this one cannot resume after a restart: give "
+                          "it a --source of its own",
+                          source);
     source[0] = 0;
-    return true;
 }
 
 json_t *memo_write(const struct feed *feed, const struct verdict *verdict, int64_t first) {

@@ -5,7 +5,7 @@
 #include "client/feed/feed.h"
 
 /* Settles the feed's source. It is left empty if it would not be this feed's alone. */
-bool memo_claim_source(struct feed *feed, struct error *error);
+void memo_claim_source(struct feed *feed);
 
 /* A new object, for a scan that this frame opens. */
 json_t *memo_write(const struct feed *feed, const struct verdict *verdict, int64_t first);

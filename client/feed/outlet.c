@@ -9,6 +9,7 @@
 #include "proto/warnings.h"
 
 #define RETRY_S 0.05
+#define LULL_S 0.05
 #define RING_PATIENCE_MS 1000
 #define MEAN_PIECE_BYTES (4 * MIB)
 
@@ -70,35 +71,35 @@ bool *outlet_read_stored(const json_t *described, bool *stored, int64_t count) {
     return stored;
 }
 
-/* Whether the daemon is one that has lost the scans of the last. */
-static bool epoch_has_changed(struct outlet *outlet) {
+/* A scan's id means the same scan for as long as the daemon's epoch lasts. 0 if it does not answer. */
+static uint64_t read_epoch(const struct outlet *outlet) {
     char *text = NULL;
     json_t *status =
         tomod_get_status(outlet->client, &text, NULL) == TOMOD_OK ? json_loads(text, 0, NULL) : NULL;
-    const char *epoch = message_text(status, "epoch");
-    const bool has_changed = !epoch[0] || strcmp(epoch, outlet->epoch) != 0;
-    snprintf(outlet->epoch, sizeof outlet->epoch, "%s", epoch);
-    outlet->epoch_number += has_changed;
+    const char *name = message_text(status, "epoch");
+    const uint64_t epoch = name[0] ? hash_text(0, name) : 0;
     json_decref(status);
     tomod_free(text);
-    return has_changed;
+    return epoch;
+}
+
+static bool has_outlasted(const struct outlet *outlet, const struct delivery *delivery) {
+    return delivery->epoch != 0 && delivery->epoch == read_epoch(outlet);
 }
 
 bool outlet_connect(struct outlet *outlet, struct error *error) {
-    if (!outlet->connect(&outlet->client, outlet->context, outlet->wait_s, error))
-        return false;
-    epoch_has_changed(outlet);
-    return true;
+    return outlet->connect(&outlet->client, outlet->context, outlet->wait_s, error);
 }
 
 /* After a call has failed. The library outlasts a short absence by itself. True if it is worth another try.
  */
-static bool recover(struct outlet *outlet, int64_t generation, const struct error *reason) {
+static bool recover(struct outlet *outlet, const struct delivery *delivery, int64_t generation,
+                    const struct error *reason) {
     if (reason->status != STATUS_DISCONNECTED && reason->status != STATUS_ABORTED)
         return false;
     pthread_rwlock_wrlock(&outlet->lock);
     if (outlet->client && outlet->generation == generation &&
-        (reason->status == STATUS_DISCONNECTED || epoch_has_changed(outlet))) {
+        (reason->status == STATUS_DISCONNECTED || !has_outlasted(outlet, delivery))) {
         journal_note(outlet->journal, TROUBLE_DAEMON_CUTS, 1, "%s", reason->text);
         tomod_disconnect(outlet->client);
         outlet->client = NULL;
@@ -117,7 +118,8 @@ static void take_scan(const struct outlet *outlet, struct delivery *delivery, to
     delivery->scan = scan;
     delivery->id = scan ? tomod_scan_id(scan) : 0;
     delivery->generation = outlet->generation;
-    delivery->epoch_number = outlet->epoch_number;
+    delivery->epoch = scan ? read_epoch(outlet) : 0;
+    delivery->sent_at = now_s();
 }
 
 /* The scan is still in a daemon that kept its state, but for the frames that were on their way. */
@@ -154,8 +156,7 @@ static void renew(struct outlet *outlet, struct delivery *delivery) {
     delivery->warned = 0;
     if (!outlet->client)
         return;
-    take_scan(outlet, delivery,
-              delivery->epoch_number == outlet->epoch_number ? find_again(outlet, delivery) : NULL);
+    take_scan(outlet, delivery, has_outlasted(outlet, delivery) ? find_again(outlet, delivery) : NULL);
     if (!delivery->scan)
         forget_scan(outlet, delivery);
 }
@@ -223,25 +224,42 @@ void delivery_resume(struct outlet *outlet, struct delivery *delivery, tomod_sca
 
 enum outcome { SENT, UNDECODABLE, REFUSED };
 
-static enum outcome try_frame(struct outlet *outlet, struct delivery *delivery, const struct frame *frame,
-                              const tomod_chunk *chunk, int timeout_ms, struct error *error) {
-    pthread_mutex_lock(&delivery->mutex);
-    tomod_scan *scan = open_scan(outlet, delivery, error);
-    pthread_mutex_unlock(&delivery->mutex);
+static enum outcome put_frame(tomod_scan *scan, const struct frame *frame, const tomod_chunk *chunk,
+                              int timeout_ms, struct error *error) {
     tomod_error said;
     void *pixels;
-    if (!scan || !succeeded(tomod_scan_reserve(scan, chunk, &pixels, timeout_ms, &said), &said, error))
+    if (!succeeded(tomod_scan_reserve(scan, chunk, &pixels, timeout_ms, &said), &said, error))
         return REFUSED;
     if (!frame_decode(frame, pixels, error)) {
         tomod_scan_discard(scan, pixels);
         return UNDECODABLE;
     }
-    if (!succeeded(tomod_scan_commit(scan, pixels, &said), &said, error))
-        return REFUSED;
-    delivery->sent++;
-    if (delivery->stored)
-        delivery->stored[chunk->first_frame] = true;
-    return SENT;
+    return succeeded(tomod_scan_commit(scan, pixels, &said), &said, error) ? SENT : REFUSED;
+}
+
+/* The library takes frames even for a scan that has gone with its daemon. So after a lull, the next frame is
+ * kept, and the others wait, until it has arrived. */
+static enum outcome try_frame(struct outlet *outlet, struct delivery *delivery, const struct frame *frame,
+                              const tomod_chunk *chunk, int timeout_ms, struct error *error) {
+    tomod_error said;
+    pthread_mutex_lock(&delivery->mutex);
+    tomod_scan *scan = open_scan(outlet, delivery, error);
+    const bool checks = timeout_ms > 0 && now_s() - delivery->sent_at > LULL_S;
+    if (!checks)
+        pthread_mutex_unlock(&delivery->mutex);
+    enum outcome outcome = scan ? put_frame(scan, frame, chunk, timeout_ms, error) : REFUSED;
+    if (checks && outcome == SENT && !succeeded(tomod_scan_flush(scan, -1, &said), &said, error) &&
+        error->status != STATUS_TIMEOUT)
+        outcome = REFUSED;
+    if (outcome == SENT) {
+        delivery->sent++;
+        delivery->sent_at = now_s();
+        if (delivery->stored)
+            delivery->stored[chunk->first_frame] = true;
+    }
+    if (checks)
+        pthread_mutex_unlock(&delivery->mutex);
+    return outcome;
 }
 
 static bool may_pass(enum status status) {
@@ -271,7 +289,7 @@ bool delivery_send(struct outlet *outlet, struct delivery *delivery, const struc
             outlet->stuck_since = 0;
         if (outcome != REFUSED)
             return outcome == SENT;
-        if (recover(outlet, generation, error))
+        if (recover(outlet, delivery, generation, error))
             continue;
         if (!may_pass(error->status))
             break;
@@ -332,7 +350,7 @@ void delivery_flush(struct outlet *outlet, struct delivery *delivery) {
         pthread_mutex_unlock(&delivery->mutex);
         const bool ok = !is_open || (scan && succeeded(tomod_scan_flush(scan, -1, &said), &said, &error));
         pthread_rwlock_unlock(&outlet->lock);
-        again = !ok && recover(outlet, generation, &error);
+        again = !ok && recover(outlet, delivery, generation, &error);
     }
 }
 

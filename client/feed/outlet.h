@@ -23,8 +23,7 @@ struct outlet {
     pthread_rwlock_t lock; /* shared by all but the thread that replaces the client */
     tomod_client *client;
     int64_t generation; /* of the client */
-    char epoch[MAX_NAME_BYTES + 1];
-    int64_t epoch_number; /* scans of earlier ones are gone */
+
     struct error failure;
     double retry_at;
 };
@@ -46,7 +45,9 @@ struct delivery {
 
     pthread_mutex_t mutex;
     tomod_scan *scan;
-    int64_t id, generation, epoch_number; /* id is 0 until it is open */
+    int64_t id, generation; /* id is 0 until it is open */
+    uint64_t epoch;
+    _Atomic double sent_at;
     bool has_means;
     json_t *warnings;
     size_t warned; /* how many of them the scan has */

@@ -19,6 +19,9 @@ void sieve_free(struct sieve *sieve);
 bool sieve_add(struct sieve *sieve, const struct frame *frame, double no_data, struct error *error);
 void sieve_read_mean(struct sieve *sieve, struct range rows, float *out);
 
+/* Whether flats that are yet to be judged all show the sample, beside earlier ones. */
+bool sieve_is_all_false(struct sieve *sieve, struct sieve *earlier, const struct sample *projection);
+
 /* Judges the flats and darks together, each set only the first time. Either may be NULL, and so may the
  * projection, which shows what the sample looks like. Returns their warnings, as a new object. */
 json_t *sieves_judge(struct sieve *flats, struct sieve *darks, const struct sample *projection,

@@ -9,15 +9,32 @@ void take_release(struct take *take) {
     free(take);
 }
 
-struct take *takes_latest(struct takes *takes, int stack, const struct frame_shape *shape) {
+struct take *takes_latest_but(struct takes *takes, int stack, const struct frame_shape *shape,
+                              const struct take *unwanted) {
     for (int i = 0; i < KEPT_TAKES; i++) {
         struct take *take = takes->kept[stack][i];
-        if (take && take->frames > 0 && same_size(&take->shape, shape)) {
+        if (take && take != unwanted && take->frames > 0 && same_size(&take->shape, shape)) {
             take->holders++;
             return take;
         }
     }
     return NULL;
+}
+
+struct take *takes_latest(struct takes *takes, int stack, const struct frame_shape *shape) {
+    return takes_latest_but(takes, stack, shape, NULL);
+}
+
+void takes_forget(struct takes *takes, int stack, struct take *take) {
+    struct take **kept = takes->kept[stack];
+    int count = 0;
+    for (int i = 0; i < KEPT_TAKES; i++)
+        if (kept[i] != take)
+            kept[count++] = kept[i];
+    if (count < KEPT_TAKES) {
+        kept[count] = NULL;
+        take_release(take);
+    }
 }
 
 static bool is_filling(const struct take *take, const struct frame_shape *shape, int64_t run,

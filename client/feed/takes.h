@@ -12,6 +12,7 @@ struct take {
     struct sieve *sieve;
     int64_t frames;
     double fed_at;
+    bool is_mean;           /* the sender made it */
     bool finished;          /* further frames begin a new take */
     int64_t run;            /* where a sequence has it */
     struct range positions; /* empty without a sequence */
@@ -26,6 +27,8 @@ struct takes {
 
 /* The latest with frames of this size. */
 struct take *takes_latest(struct takes *takes, int stack, const struct frame_shape *shape);
+struct take *takes_latest_but(struct takes *takes, int stack, const struct frame_shape *shape,
+                              const struct take *unwanted);
 /* The one that is being filled, which is made if need be. A pause of idle_s finishes one with no positions.
  */
 struct take *takes_filling(struct takes *takes, int stack, const struct frame_shape *shape, int64_t run,
@@ -33,5 +36,6 @@ struct take *takes_filling(struct takes *takes, int stack, const struct frame_sh
 
 /* Accepts NULL. */
 void take_release(struct take *take);
+void takes_forget(struct takes *takes, int stack, struct take *take);
 void takes_finish(struct takes *takes, int stack);
 void takes_free(struct takes *takes);

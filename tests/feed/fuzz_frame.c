@@ -21,6 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         free(pixels);
     }
     dectris_angle_rad(frame.header, 1);
+    header_hash_texts(frame.header);
+    name_label("{type}{ndattr.a}", frame.header);
     name_make(name, "{type}{ndattr.a}", 1, frame.header);
     frame_free(&frame);
     if (strchr(name, '/'))

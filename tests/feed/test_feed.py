@@ -1,6 +1,5 @@
 """tomoctl feed and tomoctl replay, with each other and with senders that share no code with them."""
 
-import json
 import socket
 import struct
 import subprocess
@@ -11,83 +10,11 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-import zmq
 
 from support import rods
+from support.feeds import ANGLES, CENTER, COUNT, DARKS, FLATS, HALF_TURN, PROJECTIONS, SCAN, WANTED
 from support.programs import command, measured, run, wait_until
-from support.scans import disc_scan, fbp, half_turn, read_volume, relative_error, write_exchange
-
-COUNT, CENTER = 60, 20.5
-ANGLES = half_turn(COUNT)
-ATTENUATION = disc_scan(ANGLES, 3, 42, CENTER)
-PROJECTIONS = np.round(500 + 50000 * np.exp(-ATTENUATION)).astype(np.uint16)
-FLATS = np.stack([np.full((3, 42), level, np.uint16) for level in (49500, 50000, 52000)])
-DARKS = np.stack([np.full((3, 42), level, np.uint16) for level in (100, 900)])
-WANTED = fbp(ATTENUATION[:, 0], ANGLES, CENTER)
-SCAN = f"--projections {COUNT} --center {CENTER}"
-HALF_TURN = f"{SCAN} --angles 0:180"
-
-
-class Rig:
-    """A daemon, a feed, and a socket to send from."""
-
-    def __init__(self, daemon):
-        self.daemon, self.folder, self.feed = daemon, daemon.folder, None
-        self.socket = zmq.Context.instance().socket(zmq.PUSH)
-        self.socket.linger = 0
-        self.socket.bind(f"ipc://{self.folder}/own")
-        self.path = write_exchange(self.folder / "scan.h5", PROJECTIONS, ANGLES, FLATS, DARKS)
-
-    def start(self, flags, endpoints=("own",)):
-        links = [f"--connect=ipc://{self.folder}/{name}" for name in endpoints]
-        arguments = ["--server", self.daemon.endpoint, "--name", "s{number}", *links, *flags.split()]
-        with (self.folder / "feed.log").open("w") as log:
-            self.feed = subprocess.Popen(command("tomoctl", "feed", *arguments), stderr=log)
-
-    def replay(self, flags, endpoints=("a",), path=None):
-        links = [f"--bind=ipc://{self.folder}/{name}" for name in endpoints]
-        run("tomoctl", "replay", path or self.path, *links, *flags.split())
-
-    def send(self, kind, frames, numbers=None, **more):
-        for number in range(len(frames)) if numbers is None else numbers:
-            pixels = frames[number % len(frames)]
-            header = {"frame": int(number), "shape": pixels.shape, "image_attributes": {"scan_index": kind}}
-            self.socket.send_multipart([json.dumps(header | more).encode(), pixels.tobytes()])
-
-    def calibrate(self):
-        self.send(0, DARKS)
-        self.send(1, FLATS)
-
-    def log(self):
-        return (self.folder / "feed.log").read_text()
-
-    def finish(self):
-        assert self.feed.wait(60) == 0, self.log()
-        return self.log()
-
-    def result(self, number=1, **settings):
-        """The volume and its report."""
-        with self.daemon.client() as client:
-            scan = client.call("find_scan", name=f"s{number:05}")["scan"]
-            return client.read(client.open_job(scan, **settings))
-
-    def volume(self, number=1, **settings):
-        return self.result(number, **settings)[0]
-
-    def check(self, number=1):
-        assert relative_error(self.volume(number)[0], WANTED) < 2e-3, self.log()
-
-
-@pytest.fixture
-def rig(start_daemon):
-    made = Rig(start_daemon(memory="96MiB"))
-    yield made
-    made.socket.close()
-    if made.feed:
-        made.feed.kill()
-        made.feed.wait()
-        print(made.log())
-
+from support.scans import read_volume, relative_error, write_exchange
 
 COUNTED = "--angles 0:180 --sequence darks:2,flats:3,scans"
 
@@ -341,6 +268,9 @@ def test_binding_spares_a_file(rig):
         (SCAN, "--angles"),
         (f"{HALF_TURN} --sequence flats:x", "sequence must"),
         (f"{SCAN} --angle-key angle --angles-inclusive", "needs --angles START:STOP"),
+        (f"{HALF_TURN} --beam cone --source-axis 100mm", "beam cone needs source_detector"),
+        (f"{HALF_TURN} --delta-beta 100 --rows 3000:3010", "delta_beta needs energy"),
+        (f"{HALF_TURN} --unit 1/mm", "needs pixel_size"),
     ],
 )
 def test_wrong_usage(tmp_path, flags, words):
@@ -393,3 +323,67 @@ def test_a_zinger_in_a_flat_is_left_out_or_warned_of(rig, where):
         where == "feed",
         where == "job",
     )
+
+
+def test_settings_that_do_not_suit_the_frames_are_named_with_the_first(rig):
+    rig.start(f"{HALF_TURN} --rows 100:200 --count 1")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS)
+    assert "the settings do not suit: 1: scan 's00001': rows" in rig.finish()
+
+
+@pytest.mark.parametrize(
+    ("attribute", "value"),
+    [
+        (b"nan", None),
+        (b"-inf", None),
+        (b"18446744073709551615", 2.0**64),
+        *[(bytes([code]), code) for code in b'\0\1\n ",-{}\xc8'],
+        (b'"S:\\data\\"', "S:\\data\\"),
+        (b'"D:\\new\\table"', "D:\\new\\table"),
+        (b'"0.65 \xb5m"', "0.65 µm"),
+        (b'"a "big", {odd} tooth"', 'a "big", {odd} tooth'),
+    ],
+)
+def test_the_areadetector_plugins_own_headers(rig, attribute, value):
+    rig.start(f"{SCAN} --angle-key ndattr.Angle --kind-key ndattr.Kind --count 1")
+    frames = [(kind, pixels) for kind, stack in enumerate([DARKS, FLATS, PROJECTIONS]) for pixels in stack]
+    for number, (kind, pixels) in enumerate(frames):
+        head = b'{"htype":"array-1.0", "type":"uint16", "shape":[3,42], "frame":%d, "timeStamp":1, ' % number
+        attributes = b'"First":%b,"Kind":%c,"Angle":%d,"Last":%b' % (
+            attribute,
+            kind,
+            3 * number - 15,
+            attribute,
+        )
+        rig.socket.send_multipart([head + b'"encoding":"", "ndattr":{%b}}' % attributes, pixels.tobytes()])
+    rig.finish()
+    rig.check()
+    assert rig.result()[1]["metadata"]["header"]["ndattr"] == {
+        "First": value,
+        "Kind": 2,
+        "Angle": 0,
+        "Last": value,
+    }
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [(0, 40, "bad_flats"), (0, 200, "bad_flats"), (200, 0, "bad_flats"), (200, None, "earlier_flats")],
+)
+def test_frames_that_tomoscan_wrongly_marks_as_flats_are_left_out(rig, before, after, code):
+    """Its camera runs on while the sample comes back, and after a scan."""
+    rig.start(f"{HALF_TURN} --count 2")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS)
+    with_sample = [PROJECTIONS[0]] * before
+    rig.send(
+        1,
+        with_sample
+        if after is None
+        else [*with_sample, *[*FLATS] * 7, *np.resize(PROJECTIONS, (after, 3, 42))],
+    )
+    rig.send(2, PROJECTIONS)
+    rig.finish()
+    rig.check(2)
+    assert rig.result(2)[1]["warning_codes"] == [code]

@@ -204,6 +204,37 @@ def test_angles_and_kinds_from_attributes_through_the_api(beamline, caplog):
     assert report["metadata"]["header"]["ndattr"]["Sample"] == odd["Sample"]
 
 
+def test_a_broadcast_mean_replaces_the_frames_that_are_marked_as_flats(beamline):
+    """In the order of tomoscan's retake_flat, with a beam that has changed."""
+    beamline.pvs["scan:StreamFlatFields"].post(mean(FLAT // 2))
+    means = "--flats-pv scan:StreamFlatFields --darks-pv scan:StreamDarkFields"
+    beamline.start(f"{SCAN} --angles 0:180 {means} --checks none", connections=3)
+    beamline.collect([FLAT] * 20 + [*PROJECTIONS[:40]], "data_white")
+    beamline.collect(PROJECTIONS[:20], "data")
+    beamline.pvs["scan:StreamFlatFields"].post(mean(FLAT))
+    beamline.number -= 20
+    beamline.collect(PROJECTIONS, "data", without=range(20))
+    beamline.wait_for("'s00001' has ended with 60")
+    beamline.collect([PROJECTIONS[0]] * 200, "data_white")
+    beamline.collect(PROJECTIONS, "data")
+    assert relative_error(beamline.volume(2), WANTED) < 1e-3
+
+
+def test_a_restarted_bridge_finds_its_flats_and_its_scan(beamline):
+    beamline.start(f"{SCAN} --angles 0:180")
+    beamline.scan(without=range(25, COUNT))
+    wait_until(lambda: [scan["lines_stored"] for scan in beamline.daemon.status()["scans"]] == [25 * ROWS])
+    beamline.bridge.terminate()
+    beamline.bridge.wait(PATIENCE_S)
+    beamline.viewer.close()
+    beamline.start(f"{SCAN} --angles 0:180")
+    beamline.number -= COUNT
+    beamline.collect(PROJECTIONS, "data", without=range(40))
+    beamline.collect(PROJECTIONS[:, ::-1], "data")
+    assert relative_error(beamline.volume(3), WANTED[::-1]) < 1e-3
+    beamline.wait_for("'s00002' lacks projections 0:40")
+
+
 def test_the_image_and_its_controls(beamline):
     beamline.start(f"{SCAN} --angles 0:180 --prefix tomod:")
     beamline.scan()

@@ -95,9 +95,11 @@ class Feed:
         pv_queue: int = QUEUE_FRAMES,
         **options: Any,
     ) -> None:
-        # The last of a flag counts. The feed's own default is from its endpoint, which here does not last.
-        words = [f"--source=epics-{socket.gethostname()}-{pv}", *flags]
+        words = list(flags)
         words += [f"--{k.replace('_', '-')}={spell(k, v)}" for k, v in options.items() if v is not None]
+        # The last of a flag counts. The feed's own default is from its endpoint, which here does not last.
+        is_ring = any(word.startswith("--ring") for word in words)
+        words.insert(0, f"--source=epics-{socket.gethostname()}-{pv}{'-ring' * is_ring}")
         self._kind_key, kinds, counts = kind_marks(words)
         if counts and (flats_pv or darks_pv):
             raise InvalidError("give --sequence or PVs of flats and darks, not both")
