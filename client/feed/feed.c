@@ -89,8 +89,13 @@ bool feed_settings_suit(const struct feed *feed, int64_t rows, int64_t columns, 
     struct settings settings = feed->parsed_settings;
     /* A ring's frames count on without end, and a job may take a part of a scan that is too long. */
     const bool is_whole = feed->options.ring < 0 && feed->options.projections <= MAX_JOB_FRAMES;
-    const struct scan_shape shape = {
-        is_whole ? feed->options.projections : MAX_JOB_FRAMES, rows, columns, 1, 1, PIXEL_FLOAT32, NAN};
+    const struct scan_shape shape = {is_whole ? feed->options.projections : MAX_JOB_FRAMES,
+                                     rows,
+                                     columns,
+                                     1,
+                                     1,
+                                     PIXEL_FLOAT32,
+                                     .no_data = NAN};
     if (!is_whole) {
         settings.frames = (struct range){0, MAX_JOB_FRAMES};
         snprintf(settings.exclude_frames, sizeof settings.exclude_frames, "none");
