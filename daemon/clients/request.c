@@ -139,7 +139,8 @@ static bool carry_out(struct request *request, struct error *error) {
         json_object_del(request->body, envelope[i]);
     if (!check_allowed(request, kind, error) || !kind->serve(request, error))
         return false;
-    if (!kind->has_pixels)
+    /* The end of the turn does so too, which is enough for the frequent ones. */
+    if (kind->remembered || (!kind->only_reads && !kind->has_pixels))
         state_commit(request->server);
     if (kind->remembered && request->client) {
         json_decref(last_reply);

@@ -28,25 +28,36 @@ int64_t demand_bytes(const struct demand *demand) {
     return bytes;
 }
 
-static bool job_gives_way(const struct server *server, const struct job *job, const struct client *client) {
-    return job->serves_live || !job->reader || job->phase == JOB_FAILED ||
-           job->reader->rights != RIGHTS_ALL || (job->reader != client && job_is_stuck(server, job));
+static enum cost cost_of_job(const struct server *server, const struct job *job,
+                             const struct client *client) {
+    if (job->serves_live || !job->reader || job->phase == JOB_FAILED || job->reader->rights != RIGHTS_ALL)
+        return COST_LOOKS;
+    return job->reader != client && job_is_stuck(server, job) ? COST_JOBS : COST_TOO_HIGH;
+}
+
+static enum cost higher(enum cost a, enum cost b) {
+    return a > b ? a : b;
 }
 
 enum cost eviction_cost(const struct server *server, const struct scan *scan, const struct client *client) {
+    enum cost cost = COST_NOTHING;
     int holds = scan->holds;
     for (const struct job *job = server->jobs; job && holds > 0; job = job->next)
-        holds -= job_uses(job, scan) && job_gives_way(server, job, client);
+        if (job_uses(job, scan)) {
+            cost = higher(cost, cost_of_job(server, job, client));
+            holds--;
+        }
     if (scan->state == SCAN_OPEN || scan->copies > 0 || holds > 0)
         return COST_TOO_HIGH;
-    if (scan->claims == 0 || scan->state == SCAN_ABORTED)
-        return scan->holds > 0 ? COST_JOBS : COST_NOTHING;
-    for (struct watcher *watcher = server->watchers; watcher; watcher = watcher->next) {
+    const bool is_claimed = scan->claims > 0 && scan->state != SCAN_ABORTED;
+    for (struct watcher *watcher = server->watchers; watcher && is_claimed; watcher = watcher->next) {
         struct claim **at = claim_find(watcher, scan->id);
-        if (at && claim_is_firm(server, watcher, *at))
-            return COST_TOO_HIGH;
+        if (at)
+            cost = higher(cost, claim_is_firm(server, watcher, *at) ? COST_TOO_HIGH
+                                : watcher->read_only                ? COST_LOOKS
+                                                                    : COST_LOSS);
     }
-    return COST_LOSS;
+    return cost;
 }
 
 static struct stack *stack_of(const struct tenant *tenant, int64_t index) {

@@ -6,8 +6,9 @@
 /* What it costs when something gives way. The cheapest go first, and among those the oldest. */
 enum cost {
     COST_NOTHING, /* an ended scan that nobody needs */
-    COST_JOBS,    /* those of a read-only key or a stuck reader */
-    COST_LOSS,    /* a watcher that is away or read-only never has the scan */
+    COST_LOOKS,   /* a read-only key's jobs fail or its watcher loses the scan, or a view loses its centre */
+    COST_JOBS,    /* those of a stuck reader fail */
+    COST_LOSS,    /* a watcher that is away never has the scan */
     COST_FLATS,   /* that a source kept */
     COST_TOO_HIGH
 };

@@ -311,8 +311,23 @@ json_t *scan_describe_lost(int64_t id, const char *name) {
                      state_names[SCAN_ABORTED]);
 }
 
+static void add_runs(json_t *described, const struct stack *stack) {
+    const struct range frames =
+        stack->shape.is_rolling ? stack_rolling_frames(stack) : (struct range){0, stack->shape.frames};
+    json_t *runs[2] = {json_array(), json_array()};
+    for (int64_t first = frames.first, end; first < frames.end; first = end) {
+        const bool whole = stack_has_whole(stack, first);
+        for (end = first + 1; end < frames.end && stack_has_whole(stack, end) == whole;)
+            end++;
+        json_array_append_new(runs[whole], json_pack("[II]", (json_int_t)first, (json_int_t)end));
+    }
+    json_object_set_new(described, "lacking_frames", runs[false]);
+    json_object_set_new(described, "whole_frames", runs[true]);
+}
+
 json_t *scan_describe_fully(const struct scan *scan) {
     json_t *described = scan_describe(scan);
+    add_runs(described, scan->stacks[STACK_PROJECTIONS]);
     json_object_set(described, "metadata", scan->metadata);
     json_object_set_new(described, "settings", fields_to_json(settings_table, &scan->settings));
     return described;

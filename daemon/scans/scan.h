@@ -76,7 +76,7 @@ int64_t scan_revision(const struct scan *scan);
 void scan_place_order(const struct scan *scan, struct order *order);
 
 json_t *scan_describe(const struct scan *scan);
-/* With its settings and metadata. */
+/* With its settings, its metadata, and which frames are whole. */
 json_t *scan_describe_fully(const struct scan *scan);
 /* Of one that is gone. */
 json_t *scan_describe_lost(int64_t id, const char *name);

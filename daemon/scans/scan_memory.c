@@ -89,9 +89,8 @@ static const struct attempt {
     enum area area;
     enum cost most;
 } attempts[] = {
-    {AREA_MEMORY, COST_NOTHING}, {AREA_SPOOL, COST_NOTHING}, {AREA_MEMORY, COST_JOBS},
-    {AREA_SPOOL, COST_JOBS},     {AREA_MEMORY, COST_LOSS},   {AREA_SPOOL, COST_LOSS},
-    {AREA_MEMORY, COST_FLATS},   {AREA_SPOOL, COST_FLATS},
+    {AREA_MEMORY, COST_LOOKS}, {AREA_SPOOL, COST_LOOKS}, {AREA_MEMORY, COST_JOBS},  {AREA_SPOOL, COST_JOBS},
+    {AREA_MEMORY, COST_LOSS},  {AREA_SPOOL, COST_LOSS},  {AREA_MEMORY, COST_FLATS}, {AREA_SPOOL, COST_FLATS},
 };
 
 /* Sets one error for each area that was tried. */

@@ -39,7 +39,8 @@ static struct stack *choose_stack(const struct server *server, double ended_befo
     for (struct scan *scan = server->scans; scan; scan = scan->next)
         for (int i = STACK_COUNT - 1; i >= 0 && may_move(scan) && scan->fed_at <= ended_before; i--) {
             struct stack *stack = scan->stacks[i];
-            if (stack && stack->users == 1 && stack->settled && !stack->is_spooled) {
+            if (stack && stack->users == 1 && stack->settled && !stack->is_spooled &&
+                eviction_cost(server, scan, NULL) >= COST_LOSS) {
                 chosen = stack;
                 *out = scan;
             }
@@ -70,7 +71,7 @@ static void begin_move(struct server *server, double ended_before) {
         return;
     const struct demand demand = {{stack->shape}, NULL};
     const int64_t bytes = range_count(stack->extent);
-    const int64_t offset = eviction_make_room(server, &demand, AREA_SPOOL, COST_NOTHING, NULL, &error)
+    const int64_t offset = eviction_make_room(server, &demand, AREA_SPOOL, COST_LOOKS, NULL, &error)
                                ? pool_take(pool, AREA_SPOOL, bytes, false, &error)
                                : -1;
     if (offset < 0)
@@ -132,7 +133,7 @@ static bool lacks_room(struct server *server) {
     struct demand demand = {0};
     struct error error;
     memcpy(demand.shapes, server->spool.wanted, sizeof demand.shapes);
-    return !eviction_would_help(server, &demand, AREA_MEMORY, COST_NOTHING, &error) &&
+    return !eviction_would_help(server, &demand, AREA_MEMORY, COST_LOOKS, &error) &&
            error.status == STATUS_NO_MEMORY;
 }
 

@@ -24,6 +24,17 @@ def metrics(web):
     return samples
 
 
+def test_the_metrics_name_who_holds_what(start_daemon, start_web, tmp_path):
+    daemon = start_daemon("--spool", tmp_path, "--spool-limit", "2MiB", memory="8MiB")
+    client, web = daemon.client(name="odd\\\n"), start_web(daemon.endpoint)
+    client.call("watch", name="night")
+    size = client.call("open_scan", frames=4, rows=4, columns=4, pixel_type="uint8")["bytes"]
+    key = 'tomod_held_bytes{role="watcher",name="night",state="active",index="1"}'
+    found = wait_until(lambda: key in (samples := metrics(web)) and samples[key] and samples)
+    assert found[key] == size and found["tomod_spool_limit_bytes"] == 2 << 20
+    assert found[r'tomod_held_scans{role="sender",name="odd\\?",state="active",index="0"}'] == 1
+
+
 def test_it_listens_on_loopback_and_serves_a_page_with_nothing_from_outside(lone_web):
     assert lone_web.url == f"http://127.0.0.1:{lone_web.port}/"
     page = lone_web.request("/")
