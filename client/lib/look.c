@@ -22,17 +22,18 @@ TOMOD_API void tomodx_glimpse_free(struct glimpse *glimpse) {
  * after a failure. The answer is JSON, for tomod_free: the frames and rows of each part, as Python's ranges.
  */
 TOMOD_API tomod_status tomodx_glimpse_new(const tomod_options *question, const tomod_options *options,
-                                          const double *angles_rad, struct glimpse **glimpse, char **out,
-                                          tomod_error *said) {
+                                          const struct motion *motion, int has_shifts,
+                                          struct glimpse **glimpse, char **out, tomod_error *said) {
     struct needs needs;
     struct error error;
     *glimpse = calloc(1, sizeof **glimpse);
-    json_t *values = plan_answer(question, options, &needs, &error), *parts = json_array();
+    json_t *values = plan_answer(question, options, motion, &needs, &error), *parts = json_array();
     bool ok = values && (*glimpse || fail(&error, STATUS_NO_MEMORY, "out of memory")) &&
               glimpse_init(*glimpse, &needs.recipe, (struct range){0, needs.recipe.scan.rows}, &error);
     if (ok) {
         const struct range frames = needs.recipe.settings.frames;
-        memcpy((*glimpse)->angles_rad, angles_rad + frames.first,
+        (*glimpse)->has_shifts = has_shifts;
+        memcpy((*glimpse)->angles_rad, motion->angles_rad + frames.first,
                (size_t)range_count(frames) * sizeof(double));
         for (const struct glimpse_part *part = (*glimpse)->parts; part < (*glimpse)->parts + GLIMPSE_PARTS;
              part++)

@@ -3,6 +3,8 @@
 #include "client/lib/plan.h"
 
 #include "proto/plan/flats.h"
+#include "proto/plan/poses.h"
+#include "proto/plan/sections.h"
 
 struct question {
     struct cargo cargo;
@@ -33,10 +35,13 @@ static const struct field question_fields[] = {
     {0},
 };
 
-static bool answer(json_t *asked, json_t *values, struct needs *needs, struct error *error) {
+static bool answer(json_t *asked, json_t *values, const struct motion *motion, struct needs *needs,
+                   struct error *error) {
     struct question question;
-    if (!fields_parse(question_fields, &question, asked, "field", error) ||
-        (question.for_center && !plan_center_job(values, &question.cargo.scan, error)) ||
+    if (!fields_parse(question_fields, &question, asked, "field", error))
+        return false;
+    question.cargo.scan.motion = *motion;
+    if ((question.for_center && !plan_center_job(values, &question.cargo.scan, error)) ||
         !plan_needs(needs, values, &question.cargo, error))
         return false;
     if (!range_is_stated(question.slices))
@@ -45,8 +50,8 @@ static bool answer(json_t *asked, json_t *values, struct needs *needs, struct er
     return plan_needs(needs, values, &question.cargo, error);
 }
 
-json_t *plan_answer(const tomod_options *question, const tomod_options *options, struct needs *needs,
-                    struct error *error) {
+json_t *plan_answer(const tomod_options *question, const tomod_options *options, const struct motion *motion,
+                    struct needs *needs, struct error *error) {
     json_t *values = json_copy(options->values), *others = json_object(), *value;
     const char *name;
     json_object_foreach(options->values, name, value) {
@@ -56,7 +61,7 @@ json_t *plan_answer(const tomod_options *question, const tomod_options *options,
             json_object_del(values, name);
         }
     }
-    const bool ok = answer(question->values, values, needs, error);
+    const bool ok = answer(question->values, values, motion, needs, error);
     json_object_update_new(values, others);
     if (ok)
         return values;
@@ -64,23 +69,48 @@ json_t *plan_answer(const tomod_options *question, const tomod_options *options,
     return NULL;
 }
 
+static json_t *describe_range(struct range range) {
+    return json_pack("[II]", (json_int_t)range.first, (json_int_t)range.end);
+}
+
+static json_t *describe_needs(const struct needs *needs, json_t *values) {
+    const struct recipe *recipe = &needs->recipe;
+    return json_pack(
+        "{sO so so so sb sI sI sb sI so sI sI}", "options", values, "rows", describe_range(needs->rows),
+        "frames", describe_range(recipe->frames), "slices", describe_range(recipe->slices), "reverses_slices",
+        recipe->reverses_slices, "rows_per_slice", (json_int_t)needs_rows_per_slice(recipe), "window_rows",
+        (json_int_t)needs->window_rows, "center_first", needs->center_first, "section_slices",
+        (json_int_t)needs->section_slices, "whole", sections_describe_whole(recipe), "pool_bytes",
+        (json_int_t)needs->pool_bytes, "slice_bytes", (json_int_t)needs->slice_bytes);
+}
+
 /* The answer is JSON, for tomod_free. */
-TOMOD_API tomod_status tomodx_plan(const tomod_options *question, const tomod_options *options, char **out,
-                                   tomod_error *said) {
+TOMOD_API tomod_status tomodx_plan(const tomod_options *question, const tomod_options *options,
+                                   const struct motion *motion, char **out, tomod_error *said) {
     struct needs needs;
     struct error error;
-    json_t *values = plan_answer(question, options, &needs, &error);
-    const bool ok =
-        values &&
-        give_json(json_pack("{sO s[II] s[II] sI sI sb sI sI}", "options", values, "rows",
-                            (json_int_t)needs.rows.first, (json_int_t)needs.rows.end, "slices",
-                            (json_int_t)needs.recipe.slices.first, (json_int_t)needs.recipe.slices.end,
-                            "rows_per_slice", (json_int_t)needs_rows_per_slice(&needs.recipe), "window_rows",
-                            (json_int_t)needs.window_rows, "center_first", needs.center_first, "pool_bytes",
-                            (json_int_t)needs.pool_bytes, "slice_bytes", (json_int_t)needs.slice_bytes),
-                  out, &error);
+    json_t *values = plan_answer(question, options, motion, &needs, &error);
+    const bool ok = values && give_json(describe_needs(&needs, values), out, &error);
     json_decref(values);
     return conclude(ok, &error, said);
+}
+
+/* `parts` are a JSON array for sections_join: the report, the whole, and any earlier report. The answer is
+ * JSON, for tomod_free. */
+TOMOD_API tomod_status tomodx_join_sections(const char *parts, char **out, tomod_error *said) {
+    struct error error;
+    json_t *array = json_loads(parts, 0, NULL), *report = json_array_get(array, 0);
+    if (report)
+        sections_join(report, json_array_get(array, 2), json_array_get(array, 1));
+    const bool ok = give_json(json_incref(report), out, &error);
+    json_decref(array);
+    return conclude(ok, &error, said);
+}
+
+TOMOD_API tomod_status tomodx_poses_angles(const double *poses, int64_t count, double *angles_rad,
+                                           tomod_error *said) {
+    struct error error;
+    return conclude(poses_angles(poses, count, angles_rad, &error), &error, said);
 }
 
 /* For tomod_free. */

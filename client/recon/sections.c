@@ -1,7 +1,6 @@
 #include "client/recon/sections.h"
 
-#include "proto/plan/flip.h"
-#include "proto/warnings.h"
+#include "proto/plan/sections.h"
 
 /* Shows each section's progress as a part of the whole's. */
 struct overview {
@@ -29,55 +28,20 @@ bool sections_are_needed(const struct upload *upload) {
     return needs->section_slices > 0 && needs->section_slices < range_count(needs->recipe.slices);
 }
 
-static bool has(const json_t *array, const json_t *value) {
-    bool found = false;
-    for (size_t i = 0; i < json_array_size(array); i++)
-        found |= json_equal(json_array_get(array, i), value);
-    return found;
-}
-
-static void add_totals(json_t *report, const json_t *earlier) {
-    const char *const greatest[] = {"missing_frames", "missing_wedge_deg"}, *const lists[] = {"devices",
-                                                                                              "kernels"};
-    for (int i = 0; i < 2; i++) {
-        json_t *before = json_object_get(earlier, greatest[i]), *names = json_object_get(earlier, lists[i]);
-        if (json_number_value(before) > json_number_value(json_object_get(report, greatest[i])))
-            json_object_set(report, greatest[i], before);
-        for (size_t k = 0; k < json_array_size(names); k++)
-            if (!has(json_object_get(report, lists[i]), json_array_get(names, k)))
-                json_array_append(json_object_get(report, lists[i]), json_array_get(names, k));
-    }
-    json_object_set_new(report, "repaired_pixels",
-                        json_integer(message_integer(report, "repaired_pixels") +
-                                     message_integer(earlier, "repaired_pixels")));
-    const json_t *texts = json_object_get(earlier, "warnings"),
-                 *codes = json_object_get(earlier, "warning_codes");
-    for (size_t i = 0; i < json_array_size(texts); i++)
-        if (!has(json_object_get(report, "warnings"), json_array_get(texts, i)))
-            warnings_add(report, json_string_value(json_array_get(codes, i)), "%s",
-                         json_string_value(json_array_get(texts, i)));
-}
-
 /* Of the section at hand, as if it were of all the slices and followed `earlier`. */
-static json_t *report_of(struct upload *upload, struct range all, const json_t *earlier,
-                         struct error *error) {
+static json_t *report_of(struct upload *upload, json_t *whole, const json_t *earlier, struct error *error) {
     json_t *report = library_report(upload->job, error);
-    if (!report)
-        return NULL;
-    json_object_update_new(report, json_pack("{sI sI}", "first_slice", (json_int_t)all.first, "slices",
-                                             (json_int_t)range_count(all)));
-    json_object_set_new(json_object_get(report, "settings"), "slice_range",
-                        json_sprintf("%" PRId64 ":%" PRId64, all.first, all.end));
-    if (earlier)
-        add_totals(report, earlier);
+    if (report)
+        sections_join(report, earlier, whole);
     return report;
 }
 
-static bool begin_sink(struct upload *upload, struct range all, struct sink *sink, struct crew *crew,
+static bool begin_sink(struct upload *upload, json_t *whole, struct sink *sink, struct crew *crew,
                        struct error *error) {
     const tomod_job_info *info;
-    json_t *report =
-        download_wait_for_start(upload->job, crew, &info, error) ? report_of(upload, all, NULL, error) : NULL;
+    json_t *report = download_wait_for_start(upload->job, crew, &info, error)
+                         ? report_of(upload, whole, NULL, error)
+                         : NULL;
     const bool ok = download_pass_report(report, sink, sink_begin, error);
     json_decref(report);
     return ok;
@@ -95,12 +59,12 @@ static bool open_section(struct upload *upload, const struct recipe *whole, stru
 
 bool sections_run(struct upload *upload, struct sink *sink, struct error *error) {
     const struct recipe whole = upload->needs.recipe;
-    const struct range all = flip_slices(&whole, whole.slices);
+    json_t *all = sections_describe_whole(&whole);
     const int64_t most = upload->needs.section_slices;
     struct overview overview = {{.progress = pass_progress, .goes_on = ask_users},
                                 upload->input.listener,
                                 0,
-                                range_count(all),
+                                range_count(whole.slices),
                                 now_s()};
 
     json_t *report = NULL;
@@ -121,6 +85,7 @@ bool sections_run(struct upload *upload, struct sink *sink, struct error *error)
     }
     overview.users->progress(overview.users, NULL);
     ok = ok && download_pass_report(report, sink, sink_finish, error);
+    json_decref(all);
     json_decref(report);
     return ok;
 }

@@ -213,7 +213,7 @@ def test_a_full_daemon_is_waited_for_while_it_has_work(threads, start_daemon, mo
     daemon = start_daemon(memory="16MiB")
     hog = daemon.client()
     shape = {"rows": 1, "columns": 4096, "pixel_type": "uint8", "settings": {"white": 1}}
-    scan = hog.call("open_scan", frames=daemon.status()["memory"]["scan_bytes"] // 4130, **shape)["scan"]
+    scan = hog.call("open_scan", frames=daemon.status()["memory"]["scan_bytes"] // 4138, **shape)["scan"]
     wide = da.ones((FRAMES, 2, 4096))
     pauses = []
 

@@ -10,6 +10,8 @@ from tomod._errors import InvalidError, warn
 FRAME_DTYPES = [np.dtype(name) for name in ("uint8", "uint16", "uint32", "float32")]
 # Few scans turn this often, and most span more degrees.
 MOST_LIKELY_SPAN_RAD = 8 * np.pi
+# A helix does turn that often, but with more than 64 views to a turn.
+MOST_LIKELY_HELIX_STEP_RAD = 2 * np.pi / 64
 
 
 class Sliceable(Protocol):
@@ -93,15 +95,21 @@ def numbers(name: str, values: Data, count: int | None = None) -> NDArray[np.flo
         raise InvalidError(f"{name} must be a list of numbers, not {array.dtype} of shape {array.shape}")
     if count not in (None, len(array)):
         raise InvalidError(f"{name} has {len(array)} values, but there are {count} frames")
+    return finite(name, array)
+
+
+def finite(name: str, array: NDArray[Any]) -> NDArray[np.float64]:
     if not np.isfinite(array).all():
-        at = np.argmin(np.isfinite(array))
-        raise InvalidError(f"{name}[{at}] is {array[at]}")
+        at = tuple(np.argwhere(~np.isfinite(array))[0])
+        raise InvalidError(f"{name}[{', '.join(map(str, at))}] is {array[at]}")
     return np.ascontiguousarray(array, np.float64)
 
 
-def angles(theta: Data, count: int | None = None) -> NDArray[np.float64]:
+def angles(theta: Data, count: int | None = None, is_helix: bool = False) -> NDArray[np.float64]:
     array = numbers("theta", theta, count)
-    if np.ptp(array) > MOST_LIKELY_SPAN_RAD:
+    if np.ptp(array) > MOST_LIKELY_SPAN_RAD and (
+        not is_helix or np.ptp(array) > MOST_LIKELY_HELIX_STEP_RAD * len(array)
+    ):
         warn(
             f"theta runs from {array.min():g} to {array.max():g}, which looks like degrees, but is taken as "
             "radians: convert it with numpy.deg2rad"

@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from tomod._arrays import Data, angles, frame_dtype
+from tomod._arrays import Data, frame_dtype
 from tomod._errors import InvalidError
 from tomod._handle import Closing, Handle, interruptibly, patiently
 from tomod._library import BUNDLE, DTYPES, CScanShape, call, call_for_json, library
+from tomod._motion import Motion, address_of, motion_of
 from tomod._options import c_options, encode, whole
 from tomod._scan import Scan
 from tomod._view import View
@@ -89,24 +89,26 @@ class Client(Closing):
         columns: int,
         dtype: DTypeLike,
         theta: Data | None = None,
+        poses: Data | None = None,
         flats: int = 0,
         darks: int = 0,
         **options: Any,
     ) -> Scan:
         """Makes an empty scan. `flats` and `darks` say how many frames of each will be sent.
 
-        A `dtype` other than uint8, uint16 and uint32 is kept as float32. Without `theta`, each block brings
-        its angles. The options are `name`, `source`, `kind`, `content`, `no_data`, `flats_from`,
-        `window_rows`, `idle_s` and `metadata`, and any settings, as defaults for the scan's jobs.
+        A `dtype` other than uint8, uint16 and uint32 is kept as float32. Without `theta` or `poses`, each
+        block brings its angles. The options are `name`, `source`, `kind`, `content`, `no_data`, `flats_from`,
+        `window_rows`, `kept_frames`, `idle_s` and `metadata`, and any settings, as defaults for its jobs.
         """
-        angles_rad = None if theta is None else angles(theta, whole("frames", frames))
-        return self._open_scan((frames, rows, columns), dtype, angles_rad, flats, darks, options)
+        is_known = theta is not None or poses is not None
+        motion = motion_of(whole("frames", frames), theta, poses, None, options) if is_known else None
+        return self._open_scan((frames, rows, columns), dtype, motion, flats, darks, options)
 
     def _open_scan(
         self,
         sizes: tuple[int, ...],
         dtype: DTypeLike,
-        angles_rad: NDArray[np.float64] | None,
+        motion: Motion | None,
         flats: int,
         darks: int,
         options: dict[str, Any],
@@ -122,7 +124,8 @@ class Client(Closing):
                 DTYPES.index(frame_dtype("a scan", dtype)),
                 whole("flats", flats),
                 whole("darks", darks),
-                None if angles_rad is None else angles_rad.ctypes.data,
+                address_of(motion.angles_rad) if motion and motion.poses is None else None,
+                address_of(motion.poses) if motion else None,
             )
             with c_options(options) as given:
                 call(library().tomod_scan_open, ctypes.byref(scan), client, ctypes.byref(shape), given)

@@ -36,7 +36,7 @@ class CScanShape(ctypes.Structure):
         *members(c_int64, "frames rows columns"),
         ("type", c_int),
         *members(c_int64, "flats darks"),
-        ("angles_rad", c_void_p),
+        *members(c_void_p, "angles_rad poses"),
     )
 
 
@@ -117,6 +117,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "scan_end": (c_int, P, c_int, P),
     "scan_set_angles": (c_int, P, P, P),
     "scan_set_shifts": (c_int, P, P, P),
+    "scan_set_shifts_2d": (c_int, P, P, P, P),
     "scan_abort": (c_int, P, c_char_p, P),
     "scan_delete": (c_int, P, P),
     "watch_next": (c_int, P, P, c_int, P),
@@ -137,8 +138,10 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
 }
 # For this package alone, from client/lib/plan.c.
 UNPUBLISHED: dict[str, tuple[Any, ...]] = {
-    "plan": (c_int, P, P, P, P),
-    "glimpse_new": (c_int, P, P, P, P, P, P),
+    "plan": (c_int, P, P, P, P, P),
+    "join_sections": (c_int, c_char_p, P, P),
+    "poses_angles": (c_int, P, c_int64, P, P),
+    "glimpse_new": (c_int, P, P, P, c_int, P, P, P),
     "glimpse_add": (None, P, c_int, c_int64, c_int64, c_int64, P, c_int),
     "glimpse_free": (None, P),
     "look": (c_int, P, P, P),
@@ -175,10 +178,10 @@ def call(function: Any, *arguments: Any) -> None:
         raise make_error(code, error.text.decode(errors="replace"))
 
 
-def call_for_json(function: Any, *pointers: int) -> dict[str, Any]:
+def call_for_json(function: Any, *arguments: Any) -> dict[str, Any]:
     text = c_char_p()
     try:
-        call(function, *pointers, ctypes.byref(text))
+        call(function, *arguments, ctypes.byref(text))
         return dict(json.loads(text.value or b""))
     finally:
         library().tomod_free(text)

@@ -74,7 +74,8 @@ def look(source: Source, settings: dict[str, Any], for_center: bool = False) -> 
                 library().tomodx_glimpse_new,
                 asked,
                 options,
-                source.angles_rad.ctypes.data,
+                ctypes.byref(source.motion.for_library()),
+                source.motion.shifts is not None,
                 ctypes.addressof(glimpse),
             )
         for part, (name, frames, rows) in enumerate(answer["parts"]):

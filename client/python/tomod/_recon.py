@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import json
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
@@ -11,11 +13,14 @@ from numpy.typing import NDArray
 from tomod._arrays import Data, Stack, angles
 from tomod._client import Client
 from tomod._errors import InvalidError, NoMemoryError, warn
-from tomod._job import Job, Progress
+from tomod._job import Progress
+from tomod._library import call_for_json, library
 from tomod._look import look
+from tomod._motion import Motion
+from tomod._scan import steps
 from tomod._source import Source, scan_source
 from tomod._transfer import Transfer
-from tomod._upload import Upload
+from tomod._upload import Needs, Upload
 
 Report = dict[str, Any]
 Callback = Callable[[Progress], object]
@@ -58,27 +63,46 @@ def find_axis(upload: Upload, settings: dict[str, Any]) -> Report:
     return job.report()
 
 
-def open_job(upload: Upload, settings: dict[str, Any]) -> tuple[Job, Report | None]:
-    """With the report of the job that found the centre, if that took one of its own."""
-    needs, axis = upload.plan(settings), None
-    if needs.center_first:
-        axis = find_axis(upload, settings)
-        needs = upload.plan(settings | {name: axis["settings"][name] for name in ("center", "center_rows")})
-    try:
-        return upload.open(needs), axis
-    except NoMemoryError:  # another client may have taken the room meanwhile, or it may be in pieces
-        if upload.is_frugal or not needs.window_rows:
-            raise
-    upload.is_frugal = True
-    return open_job(upload, settings)
+def run_sections(
+    upload: Upload, settings: dict[str, Any], needs: Needs, out: Any, progress: Callback | None
+) -> tuple[Any, Report]:
+    """Makes a long helix by a job for each section, whose scan has only that section's frames."""
+    whole = range(needs.whole["first_slice"], needs.whole["first_slice"] + len(needs.slices))
+    earlier: list[Report] = []
+
+    def show(section: range, own: Progress) -> None:
+        done = (section.start - needs.slices.start + own.done * len(section)) / len(whole)
+        if progress:
+            progress(dataclasses.replace(own, done=done))
+
+    for section in steps(needs.slices, needs.section_slices):
+        job = upload.open(upload.plan(settings, slices=section))
+        out = Transfer(upload, job, settings, out, whole).run(functools.partial(show, section))
+        parts = json.dumps([job.report(), needs.whole, *earlier]).encode()
+        earlier = [call_for_json(library().tomodx_join_sections, parts)]
+    return out, earlier[0]
 
 
 def reconstruct(
     upload: Upload, settings: dict[str, Any], out: Any, progress: Callback | None
 ) -> tuple[Any, Report]:
-    job, axis = open_job(upload, settings)
-    volume = Transfer(upload, job, settings, out).run(progress)
-    report = job.report()
+    needs, axis, given = upload.plan(settings), None, settings
+    if needs.center_first:
+        axis = find_axis(upload, settings)
+        settings = settings | {name: axis["settings"][name] for name in ("center", "center_rows")}
+        needs = upload.plan(settings)
+    if 0 < needs.section_slices < len(needs.slices):
+        volume, report = run_sections(upload, settings, needs, out, progress)
+    else:
+        try:
+            job = upload.open(needs)
+        except NoMemoryError:  # another client may have taken the room meanwhile, or it may be in pieces
+            if upload.is_frugal or not needs.window_rows:
+                raise
+            upload.is_frugal = True
+            return reconstruct(upload, given, out, progress)
+        volume = Transfer(upload, job, settings, out).run(progress)
+        report = job.report()
     if axis:
         report["center_confidence"] = axis.get("center_confidence")
         for text in warnings_with("center_doubtful", axis):  # the others came again
@@ -96,8 +120,10 @@ def conclude(result: Any, report: Report, return_report: bool) -> Any:
 @overload
 def recon(
     projections: Data,
-    theta: Data,
+    theta: Data | None = None,
     *,
+    poses: Data | None = None,
+    shifts: Data | None = None,
     flats: Data | None = None,
     darks: Data | None = None,
     center: float | str | None = None,
@@ -111,12 +137,14 @@ def recon(
 ) -> NDArray[Any]: ...
 @overload
 def recon(
-    projections: Data, theta: Data, *, return_report: Literal[True], **arguments: Any
+    projections: Data, theta: Data | None = None, *, return_report: Literal[True], **arguments: Any
 ) -> tuple[NDArray[Any], Report]: ...
 def recon(
     projections: Data,
-    theta: Data,
+    theta: Data | None = None,
     *,
+    poses: Data | None = None,
+    shifts: Data | None = None,
     flats: Data | None = None,
     darks: Data | None = None,
     center: float | str | None = None,
@@ -133,6 +161,9 @@ def recon(
     projections    [angle, row, column], or one sinogram. Anything with a shape, a dtype and slicing will do,
                    such as an HDF5 dataset: it is read in blocks.
     theta          Their angles, in radians.
+    poses          In place of theta, [view, 12] or [view, 4, 3]: the source (or a parallel beam's direction),
+                   the detector's middle, and its steps to the next column and row, in voxels.
+    shifts         By how many pixels each picture lies beyond its place: [view], or [view, (columns, rows)].
     flats, darks   [frame, row, column], or one frame. Without flats, give the open beam's counts as `white`,
                    or say `values="transmission"` or `values="attenuation"`.
     center         The rotation axis's column, where the middle of N is (N - 1) / 2. By default it is found.
@@ -145,7 +176,7 @@ def recon(
     settings       Any of the daemon's, such as filter="hann", rows=(100, 200) or pixel_size="0.65um".
                    Also transpose=True, for a rotation axis that lies along the frames' rows.
     """
-    settings = stated({"center": center, **settings})
+    settings = stated({"center": center, "poses": poses, "shifts": shifts, **settings})
     source = scan_source(projections, theta, flats, darks, settings)
     if mask_from is not None:
         source.mask = Stack("mask_from", mask_from, "[y, x] or [z, y, x]", (0,))
@@ -160,8 +191,10 @@ def recon(
 @overload
 def find_center(
     projections: Data,
-    theta: Data,
+    theta: Data | None = None,
     *,
+    poses: Data | None = None,
+    shifts: Data | None = None,
     flats: Data | None = None,
     darks: Data | None = None,
     server: str | None = None,
@@ -171,12 +204,14 @@ def find_center(
 ) -> float: ...
 @overload
 def find_center(
-    projections: Data, theta: Data, *, return_report: Literal[True], **arguments: Any
+    projections: Data, theta: Data | None = None, *, return_report: Literal[True], **arguments: Any
 ) -> tuple[float, Report]: ...
 def find_center(
     projections: Data,
-    theta: Data,
+    theta: Data | None = None,
     *,
+    poses: Data | None = None,
+    shifts: Data | None = None,
     flats: Data | None = None,
     darks: Data | None = None,
     server: str | None = None,
@@ -189,7 +224,7 @@ def find_center(
     Besides the few rows of the checks, it reads only `center_rows`: by default the middle rows, or those
     about a cone's `center_row`. The report has `center_confidence`, from 0 to 1.
     """
-    settings = stated(settings)
+    settings = stated({"poses": poses, "shifts": shifts, **settings})
     if "center" in settings:
         raise InvalidError("find_center finds the centre, so it does not take center")
     source = scan_source(projections, theta, flats, darks, settings)
@@ -219,7 +254,9 @@ def project(
     `pixel_size`. The rest is as for `recon`, which undoes this with values="attenuation".
     """
     settings = stated({"center": center, "detector_columns": columns, **settings})
-    source = Source(Stack("volume", volume, "[z, y, x], or one slice", (0,)), angles(theta), is_volume=True)
+    source = Source(
+        Stack("volume", volume, "[z, y, x], or one slice", (0,)), Motion(angles(theta)), is_volume=True
+    )
     check_apart(out, source)
     with contextlib.closing(Upload(source, server, client)) as upload:
         job = upload.open(upload.plan(settings))

@@ -13,6 +13,7 @@ from tomod._errors import InvalidError
 from tomod._handle import Closing, Handle, patiently
 from tomod._job import Job, JobInput
 from tomod._library import DTYPES, CChunk, CScanShape, array_at, call, call_for_json, library
+from tomod._motion import address_of, checked_shifts
 from tomod._options import c_options, encode, whole
 
 if TYPE_CHECKING:
@@ -214,9 +215,13 @@ class Scan(Closing):
         self._handle.ask(lambda scan: call(library().tomod_scan_set_angles, scan, values.ctypes.data))
 
     def set_shifts(self, shifts: Data) -> None:
-        """Likewise says by how many columns the axis lies beyond the centre in each frame."""
-        values = numbers("shifts", shifts, self.frames)
-        self._handle.ask(lambda scan: call(library().tomod_scan_set_shifts, scan, values.ctypes.data))
+        """Likewise says how far each picture lies beyond its place: [view], or [view, (columns, rows)].
+
+        With rows, no job may be open on the scan.
+        """
+        values = checked_shifts(shifts, self.frames)
+        function = library().tomod_scan_set_shifts_2d if len(values) == 2 else library().tomod_scan_set_shifts
+        self._handle.ask(lambda scan: call(function, scan, *map(address_of, values)))
 
     def abort(self, reason: str | None = None) -> None:
         """Fails the scan's unfinished jobs, and frees its memory."""

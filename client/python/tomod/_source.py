@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tomod._arrays import Data, Stack, angles, transposed
+from tomod._arrays import Data, Stack, transposed
 from tomod._errors import InvalidError, warn
 from tomod._job import JobInput
 from tomod._library import DTYPES, library
+from tomod._motion import Motion, motion_of
 from tomod._options import spell
 from tomod._scan import Scan, as_slice, steps
 
@@ -59,10 +60,10 @@ def mean_frame(
 
 @dataclass
 class Source:
-    """Projections with their angles, flats and darks; or a volume with the angles to project it at."""
+    """Projections with their motion, flats and darks; or a volume with the angles to project it at."""
 
     stack: Stack
-    angles_rad: NDArray[np.float64]
+    motion: Motion
     is_volume: bool = False
     # The daemon would keep every flat whole, so it gets their means: of each of these series.
     means: dict[str, tuple[Stack, Sequence[Sequence[int]]]] = field(default_factory=dict)
@@ -114,9 +115,10 @@ class Source:
 
 
 def scan_source(
-    projections: Data, theta: Data, flats: Data | None, darks: Data | None, settings: dict[str, Any]
+    projections: Data, theta: Data | None, flats: Data | None, darks: Data | None, settings: dict[str, Any]
 ) -> Source:
-    """Takes `transpose` out of the settings, since the daemon gets the frames upright."""
+    """Takes what is no setting of the daemon's out of `settings`: `transpose`, `poses` and `shifts`."""
+    poses, shifts = settings.pop("poses", None), settings.pop("shifts", None)
     if settings.pop("transpose", False):
         projections = transposed("projections", projections)
         flats = None if flats is None else transposed("flats", flats)
@@ -127,7 +129,7 @@ def scan_source(
             f"theta has {np.size(theta)} angles, but projections of shape {stack.data.shape} have "  # type: ignore[arg-type]
             f"{stack.shape[0]}: their first axis is the angle"
         )
-    source = Source(stack, angles(theta, stack.shape[0]))
+    source = Source(stack, motion_of(stack.shape[0], theta, poses, shifts, settings))
     for name, frames in (("darks", darks), ("flats", flats)):
         if frames is None:
             continue

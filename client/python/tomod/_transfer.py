@@ -26,7 +26,11 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
 
 
 class Transfer:
-    def __init__(self, upload: Upload, job: Job, settings: dict[str, Any], out: Any) -> None:
+    def __init__(
+        self, upload: Upload, job: Job, settings: dict[str, Any], out: Any, whole: range | None = None
+    ) -> None:
+        """`whole` has the slices of `out`, if the job makes only a section of them."""
+        self.slices = whole or range(job.first_slice, job.first_slice + job.slices)
         self.upload, self.scan, self.job, self.out = upload, upload.scan, job, out
         self.is_volume = upload.source.is_volume
         self.tasks = upload.source.tasks(self.scan, job.input, settings)
@@ -54,16 +58,16 @@ class Transfer:
                 task()
 
     def prepare_out(self, info: JobInfo) -> None:
-        shape = (info.height, info.slices, info.width) if self.is_volume else info.shape
+        slices = len(self.slices)
+        shape = (info.height, slices, info.width) if self.is_volume else (slices, info.height, info.width)
         with self.out_lock:
             if self.out is None:
                 self.out = np.empty(shape, info.dtype)
         check_out(self.out, shape, info.dtype)
 
     def key(self, index: int) -> tuple[slice | int, ...]:
-        return (
-            (slice(None), index - self.job.first_slice) if self.is_volume else (index - self.job.first_slice,)
-        )
+        at = index - self.slices.start
+        return (slice(None), at) if self.is_volume else (at,)
 
     def read(self) -> None:
         is_prepared = False

@@ -1,6 +1,7 @@
 """Opens a streamed scan and its job for a Source, with as much of a daemon's pool as the plan calls for."""
 
 import contextlib
+import ctypes
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -21,10 +22,14 @@ class Needs:
 
     options: dict[str, Any]
     rows: range
+    frames: range
     slices: range
+    reverses_slices: bool
     rows_per_slice: int
     window_rows: int
     center_first: bool
+    section_slices: int
+    whole: dict[str, Any]  # as in proto/plan/sections.h
     pool_bytes: int
     slice_bytes: int
 
@@ -44,7 +49,7 @@ def question_of(source: Source, settings: dict[str, Any]) -> dict[str, Any]:
         "flats": source.count("flats") or int("flats_from" in settings),
         "darks": source.count("darks"),
         "no_data": settings.get("no_data"),
-        "projected_views": len(source.angles_rad) if source.is_volume else 0,
+        "projected_views": len(source.motion.angles_rad) if source.is_volume else 0,
         "detector_columns": settings.get("detector_columns"),
         "by_passes": not source.is_volume and source.stack.chunks[1] > BAND_ROWS,
         "window_rows": settings.get("window_rows"),
@@ -57,8 +62,10 @@ def plan(source: Source, settings: dict[str, Any], **question: Any) -> Needs:
     before = 1 if source.count("flats") == 2 else None
     sent = settings if source.is_volume else settings | {"flats_before": before}
     with c_options(question_of(source, settings) | question) as asked, c_options(sent) as options:
-        answer = call_for_json(library().tomodx_plan, asked, options)
-    return Needs(**answer | {name: range(*answer[name]) for name in ("rows", "slices")})
+        answer = call_for_json(
+            library().tomodx_plan, asked, options, ctypes.byref(source.motion.for_library())
+        )
+    return Needs(**answer | {name: range(*answer[name]) for name in ("rows", "frames", "slices")})
 
 
 class Upload:
@@ -118,7 +125,7 @@ class Upload:
         if source.is_volume:
             options["content"] = "volume"
             self.scans.append(client._open_scan(source.shape, source.stack.dtype, None, 0, 0, options))
-            self.job = self.scan._open_job(source.angles_rad, needs.options)
+            self.job = self.scan._open_job(source.motion.angles_rad, needs.options)
             return self.job
         # Before the scan, whose window may take all the room that is left. Once ended, it would give way.
         if source.mask:
@@ -127,10 +134,12 @@ class Upload:
             self.scans.append(client._open_scan((height, slices, width), "uint8", None, 0, 0, volume))
         # The settings are the scan's defaults, from which the daemon sizes its window.
         flats, darks = source.count("flats"), source.count("darks")
-        options |= needs.options
+        options |= needs.options | {"kept_frames": needs.frames if needs.section_slices else None}
         self.scans.append(
-            client._open_scan(source.shape, source.stack.dtype, source.angles_rad, flats, darks, options)
+            client._open_scan(source.shape, source.stack.dtype, source.motion, flats, darks, options)
         )
+        if source.motion.shifts is not None:
+            self.scan.set_shifts(source.motion.shifts.T)
         if source.mask:
             source.send_mask(self.scans[0])
         self.job = self.scan.open_job(mask_from=self.scans[0] if source.mask else None)

@@ -16,7 +16,6 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
-from numpy.typing import NDArray
 
 import tomod
 from tomod._arrays import Data, Stack
@@ -28,7 +27,7 @@ from tomod._options import whole
 from tomod._recon import Report, find_axis, reconstruct, stated, warnings_with
 from tomod._scan import steps
 from tomod._source import Source, scan_source
-from tomod._upload import Upload, plan
+from tomod._upload import Needs, Upload, plan
 
 __all__ = ["find_center", "recon"]
 
@@ -36,6 +35,7 @@ __all__ = ["find_center", "recon"]
 OF_THE_GEOMETRY = (
     "missing_wedge",
     "short_arc",
+    "tilt_without_turn",
     "coarse_voxels",
     "overhang",
     "offset_unused",
@@ -45,39 +45,61 @@ OF_THE_GEOMETRY = (
 LEAST_SLICES = 32
 LARGEST_CHUNK_BYTES = 1 << 30
 
-# Of the projections, flats and darks: blocks of whole rows, each with the number of its first.
-Pieces = dict[str, list[tuple[int, Any]]]
+# Of the projections, flats and darks: blocks with all the columns, in lists that share their frames.
+Pieces = dict[str, list[list["Block"]]]
+# The first frame, the first row, and the pixels.
+Block = tuple[int, int, Any]
+
+
+def joined(parts: list[Any], axis: int) -> Any:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+
+
+def within(wanted: slice, first: int) -> slice:
+    return slice(max(0, wanted.start - first), max(0, wanted.stop - first))
 
 
 @dataclass
 class Band:
-    """A stack of its full height, of which only some rows are here. So rows keep their numbers."""
+    """A stack of its full size, of which only some frames and rows are here. So they keep their numbers."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    pieces: list[tuple[int, Any]]
+    pieces: list[list[Block]]
 
     def __getitem__(self, key: tuple[slice, slice, slice]) -> Any:
         frames, rows, _ = key
-        parts = [
-            piece[frames, max(0, rows.start - first) : rows.stop - first]
-            for first, piece in self.pieces
-            if first < rows.stop and rows.start < first + piece.shape[1]
+        cuts = [
+            [part for f, r, block in blocks if (part := block[within(frames, f), within(rows, r)]).size]
+            for blocks in self.pieces
         ]
-        if sum(part.shape[1] for part in parts) != rows.stop - rows.start:
+        lines = sum(part.shape[0] * part.shape[1] for parts in cuts for part in parts)
+        if lines != (frames.stop - frames.start) * (rows.stop - rows.start):
             raise Error(
-                f"this daemon reads rows {rows.start}:{rows.stop}, unlike the one that was asked: "
-                "install the same release on all nodes"
+                f"this daemon reads rows {rows.start}:{rows.stop} of frames {frames.start}:{frames.stop}, "
+                "unlike the one that was asked: install the same release on all nodes"
             )
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        return joined([joined(parts, 1) for parts in cuts if parts], 0)
+
+
+@dataclass
+class Reach:
+    """What a task reads of the projections."""
+
+    frames: range
+    rows: range
+
+
+def reach_of(needs: Needs) -> Reach:
+    return Reach(needs.frames, needs.rows)
 
 
 @dataclass
 class Layout:
-    """The volume's chunks: the slices of each, and the rows that it reads."""
+    """The volume's chunks: the slices of each, and what it reads."""
 
     slices: list[range]
-    rows: list[range]
+    reaches: list[Reach]
     slice_shape: tuple[int, ...]
     dtype: np.dtype[Any]
     warnings: list[str]
@@ -88,7 +110,8 @@ class Order:
     """All of a reconstruction but its pixels. Its methods are the tasks."""
 
     stacks: dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
-    theta: NDArray[np.float64]
+    theta: Any  # None with poses
+    motion: dict[str, Any]  # poses and shifts, as tomod.recon takes them
     settings: dict[str, Any]
 
     def bands(self, pieces: Pieces) -> dict[str, Any]:
@@ -101,7 +124,11 @@ class Order:
             for name, (shape, dtype) in self.stacks.items()
         }
         return scan_source(
-            stacks["projections"], self.theta, stacks.get("flats"), stacks.get("darks"), self.settings
+            stacks["projections"],
+            self.theta,
+            stacks.get("flats"),
+            stacks.get("darks"),
+            self.settings | self.motion,
         )
 
     def settings_for(self, slices: range) -> dict[str, Any]:
@@ -109,8 +136,8 @@ class Order:
         options = plan(self.source(), self.settings, slices=slices).options
         return self.settings | {name: options[name] for name in ("rows", "slice_range") if name in options}
 
-    def center_rows(self, _: Client) -> range:
-        return plan(self.source(), self.settings, for_center=True).rows
+    def center_reach(self, _: Client) -> Reach:
+        return reach_of(plan(self.source(), self.settings, for_center=True))
 
     def center(self, pieces: Pieces, client: Client) -> Report:
         with contextlib.closing(Upload(self.source(self.bands(pieces)), None, client)) as upload:
@@ -126,14 +153,14 @@ class Order:
         wanted = max(chunk_bytes // sample.nbytes, LEAST_SLICES, neighbours)
         thickness = chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // sample.nbytes))
         slices = list(steps(needs.slices, thickness))
-        if report["settings"]["flip"] in ("rows", "both"):
+        if needs.reverses_slices:
             slices.reverse()
-        rows = [plan(source, self.settings, slices=some).rows for some in slices]
+        reaches = [reach_of(plan(source, self.settings, slices=some)) for some in slices]
         warnings = [text for code in OF_THE_GEOMETRY for text in warnings_with(code, report)]
-        return Layout(slices, rows, sample.shape[1:], sample.dtype, warnings)
+        return Layout(slices, reaches, sample.shape[1:], sample.dtype, warnings + needs.whole["warnings"])
 
     def chunk(self, slices: range, pieces: Pieces, mask: Any, client: Client) -> Any:
-        arguments = self.bands(pieces) | self.settings_for(slices)
+        arguments = self.bands(pieces) | self.motion | self.settings_for(slices)
         return tomod.recon(theta=self.theta, mask_from=mask, client=client, **arguments)
 
 
@@ -154,7 +181,7 @@ def as_dask(stack: Stack) -> Any:
 
 def prepare(
     projections: Data,
-    theta: Data,
+    theta: Data | None,
     flats: Data | None,
     darks: Data | None,
     settings: dict[str, Any],
@@ -166,7 +193,10 @@ def prepare(
             "each Dask worker uses its own daemon: set TOMOD_SERVER in the workers' environment"
         )
     settings = stated(settings)
-    source = scan_source(projections, np.asarray(theta), flats, darks, settings)
+    theta = None if theta is None else np.asarray(theta)
+    motion = {name: np.asarray(settings[name]) for name in ("poses", "shifts") if name in settings}
+    settings |= motion
+    source = scan_source(projections, theta, flats, darks, settings)
     findings = look(source, settings, for_center)
     for text in findings.warnings:
         warn(text)
@@ -178,28 +208,41 @@ def prepare(
     if "flats" in arrays and "flats_before" in settings:
         settings["flats_before"] = len(source.means["flats"][1][0])
     shapes = {name: (array.shape, array.dtype) for name, array in arrays.items()}
-    return Order(shapes, source.angles_rad, settings), arrays
+    return Order(shapes, theta, motion, settings), arrays
 
 
-def cut(arrays: dict[str, Any], needs: list[range]) -> list[Pieces]:
-    """The pieces for each range of rows. Ranges that overlap share pieces, so no row is read twice."""
-    edges = sorted({edge for rows in needs for edge in (rows.start, rows.stop)})
-    heights = tuple(end - first for first, end in itertools.pairwise(edges))
-    pieces = {
-        name: array[:, edges[0] : edges[-1]].rechunk((-1, heights, -1)).to_delayed().ravel()
-        for name, array in arrays.items()
-    }
+def edges_of(ranges: list[range]) -> list[int]:
+    return sorted({edge for each in ranges for edge in (each.start, each.stop)})
+
+
+def cut_stack(array: Any, reaches: list[Reach]) -> list[list[list[Block]]]:
+    """The blocks for each reach. Reaches that overlap share blocks, so no pixel is read twice."""
+    frames, rows = edges_of([each.frames for each in reaches]), edges_of([each.rows for each in reaches])
+    sizes = [tuple(end - first for first, end in itertools.pairwise(edges)) for edges in (frames, rows)]
+    blocks = array[frames[0] : frames[-1], rows[0] : rows[-1]].rechunk((*sizes, -1)).to_delayed()
     return [
-        {
-            name: [pair for pair in zip(edges, pieces[name], strict=False) if pair[0] in rows]
-            for name in arrays
-        }
-        for rows in needs
+        [
+            [(frame, row, blocks[i, k, 0]) for k, row in enumerate(rows) if row in reach.rows]
+            for i, frame in enumerate(frames)
+            if frame in reach.frames
+        ]
+        for reach in reaches
     ]
 
 
+def cut(arrays: dict[str, Any], reaches: list[Reach]) -> list[Pieces]:
+    """Of flats and darks, each task has all the frames."""
+    cuts = {
+        name: cut_stack(
+            array, reaches if name == "projections" else [Reach(range(len(array)), r.rows) for r in reaches]
+        )
+        for name, array in arrays.items()
+    }
+    return [{name: cuts[name][index] for name in arrays} for index in range(len(reaches))]
+
+
 def settle_center(order: Order, arrays: dict[str, Any]) -> float:
-    (pieces,) = cut(arrays, [task(order.center_rows).compute()])
+    (pieces,) = cut(arrays, [task(order.center_reach).compute()])
     report = task(Order.center, as_input(order), pieces).compute()
     for text in warnings_with("center_doubtful", report):
         warn(text)
@@ -207,7 +250,12 @@ def settle_center(order: Order, arrays: dict[str, Any]) -> float:
 
 
 def find_center(
-    projections: Data, theta: Data, *, flats: Data | None = None, darks: Data | None = None, **settings: Any
+    projections: Data,
+    theta: Data | None = None,
+    *,
+    flats: Data | None = None,
+    darks: Data | None = None,
+    **settings: Any,
 ) -> float:
     """As tomod.find_center, but a worker reads the few rows that it takes, and asks its daemon."""
     order, arrays = prepare(projections, theta, flats, darks, settings, for_center=True)
@@ -232,7 +280,7 @@ def cut_mask(mask_from: Data | None, slices: list[range]) -> list[Any]:
 
 def recon(
     projections: Data,
-    theta: Data,
+    theta: Data | None = None,
     *,
     flats: Data | None = None,
     darks: Data | None = None,
@@ -250,13 +298,13 @@ def recon(
     if chunks is not None and whole("chunks", chunks) < 1:
         raise InvalidError(f"chunks must be 1 or more slices, not {chunks}")
     order, arrays = prepare(projections, theta, flats, darks, {"center": center, **settings})
-    if "center" not in order.settings:
+    if "center" not in order.settings and "poses" not in order.motion:
         order = replace(order, settings=order.settings | {"center": settle_center(order, arrays)})
     chunk_bytes = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
     layout = task(order.layout, chunks, chunk_bytes).compute()
     for text in layout.warnings:
         warn(text)
-    parts = zip(layout.slices, cut(arrays, layout.rows), cut_mask(mask_from, layout.slices), strict=True)
+    parts = zip(layout.slices, cut(arrays, layout.reaches), cut_mask(mask_from, layout.slices), strict=True)
     shared, shape, dtype = as_input(order), layout.slice_shape, layout.dtype
     volume: da.Array = da.concatenate(
         [
