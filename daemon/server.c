@@ -50,13 +50,11 @@ static void advance(struct server *server) {
 }
 
 /* What the state keeps is no loss. */
-static void let_go_of_scans(struct server *server, bool are_kept) {
+static void let_go_of_watchers(struct server *server, bool are_kept) {
     for (struct scan *scan = server->scans; scan && !are_kept; scan = scan->next)
         watchers_let_go(server, scan, "the daemon has stopped, and keeps no state");
     while (server->watchers)
         watcher_free(server, server->watchers);
-    for (struct scan *scan = server->scans; scan; scan = scan->next)
-        scan_delete(scan);
 }
 
 void server_close(struct server *server) {
@@ -71,12 +69,15 @@ void server_close(struct server *server) {
     spool_close(server);
     const bool keeps_state = server->state.is_kept;
     state_close(server);
-    let_go_of_scans(server, keeps_state);
+    let_go_of_watchers(server, keeps_state);
     for (struct client *client = server->clients; client; client = client->next)
         client_drop(server, client, &reason);
     workers_stop(server);
     door_close(&server->door);
     listen_close(&server->listeners);
+    /* Only now, or their senders would hear that they were aborted. */
+    for (struct scan *scan = server->scans; scan; scan = scan->next)
+        scan_delete(scan);
     live_advance(server);
     jobs_advance(server);
     scans_advance(server);

@@ -65,6 +65,16 @@ def test_chunks_jobs_views_and_watching_go_on(service, patient):
     assert service.client().call("status")["holders"] == []
 
 
+def test_an_open_scan_goes_on_after_an_orderly_stop(service, patient):
+    scan = patient.open_scan(**SHAPE, **SETTINGS)
+    scan.send(SCAN[:8])
+    service.kill(signal.SIGTERM)
+    service.start()
+    scan.send(SCAN[8:], first_frame=8)
+    scan.end()
+    assert patient.find_scan(scan.id).describe()["lacking_frames"] == []
+
+
 def test_without_state_it_never_takes_another_scan_for_its_own(service, patient):
     scan = patient.open_scan(**SHAPE, **SETTINGS)
     job = scan.open_job()
