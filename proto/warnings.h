@@ -81,7 +81,7 @@
                       "the scan is helical. Choose one turn with frames"
 
 /* Of a feed. */
-#define WARNING_PROJECTIONS_LOST "projections_lost", "the scan lacks projections %s%s"
+#define WARNING_PROJECTIONS_LOST "projections_lost", "the scan lacks projections %s"
 #define WARNING_SCAN_CUT                                                                                     \
     "scan_cut",                                                                                              \
         "the stream does not show whether a new scan began at projection %" PRId64 ", so it was cut there"

@@ -42,5 +42,7 @@ void cut_send_means(struct feed *feed, struct cut *cut, bool is_last_chance);
 
 /* cut_losses.c: its warnings. */
 void cut_warn_of_doubt(struct feed *feed, struct cut *cut, enum doubt doubt, int64_t index);
+/* A new array of texts such as "0:40,77", each of which fits a warning. */
+json_t *lacks_as_lists(const bool *stored, int64_t count);
 /* Once it takes no more frames. */
 void cut_warn_of_losses(struct feed *feed, struct cut *cut);

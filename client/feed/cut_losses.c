@@ -30,19 +30,29 @@ static struct range next_lack(const bool *stored, int64_t first, int64_t count) 
     return (struct range){first, end};
 }
 
-static void list_lacks(struct feed *feed, struct cut *cut, const bool *stored) {
-    const int64_t count = feed->options.projections;
+json_t *lacks_as_lists(const bool *stored, int64_t count) {
+    json_t *lists = json_array();
     struct range lack = next_lack(stored, 0, count);
-    for (int lists = 0; lack.first < count && lists < MOST_LISTS; lists++) {
+    for (int made = 0; lack.first < count && made < MOST_LISTS; made++) {
         char list[MAX_FRAME_LIST + 1] = "";
         for (; lack.first < count && strlen(list) < LIST_BYTES; lack = next_lack(stored, lack.end, count))
             frame_list_append(list, lack);
-        const char *more = lack.first < count ? ", and more" : "";
-        journal_note(&feed->journal, TROUBLE_MISSING, lists == 0 ? count - cut->frames : 0,
-                     "scan '%s' lacks projections %s%s", cut->delivery.name, list, more);
-        if (!cut->rolling)
-            delivery_warn(&cut->delivery, WARNING_PROJECTIONS_LOST, list, more);
+        json_array_append_new(lists, json_sprintf("%s%s", list, lack.first < count ? ", and more" : ""));
     }
+    return lists;
+}
+
+static void list_lacks(struct feed *feed, struct cut *cut, const bool *stored) {
+    const int64_t count = feed->options.projections;
+    json_t *lists = lacks_as_lists(stored, count);
+    for (size_t i = 0; i < json_array_size(lists); i++) {
+        const char *list = json_string_value(json_array_get(lists, i));
+        journal_note(&feed->journal, TROUBLE_MISSING, i == 0 ? count - cut->frames : 0,
+                     "scan '%s' lacks projections %s", cut->delivery.name, list);
+        if (!cut->rolling)
+            delivery_warn(&cut->delivery, WARNING_PROJECTIONS_LOST, list);
+    }
+    json_decref(lists);
 }
 
 static void warn_of_restart(const struct feed *feed, struct cut *cut, const bool *stored) {

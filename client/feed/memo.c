@@ -8,6 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "client/feed/cut.h"
 #include "client/feed/cuts.h"
 #include "proto/pixels.h"
 #include "proto/warnings.h"
@@ -95,11 +96,31 @@ static void recall_habits(struct cutter *cutter, const json_t *memo) {
     marks->has_own_counter = is_set(memo, "own_counter");
 }
 
+/* Says what the last feed would have, if it had lived to end the scan. */
+static void warn_of_left_over(tomod_scan *scan, const json_t *described) {
+    const bool is_held = strcmp(message_text(described, "kind"), "held") == 0;
+    const int64_t frames = tomod_scan_get_shape(scan)->frames;
+    bool *stored =
+        is_held ? outlet_read_stored(described, malloc((size_t)frames * sizeof(bool)), frames) : NULL;
+    json_t *lists = stored ? lacks_as_lists(stored, frames) : NULL, *warnings = warnings_new();
+    for (size_t i = 0; i < json_array_size(lists); i++)
+        warnings_add(warnings, WARNING_PROJECTIONS_LOST, json_string_value(json_array_get(lists, i)));
+    warnings_add(warnings, WARNING_FEED_RESTARTED_UNCOUNTED);
+    if (is_set(json_object_get(json_object_get(described, "metadata"), "feed"), "guessed"))
+        warnings_add(warnings, WARNING_START_GUESSED);
+    warnings_send(scan, warnings, 0);
+    json_decref(warnings);
+    json_decref(lists);
+    free(stored);
+}
+
 static void end_left_over(tomod_scan *scan) {
-    if (scan) {
-        tomod_scan_warn(scan, WARNING_FEED_RESTARTED_UNCOUNTED, NULL);
+    json_t *described = scan ? outlet_describe(scan) : NULL;
+    if (described) {
+        warn_of_left_over(scan, described);
         tomod_scan_end(scan, -1, NULL);
     }
+    json_decref(described);
     tomod_scan_close(scan);
 }
 

@@ -47,15 +47,27 @@ bool delivery_warn(struct delivery *delivery, const char *code, const char *form
     return is_new;
 }
 
-json_t *outlet_resume(struct outlet *outlet, tomod_scan **scan) {
-    char *text = NULL;
-    *scan = NULL;
-    const bool ok = outlet->source[0] &&
-                    tomod_scan_resume(scan, outlet->client, outlet->source, NULL) == TOMOD_OK &&
-                    tomod_scan_describe(*scan, &text, NULL) == TOMOD_OK;
-    json_t *described = ok ? json_loads(text, 0, NULL) : NULL;
+json_t *outlet_describe(const tomod_scan *scan) {
+    char *text;
+    json_t *described = tomod_scan_describe(scan, &text, NULL) == TOMOD_OK ? json_loads(text, 0, NULL) : NULL;
     tomod_free(text);
     return described;
+}
+
+json_t *outlet_resume(struct outlet *outlet, tomod_scan **scan) {
+    *scan = NULL;
+    const bool ok =
+        outlet->source[0] && tomod_scan_resume(scan, outlet->client, outlet->source, NULL) == TOMOD_OK;
+    return ok ? outlet_describe(*scan) : NULL;
+}
+
+size_t warnings_send(tomod_scan *scan, const json_t *warnings, size_t first) {
+    const json_t *texts = json_object_get(warnings, "warnings"),
+                 *codes = json_object_get(warnings, "warning_codes");
+    for (size_t i = first; i < json_array_size(texts); i++)
+        tomod_scan_warn(scan, json_string_value(json_array_get(codes, i)),
+                        json_string_value(json_array_get(texts, i)), NULL);
+    return json_array_size(texts);
 }
 
 bool *outlet_read_stored(const json_t *described, bool *stored, int64_t count) {
@@ -162,11 +174,8 @@ static void renew(struct outlet *outlet, struct delivery *delivery) {
 }
 
 static void send_warnings(struct delivery *delivery) {
-    const json_t *texts = json_object_get(delivery->warnings, "warnings"),
-                 *codes = json_object_get(delivery->warnings, "warning_codes");
-    for (; delivery->scan && delivery->warned < json_array_size(texts); delivery->warned++)
-        tomod_scan_warn(delivery->scan, json_string_value(json_array_get(codes, delivery->warned)),
-                        json_string_value(json_array_get(texts, delivery->warned)), NULL);
+    if (delivery->scan)
+        delivery->warned = warnings_send(delivery->scan, delivery->warnings, delivery->warned);
 }
 
 /* By the source's name, since an id may mean another's scan to a daemon that has restarted. */

@@ -81,3 +81,8 @@ void delivery_send_means(struct outlet *outlet, struct delivery *delivery, struc
 void delivery_flush(struct outlet *outlet, struct delivery *delivery);
 /* Returns how many frames the daemon has. */
 int64_t delivery_end(struct outlet *outlet, struct delivery *delivery);
+
+/* A new object, or NULL. */
+json_t *outlet_describe(const tomod_scan *scan);
+/* Sends those from `first` on, and returns how many there are. */
+size_t warnings_send(tomod_scan *scan, const json_t *warnings, size_t first);
