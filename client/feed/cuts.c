@@ -177,7 +177,10 @@ static bool is_over(struct feed *feed, const struct cut *cut) {
         return false;
     /* What follows a scan may yet show that it began where it was thought to. */
     const bool awaits_proof = run && run->is_guessed && (!cut->next || run->proven_at > 0);
-    if ((cut->frames == count && cut_has_takes(feed, cut) && !awaits_proof) || 2 * later_frames > count)
+    const bool is_left_behind = feed->lane_count == 1 && cut->next && cut->next->run != cut->run &&
+                                !awaits_proof && later_frames > MAX_HELD + 2 * feed->cutter.habits.disorder;
+    if ((cut->frames == count && cut_has_takes(feed, cut) && !awaits_proof) || is_left_behind ||
+        2 * later_frames > count)
         return true;
     /* While lanes are at work, its frames may only be waiting in a queue. */
     const double silence_s = cutter_holds_any(&feed->cutter) ? 0 : cutter_silence_s(&feed->cutter);

@@ -140,6 +140,11 @@ static bool is_like_ours(const struct feed *feed, const json_t *described, int64
            stretch.stack == STACK_PROJECTIONS && stretch.positions.first == first;
 }
 
+static bool flats_follow(const struct feed *feed, int64_t first) {
+    return sequence_reference(&feed->cutter.sequence, first, STACK_FLATS).first > first ||
+           sequence_reference(&feed->cutter.sequence, first, STACK_DARKS).first > first;
+}
+
 /* True if it has taken over the handle. */
 static bool resume_stream(struct feed *feed, tomod_scan *scan, const json_t *described) {
     const json_t *metadata = json_object_get(described, "metadata"),
@@ -165,15 +170,21 @@ static bool resume_stream(struct feed *feed, tomod_scan *scan, const json_t *des
     if (!arrived)
         return false;
     const json_t *silent_s = json_object_get(described, "silent_s");
+    const bool has_means = is_set(described, "has_whole_flats") || shape->flats + shape->darks == 0;
+    const bool is_void = silent_s && !has_means && !flats_follow(feed, first);
+    /* The feed died before it had sent the means. Its first frames are given up, to save the rest. */
+    if (is_void) {
+        tomod_scan_abort(scan, "the feed died as it opened the scan, and makes it again", NULL);
+        outlet_read_stored(NULL, arrived, shape->frames);
+    }
     recall_habits(&feed->cutter, memo);
     struct run *run = cutter_resume(&feed->cutter, &last, origin, first, arrived,
                                     silent_s ? now_s() - json_number_value(silent_s) : -INFINITY);
     run->is_guessed = is_set(memo, "guessed");
     feed->furthest = (struct spot){run->serial, run->next_scan};
     feed->has_restarted = true;
-    const bool is_taken =
-        silent_s && cuts_resume(feed, run, first, scan, arrived, is_set(described, "has_whole_flats"));
-    if (!is_taken)
+    const bool is_taken = silent_s && !is_void && cuts_resume(feed, run, first, scan, arrived, has_means);
+    if (!is_taken && !is_void)
         cutter_close(&feed->cutter, run->serial, first);
     free(arrived);
     return is_taken;

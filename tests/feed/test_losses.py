@@ -158,6 +158,22 @@ def test_a_killed_feed_does_not_go_on_with_a_later_scan(rig, frames, name, lost)
     assert f"before this scan, and {lost} frames" in later["feed_restarted"] if lost else len(later) == 1
 
 
+def test_a_scan_whose_means_died_with_the_feed_is_made_again(rig):
+    rig.start(f"{HALF_TURN} --source mine --count 1")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS)
+    rig.finish()
+    wait_until(lambda: not rig.socket.poll(0, zmq.POLLOUT), "the cut")
+    metadata = rig.result()[1]["metadata"]
+    shape = {"frames": COUNT, "rows": 3, "columns": 42, "pixel_type": "uint16", "flats": 1, "darks": 1}
+    with rig.daemon.client() as client:
+        client.call("open_scan", source="mine", metadata=metadata, **shape)
+    rig.start(f"{HALF_TURN} --source mine --count 1")
+    rig.send(2, sample(0.5), range(2, COUNT))
+    rig.finish()
+    assert "before this scan, and 2 frames" in check(rig, 2, 0.5, range(2, COUNT))["feed_restarted"]
+
+
 def test_a_second_feed_with_the_same_source_leaves_the_firsts_scan_alone(rig):
     rig.start(f"{HALF_TURN} --source mine --count 1")
     rig.calibrate()

@@ -28,7 +28,7 @@ enum shift origin_suspect(const struct cutter *cutter, const struct track *track
     const struct landmarks *marks = &cutter->landmarks;
     const struct clue *clue = track->held;
     const int64_t position = clue->number - run->origin, lost = position - run->highest - 1;
-    if (!needs_landmarks(cutter, clue) || run->highest < 0)
+    if (!needs_landmarks(cutter, clue) || run->next_scan == 0)
         return SHIFT_NONE;
     if (marks->flats.end > run->origin && clue->number >= marks->flats.end && !marks->has_own_counter)
         return SHIFT_SURE;
