@@ -221,8 +221,7 @@ static double idle_limit_s(const struct server *server, const struct scan *scan)
     const struct config *config = &server->config;
     if (scan->producer || scan->is_copy)
         return scan->idle_s;
-    return fmin(scan->idle_s,
-                fmax(config->client_timeout_s, source_awaits(server, scan) ? config->scan_idle_s : 0));
+    return fmin(scan->idle_s, fmax(config->client_timeout_s, scan->source[0] ? config->scan_idle_s : 0));
 }
 
 static void end_idle_scan(const struct server *server, struct scan *scan) {

@@ -106,11 +106,6 @@ void source_note_gone(struct server *server, const struct scan *scan) {
     }
 }
 
-bool source_awaits(const struct server *server, const struct scan *scan) {
-    const struct source *source = scan->source[0] ? source_find(server, scan->source) : NULL;
-    return source && source->newest_scan == scan->id;
-}
-
 json_t *source_describe(struct server *server, struct source *source) {
     json_t *described = json_copy(source->last_seen), *open = json_array();
     bool gone = true;

@@ -26,7 +26,6 @@ struct source *source_lending(const struct server *server, int64_t scan_id);
 void source_note_opened(struct server *server, const struct scan *scan);
 void source_note_flats(struct server *server, const struct scan *scan);
 void source_note_gone(struct server *server, const struct scan *scan);
-bool source_awaits(const struct server *server, const struct scan *scan);
 
 /* What resume_scan says of the source's newest scan. */
 json_t *source_describe(struct server *server, struct source *source);

@@ -15,6 +15,7 @@ FLAT = np.full((1, 32, 64), 1000, np.float32)
 def test_an_open_scan_waits_for_its_source_and_says_what_it_lacks(start_daemon):
     daemon = start_daemon("--client-timeout-s", 0.5, memory="8MiB")
     with daemon.client() as first:
+        older = first.open_scan(COUNTS, ANGLES, source="cam")
         own = first.open_scan(COUNTS, ANGLES, source="cam", metadata={"run": 7})
         first.send(own, COUNTS[:10])
         first.send(own, COUNTS[12:20], 12)
@@ -25,6 +26,7 @@ def test_an_open_scan_waits_for_its_source_and_says_what_it_lacks(start_daemon):
     wait_until(lambda: second.call("find_scan", scan=nameless)["state"] == "ended", "the idle limit")
     found = second.call("resume_scan", source="cam")
     assert (found["scan"], found["state"], found["metadata"]) == (own, "open", {"run": 7})
+    assert found["older_open_scans"] == [older]
     assert found["whole_frames"] == [[0, 10], [12, 20]] and found["lacking_frames"] == [[10, 12], [20, 32]]
     daemon.client().call("abort_scan", scan=own)
     assert second.event()[0]["type"] == "scan_aborted"  # which only an opener hears
