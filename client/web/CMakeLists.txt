@@ -8,7 +8,7 @@ foreach(name icon.svg index.html style.css contrast.js main.js pane.js tables.js
   file(CONFIGURE OUTPUT ${name}.bytes CONTENT "${bytes}\n")
 endforeach()
 
-add_library(web STATIC board.c controls.c guard.c http.c metrics.c page.c relay.c)
+add_library(web STATIC board.c controls.c guard.c hang_up.c http.c metrics.c page.c relay.c)
 target_include_directories(web PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(web PUBLIC libtomod proto PRIVATE ${CIVETWEB_LIBRARY} Threads::Threads)
 target_link_libraries(tomoctl PRIVATE web)

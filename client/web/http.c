@@ -6,11 +6,16 @@
 #include <string.h>
 
 #include "client/web/guard.h"
+#include "client/web/hang_up.h"
 #include "client/web/metrics.h"
 #include "client/web/page.h"
 #include "proto/message.h"
 
 #define MAX_BODY_BYTES 4096
+/* A browser opens at most six. One that is hung up on may keep its thread for a second, so there are more
+ * threads. */
+#define MOST_CONNECTIONS 200
+#define THREADS "232"
 #define PICTURES "/api/pictures/"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
@@ -173,14 +178,32 @@ static int note_message(const struct mg_connection *connection, const char *mess
     return 1;
 }
 
+static struct http *server_of(const struct mg_connection *connection) {
+    return mg_get_user_data(mg_get_context(connection));
+}
+
+/* A connection keeps its thread for as long as it is silent, so new ones would wait for its time limit. */
+static int note_arrival(const struct mg_connection *connection, void **data) {
+    struct http *http = server_of(connection);
+    (void)data;
+    if (++http->connections > MOST_CONNECTIONS)
+        hang_up_on_quietest(http->port);
+    return 0;
+}
+
+static void note_departure(const struct mg_connection *connection) {
+    server_of(connection)->connections--;
+}
+
 bool http_start(struct http *http, struct error *error) {
     char address[sizeof http->address.host + 16];
     snprintf(address, sizeof address, "%s:%d", http->address.host, http->address.port);
-    /* A connection keeps a thread, and a browser opens at most six. */
     const char *options[] = {"listening_ports",
                              address,
                              "num_threads",
-                             "200",
+                             THREADS,
+                             "listen_backlog",
+                             "4096",
                              "request_timeout_ms",
                              "10000",
                              "enable_keep_alive",
@@ -188,7 +211,10 @@ bool http_start(struct http *http, struct error *error) {
                              "tcp_nodelay",
                              "1",
                              NULL};
-    const struct mg_callbacks callbacks = {.begin_request = serve, .log_message = note_message};
+    const struct mg_callbacks callbacks = {.begin_request = serve,
+                                           .log_message = note_message,
+                                           .init_connection = note_arrival,
+                                           .connection_closed = note_departure};
     struct mg_server_port port;
     *error = (struct error){STATUS_OK, "no reason was given"};
     start_error = error;
@@ -197,7 +223,7 @@ bool http_start(struct http *http, struct error *error) {
     start_error = NULL;
     if (!http->context || mg_get_server_ports(http->context, 1, &port) != 1)
         return fail(error, STATUS_SYSTEM, "cannot listen on %s: %s", address, error->text);
-    http->address.port = port.port;
+    http->port = http->address.port = port.port;
     return true;
 }
 

@@ -19,6 +19,8 @@ struct http {
     const json_t *host_names;      /* for guard_admits */
     struct listen_address address; /* starting replaces a port of 0 */
     struct mg_context *context;
+    _Atomic int connections; /* that have a thread */
+    _Atomic int port;        /* for those threads */
 };
 
 bool http_start(struct http *http, struct error *error);

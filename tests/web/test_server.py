@@ -1,8 +1,11 @@
 """tomoctl web's guards, its monitoring routes, and its life without a daemon."""
 
+import contextlib
 import os
 import re
+import select
 import signal
+import socket
 
 import numpy as np
 import pytest
@@ -117,6 +120,29 @@ def test_an_absent_daemon_is_reported(lone_web):
     assert lone_web.request("/healthz").status == 503
     assert metrics(lone_web) == {"tomod_up": 0}
     assert lone_web.state()["status"] is None and "no daemon listens" in lone_web.state()["problem"]
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"",
+        b"GET /healthz HTTP/1.1\r\nHost: loc",
+        b"POST /api/controls HTTP/1.1\r\nHost: localhost\r\n"
+        b"Content-Type: application/json\r\nContent-Length: 99\r\n\r\n{",
+    ],
+    ids=["nothing", "half a header", "half a body"],
+)
+def test_idle_connections_give_way(lone_web, sent):
+    with contextlib.ExitStack() as stack:
+        idle = []
+        for _ in range(450):
+            idle.append(stack.enter_context(socket.create_connection(("127.0.0.1", lone_web.port))))
+            idle[-1].sendall(sent)
+        assert lone_web.request("/healthz").status == 503
+        closed = select.select(idle, [], [], 0)[0]
+        # Had the answer waited for time limits, two threadfuls would have gone.
+        assert 200 <= len(closed) < 350
 
 
 def test_metrics_follow_the_daemon(start_daemon, start_web):
