@@ -1,8 +1,8 @@
 #include "client/formats/draft.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +65,24 @@ static bool check_replaceable(const struct draft *draft, struct error *error) {
     return draft->force || fail(error, STATUS_INVALID, "%s exists: --force replaces it", draft->final_path);
 }
 
+static bool cannot_write(const struct draft *draft, struct error *error) {
+    return fail(error, STATUS_SYSTEM, "cannot write %s: %m", draft->final_path);
+}
+
+static bool make(struct draft *draft, const char *id, struct error *error) {
+    if (snprintf(draft->path, sizeof draft->path, "%s" DRAFT_MARK "%s", draft->final_path, id) >= PATH_MAX)
+        return fail(error, STATUS_INVALID, "the output's path is too long");
+    draft->exists = draft->owns ? mkdir(draft->path, 0777) == 0 : write_new_file(draft->path, NULL, 0);
+    draft->folder = draft->exists && draft->owns ? open(draft->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    return draft->exists || cannot_write(draft, error);
+}
+
+static void let_go(struct draft *draft) {
+    if (draft->exists && draft->folder >= 0)
+        close(draft->folder);
+    draft->exists = false;
+}
+
 bool draft_begin(struct draft *draft, const char *final_path, draft_owns *owns, bool force,
                  struct error *error) {
     int length = (int)strlen(final_path);
@@ -78,42 +96,53 @@ bool draft_begin(struct draft *draft, const char *final_path, draft_owns *owns, 
     if (owns && lstat(draft->final_path, &file) == 0 && S_ISLNK(file.st_mode) &&
         realpath(draft->final_path, target))
         memcpy(draft->final_path, target, strlen(target) + 1);
-    if (snprintf(draft->path, sizeof draft->path, "%s.partial-%d", draft->final_path, getpid()) >= PATH_MAX)
+    return (draft_lock_take(&draft->lock, draft->final_path) || cannot_write(draft, error)) &&
+           check_replaceable(draft, error) && make(draft, draft->lock.id, error);
+}
+
+bool draft_begin_parts(struct draft *parts, const struct draft *output, draft_owns *owns,
+                       struct error *error) {
+    *parts = (struct draft){.owns = owns};
+    if (snprintf(parts->final_path, PATH_MAX, "%s" PARTS_MARK "%s", output->final_path, output->lock.id) >=
+        PATH_MAX)
         return fail(error, STATUS_INVALID, "the output's path is too long");
-    if (!check_replaceable(draft, error))
-        return false;
-    const int made =
-        owns ? mkdir(draft->path, 0777) : open(draft->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (!owns && made >= 0)
-        close(made);
-    draft->exists = made >= 0;
-    return draft->exists || fail(error, STATUS_SYSTEM, "cannot write %s: %m", draft->final_path);
+    return check_replaceable(parts, error) && make(parts, output->lock.id, error);
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place) {
-    (void)file, (void)kind, (void)place;
-    return remove(path);
+bool draft_veil(struct draft *draft, int fd, struct error *error) {
+    static const char blank[sizeof draft->signature];
+    return (read_at(fd, draft->signature, sizeof blank, 0) && write_at(fd, blank, sizeof blank, 0)) ||
+           cannot_write(draft, error);
 }
 
-static bool remove_tree(const char *path) {
-    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0;
+bool draft_unveil(const struct draft *draft, int fd, struct error *error) {
+    return write_at(fd, draft->signature, sizeof draft->signature, 0) || cannot_write(draft, error);
+}
+
+/* NFS and some others cannot rename without replacing. */
+static bool take_name(const struct draft *draft) {
+    const unsigned flags = draft->force || draft->owns ? 0 : RENAME_NOREPLACE;
+    return renameat2(AT_FDCWD, draft->path, AT_FDCWD, draft->final_path, flags) == 0 ||
+           (errno == EINVAL && rename(draft->path, draft->final_path) == 0);
 }
 
 bool draft_publish(struct draft *draft, struct error *error) {
     /* Something may have taken the name meanwhile. */
-    if (!check_replaceable(draft, error))
+    if (!(sync_tree(draft->path, draft->folder) || cannot_write(draft, error)) ||
+        !check_replaceable(draft, error))
         return false;
     char old[PATH_MAX + 8];
-    snprintf(old, sizeof old, "%s-old", draft->path);
-    const bool moved_old = draft->owns && rename(draft->final_path, old) == 0;
-    if (rename(draft->path, draft->final_path) != 0) {
-        error_set(error, STATUS_SYSTEM, "cannot write %s: %m", draft->final_path);
+    snprintf(old, sizeof old, "%s" REPLACED_MARK, draft->path);
+    const bool moved_old = draft->owns && draft->force && rename(draft->final_path, old) == 0;
+    if (!take_name(draft)) {
+        cannot_write(draft, error);
         if (moved_old)
             rename(old, draft->final_path);
         return false;
     }
-    draft->exists = false;
-    return !moved_old || draft_remove(old, error);
+    let_go(draft);
+    return (sync_name(draft->final_path) || cannot_write(draft, error)) &&
+           (!moved_old || draft_remove(old, error));
 }
 
 bool draft_check_removable(const char *folder, draft_owns *owns, struct error *error) {
@@ -129,5 +158,6 @@ bool draft_remove(const char *folder, struct error *error) {
 void draft_discard(struct draft *draft) {
     if (draft->exists)
         remove_tree(draft->path);
-    draft->exists = false;
+    let_go(draft);
+    draft_lock_release(&draft->lock);
 }

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,7 +14,7 @@
 #include "proto/pixels.h"
 
 #define PARTS_VERSION 1
-#define FOLDER_NAME "%s.parts-%s"
+#define FOLDER_NAME "%s" PARTS_MARK "%s"
 #define PART_NAME "%s/part_%02d.h5"
 #define PART_DATASET "/slices"
 /* JSON in the volume's file, and in each part. */
@@ -68,14 +67,9 @@ bool parts_find(const char *volume_path, char folder[PATH_MAX], struct error *er
 
 /* ---- New parts */
 
-bool parts_begin(struct parts *parts, const char *volume_path, struct error *error) {
-    char folder[PATH_MAX + 32];
-    uint32_t id;
-    if (getrandom(&id, sizeof id, 0) != sizeof id)
-        return fail(error, STATUS_SYSTEM, "cannot name the parts: %m");
-    snprintf(parts->id, sizeof parts->id, "%08x", id);
-    snprintf(folder, sizeof folder, FOLDER_NAME, volume_path, parts->id);
-    return draft_begin(&parts->draft, folder, owns, false, error);
+bool parts_begin(struct parts *parts, const struct draft *volume, struct error *error) {
+    parts->id = volume->lock.id;
+    return draft_begin_parts(&parts->draft, volume, owns, error);
 }
 
 /* `part` is negative for the volume's own file. */

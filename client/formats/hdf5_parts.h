@@ -10,12 +10,11 @@
 
 /* More than there are writers. A reader holds them all open, so not many more. */
 #define MOST_PARTS 32
-#define PARTS_ID_LENGTH 8
 
 /* Starts zeroed. */
 struct parts {
     struct draft draft; /* the folder */
-    char id[PARTS_ID_LENGTH + 1];
+    const char *id;
     int count, open_count;
     int64_t slice_bytes;
     struct {
@@ -25,7 +24,7 @@ struct parts {
 };
 
 /* Call parts_free even after a failure. */
-bool parts_begin(struct parts *parts, const char *volume_path, struct error *error);
+bool parts_begin(struct parts *parts, const struct draft *volume, struct error *error);
 /* Makes the parts, and in `file` the virtual dataset at `path`. */
 bool parts_lay_out(struct parts *parts, hid_t file, const char *path, int pixel_type, const int64_t shape[3],
                    struct error *error);

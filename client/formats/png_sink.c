@@ -2,6 +2,7 @@
 #include <png.h>
 #include <stdlib.h>
 
+#include "client/formats/file_io.h"
 #include "client/formats/sink.h"
 #include "proto/pixels.h"
 
@@ -10,6 +11,18 @@
 
 static int compare(const void *a, const void *b) {
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+/* By way of memory, since libpng does not say why a write failed. */
+static bool write_png(png_image *image, const uint8_t *greys, const char *path, struct error *error) {
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(*image);
+    void *bytes = malloc(size);
+    const bool ok = (bytes || fail(error, STATUS_NO_MEMORY, "out of memory")) &&
+                    (png_image_write_to_memory(image, bytes, &size, 0, greys, 0, NULL) ||
+                     fail(error, STATUS_SYSTEM, "%s", image->message)) &&
+                    (write_file(path, bytes, (int64_t)size) || fail(error, STATUS_SYSTEM, "%m"));
+    free(bytes);
+    return ok;
 }
 
 static bool write_picture(struct sink *sink, int64_t slice, const void *pixels, struct error *error) {
@@ -34,9 +47,9 @@ static bool write_picture(struct sink *sink, int64_t slice, const void *pixels, 
                        .width = (png_uint_32)volume->width,
                        .height = (png_uint_32)volume->height,
                        .format = PNG_FORMAT_GRAY};
-    const bool ok = png_image_write_to_file(&image, sink->draft.path, 0, greys, 0, NULL);
+    const bool ok = write_png(&image, greys, sink->draft.path, error);
     free(values);
-    return ok || fail(error, STATUS_SYSTEM, "%s", image.message);
+    return ok;
 }
 
 const struct sink_format png_format = {NULL, NULL, write_picture, NULL};

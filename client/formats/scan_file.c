@@ -35,29 +35,30 @@ static bool lay_out(struct scan_file *file, hid_t hdf5, const double *angles_rad
     return ok && hdf5_write_text_attribute(hdf5, paths[0], "axes", "theta:y:x");
 }
 
+static bool store_settings(hid_t hdf5, json_t *settings) {
+    json_t *record = json_pack("{sO}", "settings", settings);
+    record_stamp(record);
+    char *text = json_dumps(record, 0);
+    const bool written = text && hdf5_write_text(hdf5, RECORD_OF_SCAN, text);
+    free(text);
+    json_decref(record);
+    return written;
+}
+
 bool scan_file_create(struct scan_file *file, const char *path, bool force, const struct scan_shape *shape,
-                      const double *angles_rad, struct error *error) {
+                      const double *angles_rad, json_t *settings, struct error *error) {
     *file = (struct scan_file){.shape = *shape, .fd = -1};
     if (!draft_begin(&file->draft, path, NULL, force, error))
         return false;
     hdf5_be_quiet();
     const hid_t hdf5 = H5Fcreate(file->draft.path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
-    const bool laid_out = hdf5 >= 0 && lay_out(file, hdf5, angles_rad);
-    if (hdf5 < 0 || H5Fclose(hdf5) < 0 || !laid_out)
-        return hdf5_fail(error, path);
-    file->fd = open(file->draft.path, O_WRONLY | O_CLOEXEC);
-    return file->fd >= 0 || fail(error, STATUS_SYSTEM, "cannot write %s: %m", path);
-}
-
-bool scan_file_store_settings(struct scan_file *file, json_t *settings, struct error *error) {
-    json_t *record = json_pack("{sO}", "settings", settings);
-    record_stamp(record);
-    char *text = json_dumps(record, 0);
-    const hid_t hdf5 = H5Fopen(file->draft.path, H5F_ACC_RDWR, H5P_DEFAULT);
-    const bool written = text && hdf5 >= 0 && hdf5_write_text(hdf5, RECORD_OF_SCAN, text);
-    free(text);
-    json_decref(record);
-    return (hdf5 >= 0 && H5Fclose(hdf5) >= 0 && written) || hdf5_fail(error, file->draft.final_path);
+    const bool laid_out =
+        hdf5 >= 0 && lay_out(file, hdf5, angles_rad) && (!settings || store_settings(hdf5, settings));
+    if (!hdf5_close_written(hdf5, laid_out, error))
+        return fail(error, error->status, "cannot write %s: %s", path, error->text);
+    file->fd = open(file->draft.path, O_RDWR | O_CLOEXEC);
+    return (file->fd >= 0 || fail(error, STATUS_SYSTEM, "cannot write %s: %m", path)) &&
+           draft_veil(&file->draft, file->fd, error);
 }
 
 bool scan_file_write(struct scan_file *file, int stack, int64_t frame, struct range rows, const void *pixels,
@@ -69,6 +70,8 @@ bool scan_file_write(struct scan_file *file, int stack, int64_t frame, struct ra
 }
 
 bool scan_file_finish(struct scan_file *file, struct error *error) {
+    if (!draft_unveil(&file->draft, file->fd, error))
+        return false;
     const bool closed =
         close(file->fd) == 0 || fail(error, STATUS_SYSTEM, "cannot write %s: %m", file->draft.final_path);
     file->fd = -1;

@@ -14,11 +14,9 @@ struct scan_file {
 /* What is wrong with this name for such a file, or NULL. */
 const char *scan_file_check_name(const char *path);
 
-/* Call scan_file_close even after a failure. */
+/* Readers of the scan start from `settings`, which may be NULL. Call scan_file_close even after a failure. */
 bool scan_file_create(struct scan_file *file, const char *path, bool force, const struct scan_shape *shape,
-                      const double *angles_rad, struct error *error);
-/* Stores settings that readers of the scan start from. Call it before any frame is written. */
-bool scan_file_store_settings(struct scan_file *file, json_t *settings, struct error *error);
+                      const double *angles_rad, json_t *settings, struct error *error);
 /* Writes touching rows of one frame. Several threads may call it at once. */
 bool scan_file_write(struct scan_file *file, int stack, int64_t frame, struct range rows, const void *pixels,
                      struct error *error);

@@ -38,7 +38,7 @@ static bool find_old_parts(struct sink *sink, struct error *error) {
 static bool begin_parts(struct sink *sink, struct error *error) {
     sink->format = &hdf5_parts_format;
     sink->parts = calloc(1, sizeof *sink->parts);
-    return sink->parts ? parts_begin(sink->parts, sink->draft.final_path, error)
+    return sink->parts ? parts_begin(sink->parts, &sink->draft, error)
                        : fail(error, STATUS_NO_MEMORY, "out of memory");
 }
 
@@ -89,7 +89,7 @@ bool sink_begin(struct sink *sink, const char *report, struct error *error) {
         return name_the_output(sink, error);
     sink->is_mapped =
         mapping_suits(sink->fd, sink->offsets[sink->volume.slices - 1] + sink_slice_bytes(sink));
-    return true;
+    return draft_veil(&sink->draft, sink->fd, error);
 }
 
 double sink_voxel_um(const struct sink *sink) {
@@ -122,13 +122,15 @@ static bool publish(struct sink *sink, struct error *error) {
         return false;
     if (draft_publish(&sink->draft, error))
         return !sink->old_parts[0] || draft_remove(sink->old_parts, error);
-    if (sink->parts)
+    if (sink->parts && sink->draft.exists)
         draft_remove(sink->parts->draft.final_path, &ignored);
     return false;
 }
 
 bool sink_finish(struct sink *sink, const char *report, struct error *error) {
     const int fd = sink->fd;
+    if (fd >= 0 && !draft_unveil(&sink->draft, fd, error))
+        return false;
     sink->fd = -1;
     /* A network file system may report a full disk only now. */
     if (fd >= 0 && close(fd) != 0)

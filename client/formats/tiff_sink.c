@@ -118,6 +118,7 @@ static bool lay_out_pages(const struct sink *sink, int fd, struct range slices, 
     const int64_t pages = range_count(slices);
     char *description = describe(sink, pages);
     const bool big = pages * (sink_slice_bytes(sink) + PAGE_OVERHEAD) + 4 * MIB > UINT32_MAX;
+    tiff_be_quiet();
     TIFF *tiff = TIFFClientOpen(sink->draft.final_path, big ? "wl8" : "wl", &file, file_read, file_write,
                                 file_seek, file_close, file_size, NULL, NULL);
     bool ok = tiff && description;

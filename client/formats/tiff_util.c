@@ -23,6 +23,11 @@ static void set_handlers(void) {
     TIFFSetWarningHandler(NULL);
 }
 
+void tiff_be_quiet(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_handlers);
+}
+
 static const char *foreign_format(const char *path) {
     static const char *const formats[][2] = {
         {".txrm", "a ZEISS Xradia scan"}, {".txm", "a ZEISS Xradia volume"},
@@ -40,8 +45,7 @@ static const char *foreign_format(const char *path) {
 }
 
 TIFF *tiff_open(const char *path, struct error *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_handlers);
+    tiff_be_quiet();
     complaint[0] = 0;
     if (access(path, R_OK) != 0) {
         error_set(error, STATUS_INVALID, "%s: %m", path);

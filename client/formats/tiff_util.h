@@ -1,11 +1,13 @@
-/* What the TIFF readers share. */
+/* What the TIFF readers and writers share. */
 #pragma once
 
 #include <tiffio.h>
 
 #include "proto/error.h"
 
-/* For reading. NULL on failure. libtiff prints nothing from then on. */
+/* libtiff prints nothing from then on. */
+void tiff_be_quiet(void);
+/* For reading. NULL on failure. */
 TIFF *tiff_open(const char *path, struct error *error);
 /* Sets the error to the path, with libtiff's reason. Returns false. */
 bool tiff_fail(struct error *error, const char *path);

@@ -143,8 +143,8 @@ static bool write_scan(const struct options *options, struct error *error) {
     struct writing writing = {.options = options, .angles_rad = angles_rad, .crew = CREW_INIT(&terminal)};
     command_catch_signals();
     json_t *geometry = describe_geometry(options);
-    bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, angles_rad, error) &&
-              (!geometry || scan_file_store_settings(&writing.file, geometry, error));
+    bool ok =
+        scan_file_create(&writing.file, options->output, options->force, &shape, angles_rad, geometry, error);
     json_decref(geometry);
     if (ok) {
         crew_start(&writing.crew, 2 * crew_size_for(WORK_READING), write_frames, &writing);

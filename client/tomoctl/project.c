@@ -125,8 +125,7 @@ static bool project(struct upload *upload, const struct options *options, double
 
     command_catch_signals();
     bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, projection->angles_rad,
-                               error) &&
-              scan_file_store_settings(&writing.file, settings, error) &&
+                               settings, error) &&
               upload_plan_with_daemon(upload, input->values, error) &&
               upload_open_streamed(upload, input->values, false, error);
     if (ok) {

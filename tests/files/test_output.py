@@ -84,10 +84,12 @@ def test_bigtiff(tomoctl, tmp_path):
     with subprocess.Popen(arguments, cwd=tmp_path) as process:
         try:
             (draft,) = wait_until(lambda: list(tmp_path.glob("out.tif.partial-*")))
-            with draft.open("rb") as kept:
+            with draft.open("r+b") as kept:
                 wait_until(lambda: draft.stat().st_size > rows * size * size * 4)
                 process.terminate()
                 process.wait()
+                kept.write(b"II+\0\x08\0\0\0")  # which a draft lacks
+                kept.seek(0)
                 with tifffile.TiffFile(kept) as file:
                     assert file.is_bigtiff and len(file.pages) == rows
                     assert file.pages[-1].dataoffsets[0] > 2**32
