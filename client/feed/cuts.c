@@ -22,8 +22,9 @@ static struct cut *find_cut(const struct feed *feed, int64_t run, int64_t first)
 
 static void close_cut(struct feed *feed, struct cut *cut) {
     const struct run *run = runs_find(&feed->cutter.runs, cut->run);
-    if (!cut->closing)
-        cutter_close(&feed->cutter, cut->run, cut->first);
+    if (cut->closing)
+        return;
+    cutter_close(&feed->cutter, cut->run, cut->first);
     cut->is_guessed = run ? run->is_guessed : cut->is_guessed;
     cut->closing = true;
     pthread_cond_signal(&feed->scan_changed);

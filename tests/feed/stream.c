@@ -13,10 +13,13 @@ int stream_draw(struct stream *stream, int count) {
 
 static void add_shots(struct stream *stream, int scan, bool are_flats, int64_t *counter, double *at) {
     const enum numbering numbering = stream->numbering;
-    const int count = are_flats ? stream->flats : stream->projections;
+    const int whole = stream->projections;
+    const int count = are_flats                                 ? stream->flats
+                      : scan == 2 && stream->given_up_after > 0 ? stream->given_up_after
+                                                                : whole;
     struct shot *shots = &stream->shots[stream->count];
     for (int i = 0; i < count; i++, ++*counter) {
-        const int64_t numbers[] = {[RESTARTING] = i,    [RUNNING] = are_flats ? i : scan * count + i,
+        const int64_t numbers[] = {[RESTARTING] = i,    [RUNNING] = are_flats ? i : scan * whole + i,
                                    [SHARED] = *counter, [OWN_COUNTER] = i + 1,
                                    [SERIES] = i,        [COUNTED] = *counter};
         const bool is_labelled = stream->has_labels && numbering != SERIES && numbering != COUNTED;
@@ -27,7 +30,7 @@ static void add_shots(struct stream *stream, int scan, bool are_flats, int64_t *
                            .counts_from_zero = numbering != SHARED && numbering != OWN_COUNTER,
                            .shape = {4, 8},
                            .label = is_labelled ? (uint64_t)scan + 1 : 0,
-                           .angle_rad = stream->has_angles ? M_PI * i / count : NAN,
+                           .angle_rad = stream->has_angles ? M_PI * i / whole : NAN,
                            .stamp_s = NAN},
                           .scan = scan,
                           .index = are_flats ? -1 : i};

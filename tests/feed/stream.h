@@ -33,7 +33,8 @@ struct stream {
     int projections, scans, flats, lanes;
     bool flats_once, has_labels, has_angles;
     double interval_s, pause_s;
-    int window; /* frames of one kind and scan are shuffled in groups of this many */
+    int given_up_after; /* projections of the third scan; 0 for never */
+    int window;         /* frames of one kind and scan are shuffled in groups of this many */
 
     struct shot shots[MOST_SHOTS];
     int count;

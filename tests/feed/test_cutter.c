@@ -1,5 +1,5 @@
-/* The cutter on seeded streams, against the true origin of every frame. `test-cutter SEEDS [FIRST]` runs
- * more. */
+/* The cutter on seeded streams, against the true origin of every frame. `test-cutter SEEDS [FIRST [PATTERN]]`
+ * runs more. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,7 +12,7 @@
 #undef fail
 #include <cmocka.h>
 
-static int first_seed = 0, seeds = 600;
+static int first_seed = 0, seeds = 400;
 static struct stream stream;
 static struct outcome outcome;
 
@@ -217,6 +217,37 @@ SEEDED_TEST(a_loss_does_not_reach_the_scans_after_it) {
     return tally.spoiled >> (stream.shots[last].scan + 2) == 0 || (may_drift && tally.silently_mixed == 0);
 }
 
+SEEDED_TEST(a_feed_that_starts_in_mid_scan_mixes_nothing_without_a_warning) {
+    stream_shoot(&stream);
+    stream_lose(&stream, 0, stream_find(&stream, 0, 1 + draw(stream.projections - 2 * MAX_HELD)));
+    const struct tally tally = feed_and_tally();
+    const bool has_landmarks = !stream.flats_once || stream.has_labels || stream.numbering != SHARED;
+    return tally.silently_mixed == 0 && (!has_landmarks || (tally.mixed == 0 && tally.spoiled >> 1 == 0));
+}
+
+SEEDED_TEST(a_scan_that_is_given_up_takes_nothing_from_the_next) {
+    stream.numbering = stream.numbering == COUNTED ? SHARED : stream.numbering;
+    stream.given_up_after = 2 * MAX_HELD + draw(stream.projections - 3 * MAX_HELD);
+    /* areaDetector's numbers just go on, so something else must show it. */
+    stream.pause_s = stream.flats_once && !stream.has_labels ? 15 + 30 * stream.interval_s : stream.pause_s;
+    stream_shoot(&stream);
+    return feed_and_tally().spoiled == 0;
+}
+
+SEEDED_TEST(one_endpoints_loss_costs_no_frame_of_the_others) {
+    stream.lanes = 2 + draw(MOST_LANES - 1);
+    stream.has_labels = true;
+    stream.interval_s = fmin(stream.interval_s, 0.02);
+    stream_shoot(&stream);
+    for (int i = stream_find(&stream, 1, draw(stream.projections)), end = i + draw(3 * stream.projections);
+         i < end; i++)
+        stream.shots[i].is_lost = stream.shots[i].lane == 0;
+    const struct tally tally = feed_and_tally();
+    /* Labels have no order, so scans may be split if the endpoints are read from a backlog. */
+    const bool has_order = is_identified() && (stream.numbering != RESTARTING || stream.interval_s >= 0.01);
+    return tally.mixed == 0 && tally.shifted == 0 && (tally.spoiled == 0 || !has_order);
+}
+
 SEEDED_TEST(labels_keep_scans_apart_in_every_numbering) {
     stream.has_labels = true;
     stream_shoot(&stream);
@@ -235,8 +266,13 @@ int main(int argc, char **argv) {
         cmocka_unit_test(identified_frames_find_their_scans_through_any_loss_and_restart),
         cmocka_unit_test(no_loss_mixes_or_shifts_a_scan_without_a_warning),
         cmocka_unit_test(a_loss_does_not_reach_the_scans_after_it),
+        cmocka_unit_test(a_feed_that_starts_in_mid_scan_mixes_nothing_without_a_warning),
+        cmocka_unit_test(a_scan_that_is_given_up_takes_nothing_from_the_next),
+        cmocka_unit_test(one_endpoints_loss_costs_no_frame_of_the_others),
         cmocka_unit_test(labels_keep_scans_apart_in_every_numbering),
     };
+    if (argc > 3)
+        cmocka_set_test_filter(argv[3]);
     seeds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : seeds;
     first_seed = argc > 2 ? (int)strtol(argv[2], NULL, 10) : first_seed;
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -152,7 +152,7 @@ static int64_t held_disorder(const struct trial *trial) {
 static int count_climb(const struct trial *trial) {
     int count = 1;
     while (count < trial->count && position_of(trial, count) <= trial->track->highest &&
-           position_of(trial, count) >= trial->position - 2 * trial->disorder)
+           position_of(trial, count) >= trial->position - max64(2 * trial->disorder, MAX_HELD / 2))
         count++;
     return count;
 }
@@ -194,6 +194,7 @@ static struct opinion judge_behind(const struct trial *trial) {
     if (is_ambiguous(trial) && collisions >= 2 && (paused || lag > 2 * trial->disorder) && collides(trial, 1))
         return begin(trial, DOUBT_NONE);
     late.doubt = paused ? mild_doubt(trial) : DOUBT_NONE;
+
     if (lag <= 2 * max64(trial->disorder, held_disorder(trial)) + (climb == 1 ? MAX_HELD * trial->lanes : 0))
         return late;
     late.doubt = mild_doubt(trial);
@@ -214,6 +215,12 @@ static struct opinion judge_collision(const struct trial *trial) {
     if (!has_heard_enough(trial, patience_s(trial)))
         return (struct opinion){.action = HOLD};
     const int64_t near = 2 * (MAX_HELD * trial->lanes + trial->disorder);
+    /* Where numbers count from anywhere, its place was only a guess. */
+    if (cutter_counts_from_anywhere(trial->cutter, trial->clue) && trial->count > 1 &&
+        (is_ahead ? track_is_pause(track, trial->clue->pause_s, trial->lanes)
+                  : trial->position < 0 && trial->run->is_guessed && trial->run->highest > near / 2 &&
+                        position_of(trial, 1) < near / 2))
+        return begin(trial, is_ahead ? DOUBT_CUT : DOUBT_NONE);
     const int climb = count_climb(trial), all = count_collisions(trial, trial->count, INT64_MAX);
     const bool is_most =
         4 * all >= 3 * trial->count && (count_collisions(trial, trial->count, near) >= 2 || all < 2);

@@ -30,7 +30,8 @@ enum shift origin_suspect(const struct cutter *cutter, const struct track *track
     const int64_t position = clue->number - run->origin, lost = position - run->highest - 1;
     if (!needs_landmarks(cutter, clue) || run->next_scan == 0)
         return SHIFT_NONE;
-    if (marks->flats.end > run->origin && clue->number >= marks->flats.end && !marks->has_own_counter)
+    if (marks->flats.end > max64(run->origin, track->last.number) && clue->number >= marks->flats.end &&
+        !marks->has_own_counter)
         return SHIFT_SURE;
     if (lost < 0 || cutter->is_endless)
         return SHIFT_NONE;
@@ -155,7 +156,7 @@ void origin_note_flat(struct cutter *cutter, const struct clue *clue) {
     struct range *flats = &cutter->landmarks.flats;
     struct run *run = runs_newest(&cutter->runs);
     /* A slow endpoint's flat may be from before the run. */
-    if (clue->number < run->origin && run->origin - clue->number <= cutter->landmarks.lead + MAX_HELD &&
+    if (clue->number < run->origin && run->origin - clue->number <= cutter->landmarks.lead &&
         run->highest + 1 < run->next_scan && cutter->track_count > 1)
         return;
     run->is_guessed &= !(is_at_end(run) && clue->number == next_number(run));
@@ -169,7 +170,8 @@ void origin_note_frame(struct cutter *cutter, const struct track *track, struct 
     const int64_t position = clue->number - run->origin;
     if (!needs_landmarks(cutter, clue) || cutter->is_endless)
         return;
-    if (is_at_end(run) && position == run->next_scan) {
+    if (is_at_end(run) && position >= run->next_scan &&
+        position - run->next_scan < cutter->track_count + cutter->habits.disorder) {
         run->is_guessed &= !has_paused(track, clue) && !track_angle_breaks(track, clue);
         if (!run->is_guessed)
             note_start(cutter, track, clue, 0);
@@ -186,6 +188,7 @@ void origin_note_frame(struct cutter *cutter, const struct track *track, struct 
 
 void origin_note_silence(struct cutter *cutter, const struct track *track) {
     struct run *run = runs_newest(&cutter->runs);
-    if (run->is_guessed && is_at_end(run) && track_is_pause(track, cutter_silence_s(cutter), 1))
+    if (run->is_guessed && is_at_end(run) && !cutter_holds_any(cutter) &&
+        track_is_pause(track, cutter_silence_s(cutter), 1))
         run->is_guessed = false;
 }

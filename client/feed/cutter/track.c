@@ -9,6 +9,7 @@
 #define LEAST_PAUSE_S 0.5
 #define PAUSE_INTERVALS 10
 #define STEADY_FRAMES 8
+#define LARGEST_STEADY_ERROR_RAD 0.1
 
 /* A flat that the first projections have overtaken still belongs to their scan. */
 static bool is_overtaken(const struct track *track, const struct clue *flat) {
@@ -114,7 +115,8 @@ static double angle_error_rad(const struct track *track, const struct clue *clue
 void track_follow(struct track *track, const struct clue *clue) {
     const int64_t step = clue->number - track->last.number;
     const double step_rad = remainder(clue->angle_rad - track->last.angle_rad, 2 * M_PI) / (double)step;
-    if (angle_error_rad(track, clue) < fabs(track->step_rad * (double)step) / 2) {
+    if (angle_error_rad(track, clue) <
+        fmin(LARGEST_STEADY_ERROR_RAD, fabs(track->step_rad * (double)step) / 2)) {
         track->steady_angles++;
         if (llabs(step) <= MAX_HELD && fabs(track->step_rad * (double)step) < 1)
             track->step_rad += (step_rad - track->step_rad) / (double)(track->steady_angles + 1);
