@@ -21,6 +21,11 @@ bool angles_are_a_span(const char *text) {
     return parse_span(text, &start, &stop);
 }
 
+double angles_span_deg(const char *text) {
+    double start, stop;
+    return parse_span(text, &start, &stop) ? fabs(stop - start) : NAN;
+}
+
 bool angles_to_radians(struct numbers *angles, const char *name, struct error *error) {
     const bool radians = strncasecmp(angles->units, "rad", 3) == 0;
     if (!radians && angles->units[0] && strncasecmp(angles->units, "deg", 3) != 0 &&

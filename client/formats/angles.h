@@ -11,5 +11,7 @@ bool angles_read(struct numbers *angles, const char *path, struct error *error);
 
 /* Whether the text is START:STOP, rather than the name of a file. */
 bool angles_are_a_span(const char *text);
+/* The size of that span, or NaN. */
+double angles_span_deg(const char *text);
 /* Converts them from their units; with none they are degrees. `name` is for the error. */
 bool angles_to_radians(struct numbers *angles, const char *name, struct error *error);

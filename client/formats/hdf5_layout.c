@@ -306,6 +306,8 @@ static bool lay_out(struct search *search, const struct place *place, struct err
 static bool take_stored_settings(const struct search *search, struct error *error) {
     if (!search->layout->settings || !hdf5_has_link(search->file, RECORD_OF_SCAN))
         return true;
+    find(search, NAMES(RECORD_POSES), &search->layout->poses);
+    find(search, NAMES(RECORD_SHIFTS), &search->layout->own_shifts);
     char *text = hdf5_read_text(search->file, RECORD_OF_SCAN);
     json_t *record = record_parse(text ? text : "", error), *stored = json_object_get(record, "settings");
     struct settings settings;

@@ -149,11 +149,20 @@ char *hdf5_read_text(hid_t file, const char *path) {
     return text;
 }
 
+/* Vectors of three, as in [frame, 4, 3], count as one line. */
+static int64_t width_of(hid_t space) {
+    hsize_t sizes[H5S_MAX_RANK] = {0};
+    const int rank = H5Sget_simple_extent_dims(space, sizes, NULL);
+    if (rank < 2 || sizes[0] < 2)
+        return 1;
+    return max64(1, (int64_t)(rank == 3 && sizes[2] == 3 ? 3 * sizes[1] : sizes[rank - 1]));
+}
+
 bool hdf5_read_numbers(hid_t dataset, struct numbers *numbers, const char *name, struct error *error) {
     const hid_t space = H5Dget_space(dataset);
-    *numbers = (struct numbers){.count = H5Sget_simple_extent_npoints(space)};
+    *numbers = (struct numbers){.count = H5Sget_simple_extent_npoints(space), .width = width_of(space)};
     H5Sclose(space);
-    if (numbers->count < 0 || numbers->count > MAX_FRAMES)
+    if (numbers->count < 0 || numbers->count > MAX_FRAMES * min64(numbers->width, WIDEST_TABLE))
         return fail(error, STATUS_INVALID, "%s must be a list of at most %d numbers", name, MAX_FRAMES);
     hdf5_read_text_attribute(dataset, "units", numbers->units, sizeof numbers->units);
     if (!numbers->units[0])

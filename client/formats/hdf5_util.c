@@ -140,6 +140,11 @@ bool hdf5_write_doubles(hid_t file, const char *path, const double *values, int6
                   H5Screate_simple(1, &(hsize_t){(hsize_t)count}, NULL), values, NULL);
 }
 
+bool hdf5_write_table(hid_t file, const char *path, const double *values, int64_t lines, int64_t width) {
+    const hsize_t sizes[] = {(hsize_t)lines, (hsize_t)width};
+    return create(file, path, H5Tcopy(H5T_NATIVE_DOUBLE), H5Screate_simple(2, sizes, NULL), values, NULL);
+}
+
 bool hdf5_lay_out(hid_t file, const char *path, int pixel_type, const int64_t shape[3], int64_t *offset) {
     const hsize_t sizes[] = {(hsize_t)shape[0], (hsize_t)shape[1], (hsize_t)shape[2]};
     return create(file, path, hdf5_type_of(pixel_type), H5Screate_simple(3, sizes, NULL), NULL, offset);

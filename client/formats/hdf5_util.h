@@ -27,5 +27,6 @@ bool hdf5_write_texts_attribute(hid_t file, const char *object, const char *name
 /* These make the groups on the way to `path`. */
 bool hdf5_write_text(hid_t file, const char *path, const char *text);
 bool hdf5_write_doubles(hid_t file, const char *path, const double *values, int64_t count);
+bool hdf5_write_table(hid_t file, const char *path, const double *values, int64_t lines, int64_t width);
 /* Makes a contiguous dataset without writing it. Its pixels belong at *offset in the file. */
 bool hdf5_lay_out(hid_t file, const char *path, int pixel_type, const int64_t shape[3], int64_t *offset);

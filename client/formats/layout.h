@@ -8,6 +8,7 @@ struct layout {
     /* For flats and darks, the second is a series taken after the projections. */
     struct place stacks[STACK_COUNT][2];
     struct place image_key, angles, flat_angles, shifts, row_shifts;
+    struct place poses, own_shifts; /* as tomoctl stores them */
     struct place monitor, pixel_mask, translations[3];
     double saturation; /* 0 if it is not stated */
     int flip;          /* an enum flip */

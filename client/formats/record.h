@@ -12,8 +12,10 @@
 #define RECORD_DATASET "/process/tomod/report"
 #define RECORD_LINE "\ntomod="
 #define RECORD_ATTRIBUTE "tomod"
-/* A scan that tomoctl wrote may have one too, with the settings of its geometry. */
+/* A scan that tomoctl wrote may have one too, with the settings of its geometry, and then these tables. */
 #define RECORD_OF_SCAN "/process/tomod/scan"
+#define RECORD_POSES "/process/tomod/poses"
+#define RECORD_SHIFTS "/process/tomod/shifts"
 
 /* Adds the version, and the software's. */
 void record_stamp(json_t *report);

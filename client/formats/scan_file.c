@@ -9,6 +9,7 @@
 #include "client/formats/hdf5_util.h"
 #include "client/formats/record.h"
 #include "proto/pixels.h"
+#include "proto/plan/poses.h"
 
 const char *scan_file_check_name(const char *path) {
     if (has_suffix(path, ".h5") || has_suffix(path, ".hdf5") || has_suffix(path, ".hdf"))
@@ -45,15 +46,28 @@ static bool store_settings(hid_t hdf5, json_t *settings) {
     return written;
 }
 
+static bool store_shifts(hid_t hdf5, const struct stated_motion *motion, int64_t frames) {
+    const int64_t width = motion->shifts_rows ? 2 : 1;
+    double *table = calloc((size_t)(frames * width), sizeof *table);
+    for (int64_t i = 0; table && i < frames * width; i++)
+        table[i] = (i % width ? motion->shifts_rows : motion->shifts_columns)[i / width];
+    const bool written = table && hdf5_write_table(hdf5, RECORD_SHIFTS, table, frames, width);
+    free(table);
+    return written;
+}
+
 bool scan_file_create(struct scan_file *file, const char *path, bool force, const struct scan_shape *shape,
-                      const double *angles_rad, json_t *settings, struct error *error) {
+                      const struct stated_motion *motion, json_t *settings, struct error *error) {
     *file = (struct scan_file){.shape = *shape, .fd = -1};
     if (!draft_begin(&file->draft, path, NULL, force, error))
         return false;
     hdf5_be_quiet();
     const hid_t hdf5 = H5Fcreate(file->draft.path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
-    const bool laid_out =
-        hdf5 >= 0 && lay_out(file, hdf5, angles_rad) && (!settings || store_settings(hdf5, settings));
+    const bool laid_out = hdf5 >= 0 && lay_out(file, hdf5, motion->angles_rad) &&
+                          (!settings || store_settings(hdf5, settings)) &&
+                          (!motion->poses || hdf5_write_table(hdf5, RECORD_POSES, motion->poses,
+                                                              shape->frames, POSE_NUMBERS)) &&
+                          (!motion->shifts_columns || store_shifts(hdf5, motion, shape->frames));
     if (!hdf5_close_written(hdf5, laid_out, error))
         return fail(error, error->status, "cannot write %s: %s", path, error->text);
     file->fd = open(file->draft.path, O_RDWR | O_CLOEXEC);

@@ -12,18 +12,20 @@
 
 #define AT(member) offsetof(struct source_options, member)
 const struct field source_fields[] = {
-    {"angles", FIELD_TEXT, AT(angles), "", .max = PATH_MAX - 1,
+    {"angles", FIELD_TEXT, AT(angles), "", .max = PATH_MAX - 1, .follows = "poses",
      .help = "START:STOP in degrees, without STOP, or a text file, or [FILE]::DATASET; overrides the input's "
              "own"},
-    {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .follows = "angles",
+    {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .follows = "angles poses",
      .help = "The last projection is at STOP"},
+    {"poses", FIELD_TEXT, AT(poses), "", .max = PATH_MAX - 1, .follows = "angles",
+     .help = "In place of angles, twelve numbers for each projection: a text file, [FILE]::DATASET, or none"},
     {"flats", FIELD_TEXT, AT(flats), "", .max = PATH_MAX - 1,
      .help = "A TIFF file, folder or 'pattern', an HDF5 file, [FILE]::DATASET, or none"},
     {"darks", FIELD_TEXT, AT(darks), "", .max = PATH_MAX - 1, .help = "Like --flats"},
     {"image_key", FIELD_TEXT, AT(image_key), "", .max = PATH_MAX - 1,
      .help = "Which frames are projections (0), flats (1) and darks (2): a text file, or [FILE]::DATASET"},
     {"shifts", FIELD_TEXT, AT(shifts), "", .max = PATH_MAX - 1,
-     .help = "Columns by which each projection lies to the right: a text file, [FILE]::DATASET, or none"},
+     .help = "Columns, or columns and rows, by which each projection has moved: like --poses"},
     {"input_order", FIELD_CHOICE, AT(input_order), "auto",
      .choices = (const char *const[]){"auto", "projection", "sinogram", NULL},
      .help = "What each image of the input is"},

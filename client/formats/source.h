@@ -5,7 +5,7 @@
 
 /* What the user says of the input. The texts are places, as place_parse reads them. */
 struct source_options {
-    char angles[PATH_MAX];
+    char angles[PATH_MAX], poses[PATH_MAX];
     bool angles_inclusive;
     char flats[PATH_MAX], darks[PATH_MAX], image_key[PATH_MAX], shifts[PATH_MAX];
     int input_order; /* 0 for auto, or else one more than the order */

@@ -40,5 +40,8 @@ bool source_find_detector(struct opening *opening, struct error *error);
 /* From a text file or a dataset. */
 bool source_read_numbers(struct source *source, const struct place *place, struct numbers *numbers,
                          struct error *error);
-/* Finds each projection's angle and shift, and when the flats were taken. */
+/* Leaves the numbers of each projection, of a list that may have them for the other frames too. */
+bool source_keep_projections(const struct opening *opening, const struct place *place, const char *things,
+                             struct numbers *numbers, struct error *error);
+/* Finds each projection's angle or pose and its shift, and when the flats were taken. */
 bool source_find_views(struct opening *opening, struct error *error);

@@ -1,4 +1,4 @@
-/* What a source has for each projection: its angle and its shift. */
+/* What a source has for each projection: its angle or pose, and its shift. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -7,35 +7,15 @@
 
 #include "client/formats/angles.h"
 #include "client/formats/file_io.h"
-#include "client/formats/hdf5_read.h"
-#include "client/formats/hdf5_storage.h"
+#include "client/formats/motion_files.h"
 #include "client/formats/source_parts.h"
 
 /* Degrees that span less than this are more likely radians. */
 #define SUSPECT_SPAN_DEG 7
 
-typedef bool text_reader(struct numbers *numbers, const char *path, struct error *error);
-
-static bool read_list(struct source *source, const struct place *place, text_reader *read_text,
-                      struct numbers *numbers, struct error *error) {
-    *numbers = (struct numbers){0};
-    findings_add_file(&source->findings, place->file);
-    if (!place->object[0] && hdf5_is_file(place->file))
-        return fail(error, STATUS_INVALID, "%s is HDF5: name the list in it, as FILE::DATASET", place->file);
-    if (!place->object[0])
-        return read_text(numbers, place->file, error);
-    struct storage storage;
-    const hid_t dataset = hdf5_open_dataset(place, error);
-    const bool ok = dataset >= 0 &&
-                    hdf5_check_storage(dataset, place->object, &storage, &source->findings, error) &&
-                    hdf5_read_numbers(dataset, numbers, place->object, error);
-    H5Dclose(dataset);
-    return ok;
-}
-
 bool source_read_numbers(struct source *source, const struct place *place, struct numbers *numbers,
                          struct error *error) {
-    return read_list(source, place, numbers_read, numbers, error);
+    return numbers_read_place(numbers, place, numbers_read, &source->findings, error);
 }
 
 /* A Nikon scanner's own lists of angles. They may have one more, which closes the turn. */
@@ -43,41 +23,35 @@ static bool is_nikons(const struct place *place) {
     return !place->object[0] && (has_suffix(place->file, ".ang") || has_suffix(place->file, "_ctdata.txt"));
 }
 
-/* Reads a number for each projection, from a list that may have them for the other frames too. */
-static bool read_for_projections(struct opening *opening, const struct place *place, const char *things,
-                                 text_reader *read_text, struct numbers *numbers, struct error *error) {
-    const int64_t projections = opening->source->stacks[STACK_PROJECTIONS].frames;
+bool source_keep_projections(const struct opening *opening, const struct place *place, const char *things,
+                             struct numbers *numbers, struct error *error) {
+    const int64_t projections = opening->source->stacks[STACK_PROJECTIONS].frames, width = numbers->width;
     const struct numbers *keys = &opening->keys;
-    if (!read_list(opening->source, place, read_text, numbers, error))
-        return false;
-    if (opening->planned_frames > 0 && numbers->count == opening->planned_frames)
-        numbers->count = keys->count;
-    if (is_nikons(place) && numbers->count == projections + 1)
-        numbers->count = projections;
-    if (keys->values && numbers->count == keys->count) {
-        numbers->count = 0;
+    int64_t count = numbers->count / width;
+    if (opening->planned_frames > 0 && count == opening->planned_frames)
+        count = keys->count;
+    if (is_nikons(place) && count == projections + 1)
+        count = projections;
+    if (keys->values && count == keys->count) {
+        count = 0;
         for (int64_t i = 0; i < keys->count; i++)
             if (keys->values[i] == KEY_PROJECTION)
-                numbers->values[numbers->count++] = numbers->values[i];
+                memmove(numbers->values + width * count++, numbers->values + width * i,
+                        (size_t)width * sizeof(double));
     }
-    if (numbers->count != projections) {
-        error_set(error, STATUS_INVALID, "%s has %" PRId64 " %s for %" PRId64 " projections",
-                  place_text(place).text, numbers->count, things, projections);
-        return keys->values &&
-               fail(error, STATUS_INVALID, "%s among %" PRId64 " frames", error->text, keys->count);
-    }
-    for (int64_t i = 0; i < projections; i++)
-        if (!isfinite(numbers->values[i]))
-            return fail(error, STATUS_INVALID, "%s has %g for projection %" PRId64, place_text(place).text,
-                        numbers->values[i], i);
-    return true;
+    numbers->count = count * width;
+    return numbers_suit_projections(numbers, place, things, projections, error) ||
+           (keys->values && count != projections &&
+            fail(error, STATUS_INVALID, "%s among %" PRId64 " frames", error->text, keys->count));
 }
 
 static bool read_angles(struct opening *opening, const struct place *place, struct error *error) {
     struct source *source = opening->source;
     struct numbers angles;
-    const bool ok = read_for_projections(opening, place, "angles", angles_read, &angles, error) &&
-                    angles_to_radians(&angles, place_text(place).text, error);
+    bool ok = numbers_read_place(&angles, place, angles_read, &source->findings, error);
+    angles.width = 1;
+    ok = ok && source_keep_projections(opening, place, "angles", &angles, error) &&
+         angles_to_radians(&angles, place_text(place).text, error);
     source->angles_rad = angles.values;
     if (!ok)
         return false;
@@ -137,21 +111,42 @@ static bool find_angles(struct opening *opening, struct error *error) {
     return read_angles(opening, &place, error);
 }
 
+/* Where the user says that something is, or else the layout. False if it is nowhere. */
+static bool choose_place(const struct opening *opening, const char *given, struct place *place) {
+    if (given[0])
+        place_parse(place, given, opening->input.file);
+    return place->file[0] && strcmp(given, "none") != 0;
+}
+
+static bool find_poses(struct opening *opening, struct error *error) {
+    struct source *source = opening->source;
+    const struct source_options *options = opening->options;
+    struct place place = opening->layout.poses;
+    if (!choose_place(opening, options->poses, &place) || (options->angles[0] && !options->poses[0]))
+        return true;
+    if (options->angles[0] || options->angles_inclusive)
+        return fail(error, STATUS_INVALID, "poses replace the angles: give --poses or --angles, not both");
+    struct numbers poses;
+    const bool ok = poses_read(&poses, &place, &source->findings, error) &&
+                    source_keep_projections(opening, &place, "poses", &poses, error) &&
+                    poses_make_angles(&poses, &place, &source->angles_rad, error);
+    source->poses = poses.values;
+    json_object_clear(source->needs); /* they are all of the geometry */
+    return ok;
+}
+
 static bool find_shifts(struct opening *opening, struct error *error) {
     struct source *source = opening->source;
-    const char *given = opening->options->shifts;
-    struct place place = opening->layout.shifts;
-    if (given[0])
-        place_parse(&place, given, opening->input.file);
-    if (!place.file[0] || strcmp(given, "none") == 0)
+    struct place place =
+        opening->layout.own_shifts.file[0] ? opening->layout.own_shifts : opening->layout.shifts;
+    if (!choose_place(opening, opening->options->shifts, &place))
         return true;
     struct numbers shifts;
-    const bool ok = read_for_projections(opening, &place, "shifts", numbers_read, &shifts, error);
-    source->shifts_columns = shifts.values;
-    return ok && (!shifts.units[0] || strncasecmp(shifts.units, "pix", 3) == 0 ||
-                  strcasecmp(shifts.units, "px") == 0 ||
-                  fail(error, STATUS_INVALID, "%s is in '%s', not pixels: give --shifts as a file, or none",
-                       place_text(&place).text, shifts.units));
+    const bool ok = shifts_read(&shifts, &place, &source->findings, error) &&
+                    source_keep_projections(opening, &place, "shifts", &shifts, error) &&
+                    shifts_split(&shifts, &source->shifts_columns, &source->shifts_rows, error);
+    free(shifts.values);
+    return ok;
 }
 
 static bool holds_shifts(struct source *source, const struct place *place) {
@@ -221,7 +216,8 @@ static void find_flats_before(struct opening *opening) {
 }
 
 bool source_find_views(struct opening *opening, struct error *error) {
-    if (!find_angles(opening, error) || !find_shifts(opening, error))
+    if (!find_poses(opening, error) || (!opening->source->poses && !find_angles(opening, error)) ||
+        !find_shifts(opening, error))
         return false;
     warn_of_shifts(opening);
     find_flats_before(opening);

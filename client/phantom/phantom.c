@@ -48,7 +48,9 @@ static struct ellipsoid part_now(const struct phantom *phantom, size_t index) {
 /* In voxels. A cone's outermost rays pass nearer to the axis than its detector's ends lie. */
 static double field_radius(const struct phantom *phantom) {
     const double half = (double)phantom->columns / 2, source = phantom->source_pixels;
-    return source > 0 ? source * sin(phantom->arc ? half / source : atan(half / source)) : half;
+    return phantom->radius > 0 ? phantom->radius
+           : source > 0        ? source * sin(phantom->arc ? half / source : atan(half / source))
+                               : half;
 }
 
 /* The ellipse that a row's slice cuts from an ellipsoid, in columns and attenuation per voxel. */
@@ -139,38 +141,67 @@ static void project_parallel(const struct phantom *phantom, double angle_rad, in
     }
 }
 
-/* An ellipsoid as one row of a cone sees it. A ray has the direction (across, ahead, height) from the source.
- * Where the ellipsoid is the unit ball, that is d, and the ray's moment about the middle is m. Both are
- * linear in (across, ahead, 1), and the chord is 2 sqrt(d.d - m.m) / d.d times the direction's length. */
-struct cone_shadow {
+/* The rays of one row. Each passes through `point` in the direction `way`. Both are linear in (across, ahead,
+ * 1), where the first two are its pixel's place along the row and behind it. One of them is constant. */
+struct rays {
+    double point[3][3], way[3][3];
+};
+
+/* An ellipsoid as they see it. Where it is the unit ball, a ray's direction is d, and its moment about the
+ * middle is m. Both are linear too, and the chord is 2 sqrt(d.d - m.m) / d.d times the direction's length. */
+struct shadow {
     double d[3][3], m[3][3], density;
     double left, right; /* columns beyond which it casts none */
 };
 
-static struct cone_shadow cast(const struct phantom *phantom, size_t index, double angle_rad, double height) {
+static double dot(const double *a, const double *b) {
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+static double crossed(const double *a, const double *b, int i) {
+    return a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
+}
+
+/* Along a flat detector's row, d.d - m.m is a parabola. */
+static void bound(struct shadow *shadow, const struct phantom *phantom) {
+    double a = 0, b = 0, c = 0;
+    for (int i = 0; i < 3; i++) {
+        const double *d = shadow->d[i], *m = shadow->m[i];
+        a += d[0] * d[0] - m[0] * m[0];
+        b += d[0] * d[2] - m[0] * m[2];
+        c += d[2] * d[2] - m[2] * m[2];
+    }
+    const bool is_bounded = a < 0 && !phantom->arc;
+    const double half = is_bounded ? sqrt(fmax(0, b * b - a * c)) / -a : INFINITY;
+    shadow->left = phantom->center - (is_bounded ? b / a : 0) - half;
+    shadow->right = phantom->center - (is_bounded ? b / a : 0) + half;
+}
+
+static struct shadow cast(const struct phantom *phantom, size_t index, const struct rays *rays) {
     const struct ellipsoid part = part_now(phantom, index);
-    const double half = field_radius(phantom), half_height = (double)phantom->rows / 2;
-    const double a = part.a * half, b = part.b * half, c = part.c * half_height;
-    const double across = (part.x * cos(angle_rad) + part.y * sin(angle_rad)) * half,
-                 ahead = (part.y * cos(angle_rad) - part.x * sin(angle_rad)) * half + phantom->source_pixels;
-    const double turn = angle_rad - part.turn_deg * M_PI / 180;
-    struct cone_shadow shadow = {
-        .d = {{cos(turn) / a, -sin(turn) / a, 0}, {sin(turn) / b, cos(turn) / b, 0}, {0, 0, height / c}},
-        .density = 1.5 * part.density / half};
-    const double middle[3] = {shadow.d[0][0] * across + shadow.d[0][1] * ahead,
-                              shadow.d[1][0] * across + shadow.d[1][1] * ahead, part.z * half_height / c};
-    for (int i = 0; i < 3; i++)
-        for (int j = 0; j < 3; j++)
-            shadow.m[i][j] = middle[(i + 1) % 3] * shadow.d[(i + 2) % 3][j] -
-                             middle[(i + 2) % 3] * shadow.d[(i + 1) % 3][j];
-    const double bearing = atan2(across, ahead), spread = asin(fmin(1, fmax(a, b) / hypot(across, ahead)));
-    const double low = fmax(bearing - spread, -M_PI_2), high = fmin(bearing + spread, M_PI_2);
-    shadow.left = phantom->center + phantom->source_pixels * (phantom->arc ? low : tan(low));
-    shadow.right = phantom->center + phantom->source_pixels * (phantom->arc ? high : tan(high));
+    const double half = field_radius(phantom),
+                 half_height = (phantom->height > 0 ? phantom->height : (double)phantom->rows) / 2;
+    const double c = cos(part.turn_deg * M_PI / 180) / half, s = sin(part.turn_deg * M_PI / 180) / half;
+    const double to_ball[3][3] = {
+        {c / part.a, s / part.a, 0}, {-s / part.b, c / part.b, 0}, {0, 0, 1 / (part.c * half_height)}};
+    const double middle[] = {part.x * half, part.y * half, part.z * half_height};
+    double point[3][3], way[3][3];
+    for (int j = 0; j < 3; j++)
+        for (int i = 0; i < 3; i++) {
+            point[j][i] = dot(to_ball[i], rays->point[j]) - (j == 2) * dot(to_ball[i], middle);
+            way[j][i] = dot(to_ball[i], rays->way[j]);
+        }
+    struct shadow shadow = {.density = 1.5 * part.density / half};
+    for (int j = 0; j < 3; j++)
+        for (int i = 0; i < 3; i++) {
+            shadow.d[i][j] = way[j][i];
+            shadow.m[i][j] = crossed(point[2], way[j], i) + (j < 2) * crossed(point[j], way[2], i);
+        }
+    bound(&shadow, phantom);
     return shadow;
 }
 
-static void add_chords(const struct cone_shadow *shadow, const double *across, const double *ahead, int first,
+static void add_chords(const struct shadow *shadow, const double *across, const double *ahead, int first,
                        int end, double *restrict sums) {
     for (int k = first; k < end; k++) {
         double dd = 0, mm = 0;
@@ -184,13 +215,36 @@ static void add_chords(const struct cone_shadow *shadow, const double *across, c
     }
 }
 
-static void project_cone(const struct phantom *phantom, double angle_rad, int64_t row, uint64_t seed,
-                         uint16_t *counts) {
-    const double source = phantom->source_pixels, height = (double)row - (double)(phantom->rows - 1) / 2;
-    struct cone_shadow shadows[MOST_PARTS];
+static struct rays rays_of(const struct phantom *phantom, const double *pose, int64_t row) {
+    const double *source = pose, *middle = pose + 3, *column = pose + 6, *down = pose + 9;
+    const bool diverges = phantom->source_pixels > 0;
+    struct rays rays = {0};
+    for (int i = 0; i < 3; i++) {
+        const double axis = middle[i] + (phantom->center - (double)(phantom->columns - 1) / 2) * column[i],
+                     place = axis + ((double)row - (double)(phantom->rows - 1) / 2) * down[i];
+        (diverges ? rays.way : rays.point)[0][i] = column[i];
+        rays.way[1][i] = phantom->arc ? (axis - source[i]) / phantom->source_pixels : 0;
+        rays.point[2][i] = diverges ? source[i] : place;
+        rays.way[2][i] = diverges ? place - source[i] : source[i];
+    }
+    return rays;
+}
+
+static double length_of(const struct rays *rays, double across, double ahead) {
+    double way[3];
+    for (int i = 0; i < 3; i++)
+        way[i] = rays->way[0][i] * across + rays->way[1][i] * ahead + rays->way[2][i];
+    return sqrt(dot(way, way));
+}
+
+void phantom_posed_projection(const struct phantom *phantom, const double *pose, int64_t row, uint64_t seed,
+                              uint16_t *counts) {
+    const double source = phantom->source_pixels;
+    const struct rays rays = rays_of(phantom, pose, row);
+    struct shadow shadows[MOST_PARTS];
     const size_t shadow_count = count_parts(phantom);
     for (size_t i = 0; i < shadow_count; i++)
-        shadows[i] = cast(phantom, i, angle_rad, height);
+        shadows[i] = cast(phantom, i, &rays);
     for (int first = 0; first < phantom->columns; first += STRETCH) {
         const int count = (int)min64(STRETCH, phantom->columns - first);
         double across[STRETCH], ahead[STRETCH], sums[STRETCH] = {0};
@@ -198,21 +252,40 @@ static void project_cone(const struct phantom *phantom, double angle_rad, int64_
         for (int k = 0; k < STRETCH; k++) {
             const double along = first + k - phantom->center;
             across[k] = phantom->arc ? source * sin(along / source) : along;
-            ahead[k] = phantom->arc ? source * cos(along / source) : source;
+            ahead[k] = phantom->arc ? source * (cos(along / source) - 1) : 0;
         }
         for (size_t i = 0; i < shadow_count; i++)
             add_chords(&shadows[i], across, ahead, (int)fmin(count, fmax(0, shadows[i].left - first)),
                        (int)fmin(count, fmax(0, shadows[i].right - first + 1)), sums);
         for (int k = 0; k < count; k++)
-            line[k] =
-                expf((float)(-sums[k] * sqrt(across[k] * across[k] + ahead[k] * ahead[k] + height * height)));
+            line[k] = expf((float)(-sums[k] * length_of(&rays, across[k], ahead[k])));
         expose(phantom, line, first, count, row, seed, counts);
+    }
+}
+
+/* A cone's detector stands at the axis, where a pixel is a voxel. */
+void phantom_pose(const struct phantom *phantom, struct phantom_view view, double pose[12]) {
+    const double c = cos(view.angle_rad), s = sin(view.angle_rad), source = phantom->source_pixels;
+    const double lean = sin(view.tilt_rad), stand = cos(view.tilt_rad);
+    const double across[] = {c, s, 0}, up[] = {-s * lean, c * lean, stand},
+                 along[] = {-s * stand, c * stand, -lean}, origin[] = {0, 0, view.lift};
+    for (int i = 0; i < 3; i++) {
+        pose[i] = source > 0 ? origin[i] - source * along[i] : along[i];
+        pose[6 + i] = across[i] * cos(view.roll_rad) + up[i] * sin(view.roll_rad);
+        pose[9 + i] = up[i] * cos(view.roll_rad) - across[i] * sin(view.roll_rad);
+        pose[3 + i] = origin[i] + ((double)(phantom->columns - 1) / 2 - phantom->center) * pose[6 + i];
     }
 }
 
 void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t row, uint64_t seed,
                         uint16_t *counts) {
-    (phantom->source_pixels > 0 ? project_cone : project_parallel)(phantom, angle_rad, row, seed, counts);
+    if (phantom->source_pixels > 0) {
+        double pose[12];
+        phantom_pose(phantom, (struct phantom_view){.angle_rad = angle_rad}, pose);
+        phantom_posed_projection(phantom, pose, row, seed, counts);
+    } else {
+        project_parallel(phantom, angle_rad, row, seed, counts);
+    }
 }
 
 static void expose_evenly(const struct phantom *phantom, float transmission, int64_t row, uint64_t seed,

@@ -7,7 +7,7 @@
 #include "client/formats/record.h"
 #include "client/formats/volume_file.h"
 #include "proto/plan/flats.h"
-#include "proto/plan/geometry.h"
+#include "proto/plan/flip.h"
 
 const struct field input_fields[] = {
     {"settings_from", FIELD_TEXT, offsetof(struct input, settings_from), "", .max = PATH_MAX - 1,
@@ -44,14 +44,29 @@ static void drop_displaced(json_t *options, json_t *settings, const json_t *type
     json_decref(stored);
 }
 
-/* A typed beam overrides all that the record or the files say of another. */
-static bool settle_values(struct input *input, json_t *typed_settings, struct error *error) {
+/* Of the files' or a record's. Only an upright circle takes it. */
+static void turn_slope_into_roll(struct input *input) {
+    const struct settings *settings = &input->settings;
+    const double aspect = isnan(settings->pixel_height) ? 1 : settings->pixel_size / settings->pixel_height;
+    json_object_del(input->values, "center_slope");
+    json_object_set_new(
+        input->values, "detector_roll",
+        json_real(flip_sign(settings) * atan(settings->center_slope * aspect) * (180 / M_PI)));
+}
+
+/* A typed geometry overrides all that the record or the files say of another. */
+static bool settle_values(struct input *input, json_t *typed_options, json_t *typed_settings,
+                          struct error *error) {
     if (!fields_parse(settings_table, &input->settings, input->values, "setting", error))
         return false;
-    if (json_object_get(typed_settings, "beam"))
-        settings_drop(input->values,
-                      ONLY_SOME_GEOMETRIES &
-                          ~geometries[geometry_for(&input->settings, input->source.poses)]->takes);
+    const int geometry = geometry_for(&input->settings, input->source.poses);
+    if (any_changes("beam axis_tilt helix_pitch poses angles", NULL, typed_options, typed_settings))
+        settings_drop(input->values, ONLY_SOME_GEOMETRIES & ~geometries[geometry]->takes);
+    if (input->source.poses)
+        settings_drop(input->values, NOT_WITH_POSES);
+    else if (FOR_FREE >> geometry & 1 && input->settings.center_slope != 0 &&
+             !json_object_get(typed_settings, "center_slope"))
+        turn_slope_into_roll(input);
     json_object_update_missing(input->values, typed_settings);
     return fields_parse(settings_table, &input->settings, input->values, "setting", error);
 }
@@ -188,9 +203,11 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     json_decref(options);
     json_decref(record);
     drop_displaced(NULL, input->source.settings, NULL, typed_settings);
+    if (input->source.poses)
+        json_object_del(input->source.settings, "center");
     take_stated_flip(input);
     json_object_update_missing(input->values, input->source.settings);
-    if (!ok || !settle_values(input, typed_settings, error))
+    if (!ok || !settle_values(input, typed_options, typed_settings, error))
         return false;
     const int64_t flats = input->source.stacks[STACK_FLATS].frames;
     if (input->settings.flats_before > flats)

@@ -8,12 +8,13 @@ static double center_at(const struct sweep *sweep, int64_t index) {
     return round(1e6 * (sweep->first + sweep->step * (double)index)) / 1e6;
 }
 
-/* Opens a held scan of the rows that the middle slice needs, with a job for the middle centre. */
-static bool open_band(struct upload *upload, const struct sweep *sweep, struct error *error) {
+/* Opens a scan of what the middle slice needs, with a job. It is held, unless it is some of a helix's frames.
+ */
+static bool open_band(struct upload *upload, json_t *changes, struct error *error) {
     json_t *values = json_copy(upload->input.values),
            *stored = json_object_get(upload->input.additions, "settings");
     json_object_del(values, "center_rows");
-    json_object_set_new(values, "center", json_real(center_at(sweep, sweep->count / 2)));
+    json_object_update(values, changes);
     bool ok = upload_plan(upload, values, error);
     const struct recipe whole = upload->needs.recipe;
     if (ok) {
@@ -23,8 +24,9 @@ static bool open_band(struct upload *upload, const struct sweep *sweep, struct e
     }
     if ((ok = ok && upload_plan_with_daemon(upload, values, error))) {
         plan_middle_slice(values, &whole, upload->needs.rows.first);
-        ok = upload_open_held(upload, values, upload->needs.rows, error) &&
-             upload_open_job(upload, NULL, error);
+        ok = recipe_is_helical(&whole) ? upload_open_streamed(upload, values, false, error)
+                                       : upload_open_held(upload, values, upload->needs.rows, error) &&
+                                             upload_open_job(upload, NULL, error);
     }
     json_decref(values);
     return ok;
@@ -67,21 +69,26 @@ static bool write_trial(void *context, const tomod_slice *slice, struct error *e
 }
 
 bool sweep_run(struct upload *upload, const struct sweep *sweep, struct sink *sink, struct error *error) {
-    if (!open_band(upload, sweep, error) || !send_band(upload, error) ||
-        !pass_report(upload, sweep, sink, sink_begin, error))
-        return false;
-    /* Both would otherwise follow the centre. */
+    if (upload->input.source.poses)
+        return fail(error, STATUS_INVALID, "the poses say where the axis is, so there is no centre to try");
+    json_t *changes = json_pack("{sf}", "center", center_at(sweep, sweep->count / 2));
+    bool ok = open_band(upload, changes, error) && send_band(upload, error) &&
+              pass_report(upload, sweep, sink, sink_begin, error);
+    /* These would otherwise follow the centre. */
     const json_t *used = json_object_get(sink->report, "settings");
-    json_t *changes = json_pack("{sO sO}", "size", json_object_get(used, "size"), "weighting",
-                                json_object_get(used, "weighting"));
+    const bool is_helical = recipe_is_helical(&upload->needs.recipe);
+    json_object_set(changes, "size", json_object_get(used, "size"));
+    json_object_set(changes, "weighting", json_object_get(used, "weighting"));
+    if (is_helical)
+        json_object_set(changes, "slices", json_object_get(used, "slices"));
     const double start = now_s();
     struct crew crew = CREW_INIT(upload->input.listener);
-    bool ok = true;
     for (int64_t i = 0; ok && i < sweep->count; i++) {
         crew.listener->progress(crew.listener,
                                 &(struct progress){i, sweep->count, "centres", .elapsed_s = now_s() - start});
         json_object_set_new(changes, "center", json_real(center_at(sweep, i)));
-        ok = upload_open_job(upload, changes, error) &&
+        ok = (is_helical ? open_band(upload, changes, error) && send_band(upload, error)
+                         : upload_open_job(upload, changes, error)) &&
              download_here(upload->job, write_trial, &(struct trial){sink, i}, &crew, error);
     }
     crew.listener->progress(crew.listener, NULL);

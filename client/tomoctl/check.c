@@ -1,5 +1,6 @@
 /* tomoctl check: what a scan is, and what is wrong with it. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/recon/survey.h"
@@ -20,6 +21,13 @@ static void keep_quiet(const struct listener *listener, const char *code, const 
     (void)listener, (void)code, (void)text;
 }
 
+static double largest(const double *shifts, int64_t count) {
+    double found = 0;
+    for (int64_t i = 0; shifts && i < count; i++)
+        found = fmax(found, fabs(shifts[i]));
+    return found;
+}
+
 static json_t *describe_scan(const struct input *input) {
     const struct source *source = &input->source;
     const struct source_stack *stacks = source->stacks;
@@ -33,11 +41,16 @@ static json_t *describe_scan(const struct input *input) {
                   source->angles_rad[frames - 1] * (180 / M_PI));
 
     json_t *settings = fields_to_json(settings_table, &input->settings);
-    static const char *const shown[] = {"beam",        "rotation",        "flip",  "pixel_size",
-                                        "source_axis", "source_detector", "values"};
+    static const char *const shown[] = {"beam",        "rotation",        "flip",   "pixel_size",
+                                        "source_axis", "source_detector", "values", "axis_tilt",
+                                        "helix_pitch", "detector_roll"};
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         json_object_set(scan, shown[i], json_object_get(settings, shown[i]));
     json_decref(settings);
+    json_object_set_new(scan, "poses", json_boolean(source->poses));
+    json_object_set_new(
+        scan, "largest_shift",
+        json_pack("[ff]", largest(source->shifts_columns, frames), largest(source->shifts_rows, frames)));
     json_object_update_new(scan, warnings_new());
     warnings_copy(scan, json_object_get(input->additions, "input"), NULL);
     return scan;
@@ -47,22 +60,41 @@ static double number(const json_t *result, const char *name) {
     return json_number_value(json_object_get(result, name));
 }
 
+static void print_trajectory(const json_t *result) {
+    const json_t *shift = json_object_get(result, "largest_shift");
+    const double columns = json_number_value(json_array_get(shift, 0)),
+                 rows = json_number_value(json_array_get(shift, 1));
+    if (number(result, "axis_tilt") != 0)
+        printf("axis tilt    %.4g degrees\n", number(result, "axis_tilt"));
+    if (strtod(message_text(result, "helix_pitch"), NULL) != 0)
+        printf("helix pitch  %s\n", message_text(result, "helix_pitch"));
+    if (number(result, "detector_roll") != 0)
+        printf("roll         %.4g degrees\n", number(result, "detector_roll"));
+    if (columns > 0 || rows > 0)
+        printf("shifts       up to %.3g columns and %.3g rows\n", columns, rows);
+}
+
 static void print_result(const json_t *result) {
     printf("projections  %.0f of %.0f rows x %.0f columns, %s %s\n", number(result, "projections"),
            number(result, "rows"), number(result, "columns"), message_text(result, "pixel_type"),
            message_text(result, "values"));
     printf("flats        %.0f\ndarks        %.0f\n", number(result, "flats"), number(result, "darks"));
+    const bool has_poses = json_is_true(json_object_get(result, "poses"));
     printf("angles       %.6g to %.6g degrees, %s\n", number(result, "first_angle_deg"),
-           number(result, "last_angle_deg"), message_text(result, "rotation"));
+           number(result, "last_angle_deg"), has_poses ? "from the poses" : message_text(result, "rotation"));
     printf("beam         %s", message_text(result, "beam"));
-    if (strcmp(message_text(result, "beam"), "cone") == 0)
+    if (strcmp(message_text(result, "beam"), "cone") == 0 && !has_poses)
         printf(", source to axis %s, to detector %s", message_text(result, "source_axis"),
                message_text(result, "source_detector"));
     printf("\npixel size   %s\nflip         %s\n", message_text(result, "pixel_size"),
            message_text(result, "flip"));
-    if (json_object_get(result, "center"))
-        printf("centre       %.2f, with a confidence of %.2f\nweighting    %s\n", number(result, "center"),
-               number(result, "center_confidence"), message_text(result, "weighting"));
+    print_trajectory(result);
+    if (json_object_get(result, "center")) {
+        printf("centre       %.2f", number(result, "center"));
+        if (json_object_get(result, "center_confidence"))
+            printf(", with a confidence of %.2f", number(result, "center_confidence"));
+        printf("\nweighting    %s\n", message_text(result, "weighting"));
+    }
     const json_t *texts = json_object_get(result, "warnings"),
                  *codes = json_object_get(result, "warning_codes");
     printf("\n%s", json_array_size(texts) == 0 ? "No findings.\n" : "");

@@ -124,10 +124,11 @@ static bool project(struct upload *upload, const struct options *options, double
     json_t *settings = settings_for_recon(upload);
 
     command_catch_signals();
-    bool ok = scan_file_create(&writing.file, options->output, options->force, &shape, projection->angles_rad,
-                               settings, error) &&
-              upload_plan_with_daemon(upload, input->values, error) &&
-              upload_open_streamed(upload, input->values, false, error);
+    bool ok =
+        scan_file_create(&writing.file, options->output, options->force, &shape,
+                         &(struct stated_motion){.angles_rad = projection->angles_rad}, settings, error) &&
+        upload_plan_with_daemon(upload, input->values, error) &&
+        upload_open_streamed(upload, input->values, false, error);
     if (ok) {
         sender_start(&upload->sender, upload->job, &crew);
         ok = download_slices(upload->job, write_sinogram, &writing, &crew, error) &&

@@ -217,7 +217,11 @@ void plan_middle_slice(json_t *values, const struct recipe *recipe, int64_t firs
     json_object_set_new(values, "center_row", json_real(recipe->settings.center_row - (double)first_row));
     if (geometry_of(recipe)->slices_are_rows)
         set_range(values, "rows", (struct range){row, row + 1});
-    else /* a volume of that one slice, since its number would shift with the rows */
+    else if (recipe->geometry != GEOMETRY_CONE) { /* its lengths may have no unit */
+        json_object_update_new(
+            values, json_pack("{ss sI}", "rows", "all", "slices", (json_int_t)recipe->settings.slices));
+        plan_some_slices(values, recipe, (struct range){slice, slice + 1});
+    } else /* a volume of that one slice, since its number would shift with the rows */
         json_object_update_new(
             values,
             json_pack("{ss ss si so}", "rows", "all", "slice_range", "all", "slices", 1, "volume_offset_z",

@@ -18,14 +18,15 @@ import numpy as np
 
 from compare import KERNEL_WRONG, compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
-from peers import Floats
 from python_client import FEEDING, READING, RECON, compare_clients
-from volumes import compress, read_slice, renew
+from volumes import compress, laminograph_at, read_slice, renew
 
 # Noise and edges make some error. A slice with more than this is wrong, whatever its time.
 WRONG = 0.15
 FEED_CONNECTIONS = 8
 CHECKED_SLICES = 12
+TILT_DEG = 20
+TWIN_DIFFERS = 5e-3  # relative L2, from float64 at some voxels
 FILES_DIFFER = 1e-3  # of the largest value: a slice may depend a little on how the job was cut
 
 
@@ -281,7 +282,7 @@ class Bench:
         shutil.rmtree(flags["state"])
 
     def live(self) -> None:
-        """Live: two scans back to back, through the feed into a daemon with state, with three views and a reader"""
+        """Live: two scans back to back, fed into a daemon with state, with three views and a reader"""
         scan, rate_hz, scans = self.scan_file(), 1000 if has_gpu() else 100, 2
         with running_daemon(**self.with_state(scans)) as daemon:
             ports = free_loopback_endpoints(FEED_CONNECTIONS)
@@ -323,14 +324,11 @@ class Bench:
             )
             show("tomod, the whole volume after the last frame", f"{result['volume_s']} s", result["error"])
 
-    def time_recon(self, scan: Path, volume: Path, *flags: str) -> tuple[float, list[Floats]]:
-        """The seconds, and some slices from all over the volume."""
+    def time_recon(self, scan: Path, volume: Path, *flags: str) -> float:
         renew(volume.parent)
         start = time.perf_counter()
         output_of("tomoctl", "recon", scan, "--quiet", *flags, output=volume)
-        seconds = time.perf_counter() - start
-        rows = [self.rows // 2, *np.linspace(0, self.rows - 1, CHECKED_SLICES, dtype=int)]
-        return seconds, [read_slice(volume, row, self.size) for row in rows]
+        return time.perf_counter() - start
 
     def files(self) -> None:
         """File to file with tomoctl recon and a running daemon, in s for each run"""
@@ -345,6 +343,7 @@ class Bench:
             (f"from bitshuffle-LZ4 ({ratio:.2f} to 1) to a TIFF folder", packed, "slices", []),
         ]
         truth, first = truth_of(self.size, self.rows, self.rows // 2), None
+        rows = [self.rows // 2, *np.linspace(0, self.rows - 1, CHECKED_SLICES, dtype=int)]
         # Three quarters of the pool hold scans, and a compressed one is read once only if all of it fits.
         pool = 3 * self.scan_bytes // 2 + 16 * self.slice_bytes
         shape = f"{self.size}x{self.size}"
@@ -354,14 +353,43 @@ class Bench:
             for name, source, output, own in ways:
                 times = []
                 for _ in range(self.file_runs):
-                    seconds, slices = self.time_recon(source, outputs / output, *flags, *own)
-                    times.append(f"{seconds:.2f}")
+                    times.append(f"{self.time_recon(source, outputs / output, *flags, *own):.2f}")
+                    slices = [read_slice(outputs / output, row, self.size) for row in rows]
                     first = first or slices
                     if not np.abs(np.subtract(slices, first)).max() <= FILES_DIFFER * np.abs(first).max():
                         raise SystemExit(f"the slices {name} differ from the first run's")
                 show(f"tomod, {name}", ", ".join(times), error_of(slices[0], truth))
         renew(outputs)
         packed.unlink()
+
+    def laminography(self) -> None:
+        """Laminography with a tilt of 20 degrees, file to file with a running daemon, in s for each run"""
+        self.release_client()
+        size, scan, outputs = self.size // 2, self.folder / "tilted.h5", self.folder / "outputs"
+        print(f" {size} views of {size} x {size}, to {size} cubed, with no mask")
+        output_of("tomoctl", "phantom", output=scan, width=size, height=size, noise=1, axis_tilt=TILT_DEG)
+        slices = np.linspace(0, size - 1, CHECKED_SLICES, dtype=int)
+        rows, columns = np.random.default_rng(1).integers(
+            size // 6, size - size // 6, (2, CHECKED_SLICES, 12)
+        )
+        twin = laminograph_at(scan, TILT_DEG, slices[:, None], rows, columns)
+        pool = 3 * size**3 + 64 * size**2 + (16 << 20)
+        with running_daemon(devices=self.devices, memory=pool, heat_shapes=f"{size}x{size}") as daemon:
+            flags = [f"--server={daemon.local}", "--mask=none", *(f"--{each}" for each in self.file_settings)]
+            for name, output in ("to a TIFF folder", "slices"), ("to one HDF5 file", "volume.h5"):
+                times = []
+                for _ in range(self.file_runs):
+                    times.append(f"{self.time_recon(scan, outputs / output, *flags):.2f}")
+                    found = [
+                        read_slice(outputs / output, z, size)[rows[i], columns[i]]
+                        for i, z in enumerate(slices)
+                    ]
+                    error = float(np.linalg.norm(found - twin) / np.linalg.norm(twin))
+                    if not error < (WRONG if self.file_settings else TWIN_DIFFERS):
+                        raise SystemExit(f"the voxels {name} are off float64 by {error:.2g}")
+                show(f"tomod, {name}", f"{', '.join(times)}; off float64 by {error:.2g}")
+        renew(outputs)
+        scan.unlink()
 
 
 def main() -> None:
@@ -376,6 +404,7 @@ def main() -> None:
         "python",
         "memory",
         "files",
+        "laminography",
         "live",
         "restart",
     ]
@@ -392,9 +421,15 @@ def main() -> None:
         help="a tmpfs, for the files and the state: %(default)s",
     )
     parser.add_argument(
-        "--set", nargs="+", default=[], metavar="NAME=VALUE", help="flags for `files`, such as filter=hann"
+        "--set",
+        nargs="+",
+        default=[],
+        metavar="NAME=VALUE",
+        help="flags for `files` and `laminography`, such as filter=hann",
     )
-    parser.add_argument("--runs", type=int, default=2, help="of each way in `files`: %(default)s")
+    parser.add_argument(
+        "--runs", type=int, default=2, help="of each way in `files` and `laminography`: %(default)s"
+    )
     arguments = parser.parse_args()
     size, rows = (
         arguments.size or (2048 if has_gpu() else 512),

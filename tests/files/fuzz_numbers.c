@@ -1,4 +1,4 @@
-/* Angle lists. */
+/* Lists and tables. */
 #include <assert.h>
 #include <math.h>
 #include <stdlib.h>
@@ -15,6 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (numbers_parse(&numbers, text, size, &error))
         for (int64_t i = 0; i < numbers.count; i++)
             assert(isfinite(numbers.values[i]));
+    free(numbers.values);
+    if (numbers_parse_table(&numbers, text, size, &error))
+        assert(numbers.width > 0 && numbers.count > 0 && numbers.count % numbers.width == 0);
     free(numbers.values);
     free(text);
     return 0;

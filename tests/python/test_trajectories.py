@@ -13,6 +13,8 @@ from support.cones import turn
 from support.paths import Rig, check_balls
 from support.scans import relative_error
 from tomod import _dask_worker
+from tomod._source import scan_source
+from tomod._upload import plan
 
 pytestmark = pytest.mark.filterwarnings("error::tomod.DataWarning")
 
@@ -112,6 +114,17 @@ def test_a_helix_larger_than_the_pool_has_one_volume_and_one_report(shared, star
     assert f"{report['repaired_pixels']} pixels were repaired" in str(report["warnings"])
     for name in "first_slice", "slices", "settings":
         assert report[name] == whole[name]
+
+
+def test_a_private_pool_does_not_grow_with_the_turns():
+    def pool_bytes(turns):
+        frames = np.broadcast_to(np.uint16(1), (500 * turns, 512, 1024))
+        settings = {"white": 9, "pixel_size": "1mm", "helix_pitch": "400mm"}
+        source = scan_source(frames, turn(len(frames), 360 * turns), None, None, settings)
+        return plan(source, settings).pool_bytes
+
+    # Each frame does have an angle, and a bit for each row. Its pixels would take 1 MiB.
+    assert pool_bytes(120) - pool_bytes(30) < 90 * 500 * 300
 
 
 def test_a_task_of_a_helix_reads_only_its_frames(threads):
