@@ -35,6 +35,7 @@ uint64_t hash_text(uint64_t hash, const char *text) {
     return (hash ^ UINT8_MAX) * UINT64_C(0x100000001b3);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the decoders limit the depth
 uint64_t header_hash_texts(json_t *header) {
     uint64_t hash = 0;
     const char *name;

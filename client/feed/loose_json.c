@@ -35,7 +35,7 @@ static bool ends_value(const uint8_t *at, const uint8_t *end, int depth) {
 static json_t *make_text(struct bytes raw) {
     const size_t size = strnlen((const char *)raw.data, raw.size);
     json_t *text = json_stringn((const char *)raw.data, size);
-    char *wide = text ? NULL : malloc(2 * size), *out = wide;
+    char *wide = text ? NULL : malloc(2 * size + 1), *out = wide;
     for (size_t i = 0; wide && i < size; i++) {
         const uint8_t code = raw.data[i];
         if (code >= 0x80)
@@ -60,6 +60,7 @@ static json_t *make_value(struct bytes raw) {
 
 static json_t *read_object(const uint8_t **at, const uint8_t *end, int depth);
 
+// NOLINTNEXTLINE(misc-no-recursion): DEEPEST limits it
 static json_t *read_value(const uint8_t **at, const uint8_t *end, int depth) {
     if (*at < end && **at == ' ' && !ends_value(*at + 1, end, depth))
         ++*at;
@@ -75,6 +76,7 @@ static json_t *read_value(const uint8_t **at, const uint8_t *end, int depth) {
     return NULL;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion)
 static json_t *read_object(const uint8_t **at, const uint8_t *end, int depth) {
     json_t *object = json_object();
     bool ok = *at < end && **at == '{';

@@ -28,7 +28,7 @@ static void add_shots(struct stream *stream, int scan, bool are_flats, int64_t *
                            .number = numbers[numbering],
                            .series = numbering == SERIES ? 2 * scan + !are_flats : NO_SERIES,
                            .counts_from_zero = numbering != SHARED && numbering != OWN_COUNTER,
-                           .shape = {4, 8},
+                           .shape = {.rows = 4, .columns = 8},
                            .label = is_labelled ? (uint64_t)scan + 1 : 0,
                            .angle_rad = stream->has_angles ? M_PI * i / whole : NAN,
                            .stamp_s = NAN},
@@ -48,10 +48,11 @@ static void add_shots(struct stream *stream, int scan, bool are_flats, int64_t *
 void stream_shoot(struct stream *stream) {
     int64_t counter = stream->numbering == SHARED ? 1000 : 0;
     double at = 1;
-    for (int scan = 0; scan < stream->scans; scan++, at += stream->pause_s) {
+    for (int scan = 0; scan < stream->scans; scan++) {
         if (scan == 0 || !stream->flats_once)
             add_shots(stream, scan, true, &counter, &at);
         add_shots(stream, scan, false, &counter, &at);
+        at += stream->pause_s;
     }
 }
 

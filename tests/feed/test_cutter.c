@@ -59,7 +59,7 @@ static struct tally feed_and_tally(void) {
     for (int scan = 0; scan < stream.scans; scan++)
         tally.spoiled |= (unsigned)(count_arrived(scan) > 0) << scan;
     for (const struct piece *piece = outcome.pieces; piece < outcome.pieces + outcome.count; piece++) {
-        int scan = -1, count = 0;
+        int scan = 0, count = 0;
         bool mixes = false, is_shifted = false;
         for (int i = 0; i < stream.projections; i++) {
             const struct shot *shot = piece->shots[i];

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zmq
 
-from support.feeds import ANGLES, ATTENUATION, CENTER, COUNT, DARKS, FLATS, HALF_TURN, PROJECTIONS, WANTED
+from support.feeds import ANGLES, ATTENUATION, CENTER, COUNT, HALF_TURN, PROJECTIONS, WANTED
 from support.programs import command, wait_until
 from support.scans import fbp, relative_error
 
