@@ -102,6 +102,7 @@
     "bad_flats", "%" PRId64 " frames that are marked as flats hold the sample: they are %s"
 #define WARNING_DARKS_FORGOTTEN                                                                              \
     "darks_forgotten", "the feed has restarted and has new flats, but no darks since: take darks again"
+#define WARNING_SHIFTS_REFUSED "shifts_refused", "the feed's shifts are not applied: %s"
 #define WARNING_EARLIER_FLATS "earlier_flats", "the scan's own %s %s, so earlier ones are used"
 
 /* Of a scan's files. */
@@ -122,10 +123,20 @@
     "angles_assumed", "the file has no theta, so this is assumed: --angles %s --angles-inclusive"
 #define WARNING_ANGLES_GUESSED                                                                               \
     "angles_guessed", "the file does not say where its angles are, so this is assumed: --angles ::%s"
+#define WARNING_DIRECTION_FOUND                                                                              \
+    "direction_found", "the file does not say which way %s goes, so the pictures have decided: as it "       \
+                       "grows, they move towards %s %s"
 #define WARNING_SHIFT_SIGN_ASSUMED                                                                           \
-    "shift_sign_assumed",                                                                                    \
-        "a positive shift in %s is assumed to lie to the right: if edges smear, give --shifts"
-#define WARNING_ROW_SHIFTS_IGNORED "row_shifts_ignored", "the vertical shifts in %s are not applied"
+    "shift_sign_assumed", "the pictures do not tell which way %s goes, so a positive shift is assumed to "   \
+                          "lie to the right: if edges smear, give --shifts"
+#define WARNING_ROW_SHIFTS_IGNORED                                                                           \
+    "row_shifts_ignored", "the pictures do not tell which way %s goes, so it is not applied: see --shifts"
+#define WARNING_PITCH_ASSUMED                                                                                \
+    "pitch_assumed", "the pictures do not bear out the helix in %s either way, so --helix-pitch %s is "      \
+                     "assumed: check pixel_size, and try the other sign"
+#define WARNING_OFFSET_ALONG_BEAM                                                                            \
+    "offset_along_beam", "ObjectOffsetY is %g mm, and nothing tells its direction, so it is not applied: "   \
+                         "lengths may be %.2g%% out, unless --source-axis is given"
 #define WARNING_CONNECTED_SCAN "connected_scan", "this is one of %g connected scans, which are not joined"
 #define WARNING_PIXELS_TAKEN_SQUARE                                                                          \
     "pixels_taken_square", "%s is %g, but pixels are taken as square, as in NRecon's cone angles, unless "   \
@@ -149,7 +160,8 @@
     "pixel_mask_ignored", "the file's pixel_mask is not applied: that needs flats, and a mask of their "     \
                           "shape"
 #define WARNING_TRANSLATION_IGNORED                                                                          \
-    "translation_ignored", "%s moves by %s between projections, which is not applied: see --shifts"
+    "translation_ignored", "%s moves by %g%s between projections, but the pictures do not bear that out, "   \
+                           "so it is not applied: check pixel_size, or give --shifts or --helix-pitch"
 #define WARNING_STORED_CROPS                                                                                 \
     "stored_crops",                                                                                          \
         "the stored %s crops this scan, and the record does not say whether it was chosen: type its flag"

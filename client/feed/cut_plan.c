@@ -109,7 +109,8 @@ bool cut_plan(struct feed *feed, struct cut *cut, const struct verdict *verdict,
                                              .type = (tomod_type)cut->shape.pixel_type,
                                              .flats = cut->takes[STACK_FLATS] != NULL,
                                              .darks = cut->takes[STACK_DARKS] != NULL,
-                                             .angles_rad = cut->angles_rad};
+                                             .angles_rad = feed->motion.poses ? NULL : cut->angles_rad,
+                                             .poses = feed->motion.poses};
     return feed->options.ring < 0 ||
            (cut->rolling = rolling_join(feed, cut->run, cut->takes, &cut->delivery));
 }

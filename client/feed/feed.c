@@ -32,6 +32,8 @@ const struct field feed_fields[] = {
     {"angles", FIELD_TEXT, AT(angles), "", .max = PATH_MAX - 1,
      .help = "A scan's START:STOP in degrees, without STOP, or a text file"},
     {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .help = "The last projection is at STOP"},
+    {"poses", FIELD_TEXT, AT(poses), "", .max = PATH_MAX - 1, .help = POSES_HELP},
+    {"shifts", FIELD_TEXT, AT(shifts), "", .max = PATH_MAX - 1, .help = SHIFTS_HELP},
     {"continuous", FIELD_BOOL, AT(continuous), "false",
      .help = "The sample turns on, so each scan's angles go on from the last's"},
     {"ring", FIELD_INTEGER, AT(ring), "none", 1, MAX_FRAMES,
@@ -72,7 +74,11 @@ static bool check_options(const struct feed_options *options, struct error *erro
     const char *mistake =
         options->projections < 0                    ? "--projections is missing: how many make a scan?"
         : options->angles[0] && frame->angle_key[0] ? "give --angles or --angle-key, not both"
-        : !options->angles[0] && !frame->angle_key[0] && frame->format == FORMAT_JSON
+        : options->poses[0] && (options->angles[0] || frame->angle_key[0])
+            ? "--poses replaces --angles and --angle-key"
+        : options->ring > 0 && (options->poses[0] || options->shifts[0])
+            ? "a ring takes no --poses and no --shifts"
+        : !options->angles[0] && !options->poses[0] && !frame->angle_key[0] && frame->format == FORMAT_JSON
             ? "the angles are missing: give --angles 0:180, say, or --angle-key"
         : options->angles_inclusive && !angles_are_a_span(options->angles)
             ? "--angles-inclusive needs --angles START:STOP"
@@ -89,13 +95,17 @@ bool feed_settings_suit(const struct feed *feed, int64_t rows, int64_t columns, 
     struct settings settings = feed->parsed_settings;
     /* A ring's frames count on without end, and a job may take a part of a scan that is too long. */
     const bool is_whole = feed->options.ring < 0 && feed->options.projections <= MAX_JOB_FRAMES;
-    const struct scan_shape shape = {is_whole ? feed->options.projections : MAX_JOB_FRAMES,
-                                     rows,
-                                     columns,
-                                     1,
-                                     1,
-                                     PIXEL_FLOAT32,
-                                     .no_data = NAN};
+    const struct scan_shape shape = {
+        is_whole ? feed->options.projections : MAX_JOB_FRAMES,
+        rows,
+        columns,
+        1,
+        1,
+        PIXEL_FLOAT32,
+        .no_data = NAN,
+        .motion = {feed->motion.angles_rad, feed->motion.shifts_rows, feed->motion.poses}};
+    if (!feed->angles_rad && settings.helix_pitch != 0) /* its length is not known yet */
+        settings.slice_range = (struct range){0, -1};
     if (!is_whole) {
         settings.frames = (struct range){0, MAX_JOB_FRAMES};
         snprintf(settings.exclude_frames, sizeof settings.exclude_frames, "none");
@@ -110,6 +120,19 @@ static bool check_settings(const struct feed *feed, struct error *error) {
             if (feed_settings_suit(feed, min64(rows, MAX_ROWS), min64(columns, MAX_COLUMNS), error))
                 return true;
     return false;
+}
+
+/* Angles that are to come with the stream are taken for a few turns, until they do. */
+static bool read_angles(struct feed *feed, struct error *error) {
+    const struct feed_options *options = &feed->options;
+    if (options->ring > 0 && feed->parsed_settings.helix_pitch != 0)
+        return fail(error, STATUS_INVALID, "a helix has two ends, so it takes no --ring");
+    if (!feed->motion.poses &&
+        !(feed->motion.angles_rad = angles_from_text(options->angles[0] ? options->angles : "0:1440",
+                                                     options->angles_inclusive, options->projections, error)))
+        return false;
+    feed->angles_rad = options->angles[0] || feed->motion.poses ? feed->motion.angles_rad : NULL;
+    return true;
 }
 
 bool feed_prepare(struct feed *feed, struct error *error) {
@@ -127,15 +150,16 @@ bool feed_prepare(struct feed *feed, struct error *error) {
     feed->outlet.source = options->source;
     feed->outlet.journal = &feed->journal;
     feed->outlet.wait_s = options->wait_s;
-    if (!check_options(options, error) ||
+    feed->outlet.motion = &feed->motion;
+    if (!stated_motion_read(&feed->motion, options->poses, options->shifts, &feed->options.projections,
+                            error) ||
+        !check_options(options, error) ||
         !sequence_parse(&feed->cutter.sequence, options->sequence, options->projections, error) ||
         !fields_parse(settings_table, &feed->parsed_settings, feed->settings, "setting", error) ||
-        !check_settings(feed, error))
+        !read_angles(feed, error) || !check_settings(feed, error))
         return false;
     feed->takes.zinger_ratio = zinger_ratio_of(&feed->parsed_settings);
-    return !options->angles[0] ||
-           (feed->angles_rad =
-                angles_from_text(options->angles, options->angles_inclusive, options->projections, error));
+    return true;
 }
 
 bool feed_open(struct feed *feed, struct error *error) {
@@ -214,5 +238,5 @@ void feed_close(struct feed *feed) {
     if (feed->source_lock >= 0)
         close(feed->source_lock);
     json_decref(feed->start);
-    free(feed->angles_rad);
+    stated_motion_free(&feed->motion);
 }

@@ -19,6 +19,7 @@ struct feed_options {
     struct frame_options frame;
     int socket;
     int64_t projections, ring, first_frame, count, queue;
+    char poses[PATH_MAX], shifts[PATH_MAX];
     char angles[PATH_MAX], sequence[512], control[512], name[MAX_NAME_BYTES + 1];
     char source[MAX_NAME_BYTES + 1];
     bool angles_inclusive, continuous, quiet;
@@ -35,7 +36,8 @@ struct feed {
     struct outlet outlet;
 
     struct settings parsed_settings;
-    double *angles_rad; /* NULL if the stream has them */
+    struct stated_motion motion;
+    const double *angles_rad; /* the motion's; NULL if the stream has them */
     struct endpoints endpoints;
     struct endpoint control;
     struct lane *lanes;

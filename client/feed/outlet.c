@@ -188,6 +188,16 @@ static int64_t find_lender(struct outlet *outlet) {
     return id;
 }
 
+static void send_shifts(const struct outlet *outlet, struct delivery *delivery) {
+    const double *columns = outlet->motion->shifts_columns, *rows = outlet->motion->shifts_rows;
+    tomod_error said;
+    if (!columns || (rows ? tomod_scan_set_shifts_2d(delivery->scan, columns, rows, &said)
+                          : tomod_scan_set_shifts(delivery->scan, columns, &said)) == TOMOD_OK)
+        return;
+    warnings_add(delivery->warnings, WARNING_SHIFTS_REFUSED, said.text);
+    journal_note(outlet->journal, TROUBLE_BAD_SETTINGS, 1, "scan '%s': %s", delivery->name, said.text);
+}
+
 static void ask_to_open(struct outlet *outlet, struct delivery *delivery) {
     tomod_error said;
     const int64_t lender = delivery->borrows_flats ? find_lender(outlet) : 0;
@@ -198,6 +208,8 @@ static void ask_to_open(struct outlet *outlet, struct delivery *delivery) {
         tomod_scan_open(&delivery->scan, outlet->client, &delivery->shape, delivery->options, &said);
     if (succeeded(status, &said, &delivery->refusal) && lender > 0)
         warnings_add(delivery->warnings, WARNING_FLATS_RECOVERED);
+    if (delivery->scan)
+        send_shifts(outlet, delivery);
     journal_note(outlet->journal, TROUBLE_NO_FLATS, delivery->scan && delivery->borrows_flats && lender == 0,
                  "the daemon no longer has the flats for scan '%s'", delivery->name);
     take_scan(outlet, delivery, delivery->scan);

@@ -7,6 +7,7 @@
 
 #include "client/feed/journal.h"
 #include "client/feed/sieve.h"
+#include "client/formats/motion_files.h"
 
 typedef bool connect_function(tomod_client **out, const void *context, double reconnect_s,
                               struct error *error);
@@ -15,6 +16,7 @@ struct outlet {
     connect_function *connect;
     const void *context;
     const char *source;
+    const struct stated_motion *motion; /* each scan gets its shifts */
     struct journal *journal;
     double wait_s;
     atomic_bool stopping;

@@ -56,24 +56,13 @@ static double number_or_zero(const struct search *search, const char *name) {
     return isfinite(value) ? value : 0;
 }
 
-static const char *short_units(const char *units) {
-    static const char *const spellings[][2] = {
-        {"micron", "um"},   {"micromet", "um"}, {"nanomet", "nm"}, {"millimet", "mm"},
-        {"centimet", "cm"}, {"meter", "m"},     {"metre", "m"},    {"kev", "keV"},
-    };
-    for (size_t i = 0; i < COUNT_OF(spellings); i++)
-        if (strncasecmp(units, spellings[i][0], strlen(spellings[i][0])) == 0)
-            return spellings[i][1];
-    return units;
-}
-
 /* A value without a unit, or one that cannot be meant, is passed over. */
 static void find_setting(const struct search *search, const char *setting, const char *const *names) {
     char units[32], text[80];
     struct settings settings;
     struct error ignored;
     const double value = find_number(search, names, units);
-    snprintf(text, sizeof text, "%.7g %s", value, short_units(units));
+    snprintf(text, sizeof text, "%.7g %s", value, units_shorten(units));
     const struct field *field = fields_find(settings_table, setting);
     if (field && value > 0 && field_set_text(field, &settings, text, &ignored))
         json_object_set_new(search->layout->settings, setting, json_string(text));

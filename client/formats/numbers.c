@@ -209,3 +209,14 @@ bool numbers_read(struct numbers *numbers, const char *path, struct error *error
 bool numbers_read_table(struct numbers *numbers, const char *path, struct error *error) {
     return read_file(numbers, path, true, error);
 }
+
+const char *units_shorten(const char *units) {
+    static const char *const spellings[][2] = {
+        {"micron", "um"},   {"micromet", "um"}, {"nanomet", "nm"}, {"millimet", "mm"},
+        {"centimet", "cm"}, {"meter", "m"},     {"metre", "m"},    {"kev", "keV"},
+    };
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (strncasecmp(units, spellings[i][0], strlen(spellings[i][0])) == 0)
+            return spellings[i][1];
+    return units;
+}

@@ -20,3 +20,6 @@ bool numbers_read(struct numbers *numbers, const char *path, struct error *error
 /* These take lists too. A first column that only counts the lines is left out. */
 bool numbers_parse_table(struct numbers *numbers, const char *text, size_t size, struct error *error);
 bool numbers_read_table(struct numbers *numbers, const char *path, struct error *error);
+
+/* As settings spell them: "um" for "microns". */
+const char *units_shorten(const char *units);

@@ -18,7 +18,9 @@ struct scanner {
     double start_deg, step_deg; /* the second is NaN if it is not stated */
     bool lists_angles;          /* a file of their own has the true ones */
     bool may_lack_list;
-    double white; /* 0 if there is none */
+    double pitch_mm;      /* 0 unless it is a helix */
+    double drift_columns; /* of the axis, from the first projection to the last */
+    double white;         /* 0 if there is none */
 };
 
 /* Sets `path` if the input is a scanner's file, or a folder with one. Fails for a folder with several. */

@@ -266,7 +266,7 @@ bool source_open(struct source *source, const char *path, const struct source_op
                               .scanner = {.source = source}};
     place_parse(&opening.input, path, "");
     const bool ok = open_frames(&opening, error) && source_find_views(&opening, error) &&
-                    source_find_detector(&opening, error);
+                    source_find_detector(&opening, error) && source_find_movements(&opening, error);
     free(opening.keys.values);
     scanner_free(&opening.scanner);
     return ok;
@@ -282,6 +282,8 @@ void source_close(struct source *source) {
     free(source->shifts_columns);
     free(source->shifts_rows);
     free(source->poses);
+    for (int i = 0; i < source->movement_count; i++)
+        free(source->movements[i].values);
     json_decref(source->settings);
     json_decref(source->metadata);
     json_decref(source->needs);

@@ -35,20 +35,38 @@ struct source_stack {
     int64_t run_count;
 };
 
+enum { WAY_COLUMNS, WAY_ROWS };
+enum { MOVEMENT_SHIFT, MOVEMENT_STAGE, MOVEMENT_PITCH };
+#define MOST_MOVEMENTS 5
+
+/* The files say how far the sample has moved, but writers differ on which way that is. */
+struct movement {
+    char name[256], units[32];
+    int kind;
+    unsigned ways;     /* a bit for each that it may be */
+    bool is_rightward; /* unless the pictures say otherwise */
+    double *values;    /* for each projection; NULL if they do not fit the scan */
+    double travel;     /* from the least to the greatest */
+    double unit_m;     /* NaN if it is not known. A shift's values are pixels */
+};
+
 struct source {
     int64_t rows, columns;
     struct source_stack stacks[STACK_COUNT];
     double *angles_rad;                   /* one for each projection */
     double *shifts_columns, *shifts_rows; /* likewise, or NULL; the second only with the first */
     double *poses;                        /* POSE_NUMBERS for each, or NULL. The angles are then theirs */
-    double no_data;                       /* the value of pixels that measured nothing, or NaN */
-    bool flip_is_assumed;                 /* the file can be read in two ways */
-    bool is_transposed;                   /* reading does, and `rows` and `columns` count after it */
-    double *monitor;                      /* for each frame of the projections' reel, or NULL */
-    const struct reel *pixel_mask;        /* or NULL. Where it is not zero, the mean flat has no value */
-    struct beam *beam;                    /* see source_beam.h; or NULL */
-    json_t *settings;                     /* what the files say, such as pixel_size; flags override it */
-    json_t *metadata;                     /* what else they say, such as the sample's name */
+    unsigned stated_ways;                 /* a bit for each in which those shifts are all there is */
+    struct movement movements[MOST_MOVEMENTS]; /* not yet among the shifts: see client/recon/movements.h */
+    int movement_count;
+    double no_data;                /* the value of pixels that measured nothing, or NaN */
+    bool flip_is_assumed;          /* the file can be read in two ways */
+    bool is_transposed;            /* reading does, and `rows` and `columns` count after it */
+    double *monitor;               /* for each frame of the projections' reel, or NULL */
+    const struct reel *pixel_mask; /* or NULL. Where it is not zero, the mean flat has no value */
+    struct beam *beam;             /* see source_beam.h; or NULL */
+    json_t *settings;              /* what the files say, such as pixel_size; flags override it */
+    json_t *metadata;              /* what else they say, such as the sample's name */
     json_t *needs; /* by setting: why the user must give it, since the files' own value is of no use */
     struct findings findings;
     struct reel *reels;

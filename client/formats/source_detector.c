@@ -1,4 +1,4 @@
-/* What a source's files say of the detector, the beam and the stage. Each is applied, or gets a warning. */
+/* What a source's files say of the detector and the beam. Each is applied, or gets a warning. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -59,34 +59,6 @@ static double *read_for_frames(struct opening *opening, const struct place *plac
     return NULL;
 }
 
-/* NaN unless the text is a length with its unit. */
-static double metres_in(const char *text) {
-    static const struct field length = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
-    double metres = NAN;
-    field_set_text(&length, &metres, text, &(struct error){0});
-    return metres;
-}
-
-/* The sample leaves the beam for flats, so only the projections count. Encoders jitter, so the stage must
- * move by a pixel where that can be told. */
-static void warn_of_translation(struct opening *opening, const struct place *place, double pixel_m) {
-    struct numbers numbers = {0};
-    struct error ignored;
-    const struct numbers *keys = &opening->keys;
-    double low = INFINITY, high = -INFINITY;
-    if (place->file[0] && source_read_numbers(opening->source, place, &numbers, &ignored))
-        for (int64_t i = 0; i < numbers.count; i++)
-            if (numbers.count < keys->count || (i < keys->count && keys->values[i] == KEY_PROJECTION)) {
-                low = fmin(low, numbers.values[i]);
-                high = fmax(high, numbers.values[i]);
-            }
-    free(numbers.values);
-    char text[80];
-    snprintf(text, sizeof text, "%g%s", high - low, numbers.units);
-    if (high > low && !(metres_in(text) < pixel_m))
-        warnings_add(opening->source->findings.warnings, WARNING_TRANSLATION_IGNORED, place->object, text);
-}
-
 bool source_find_detector(struct opening *opening, struct error *error) {
     struct source *source = opening->source;
     const struct layout *layout = &opening->layout;
@@ -102,8 +74,5 @@ bool source_find_detector(struct opening *opening, struct error *error) {
     if (stated != FLIP_NONE)
         json_object_set_new(source->settings, "flip", json_string(setting_choice("flip", stated)));
     source->flip_is_assumed = layout->flip_is_ambiguous;
-    const double pixel_m = metres_in(message_text(source->settings, "pixel_size"));
-    for (size_t i = 0; i < COUNT_OF(layout->translations); i++)
-        warn_of_translation(opening, &layout->translations[i], pixel_m);
     return true;
 }

@@ -35,6 +35,10 @@ bool source_read_upright(struct source *source, int stack, struct range frames, 
 
 bool source_find_detector(struct opening *opening, struct error *error);
 
+/* ---- source_movements.c */
+
+bool source_find_movements(struct opening *opening, struct error *error);
+
 /* ---- source_views.c */
 
 /* From a text file or a dataset. */

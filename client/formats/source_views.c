@@ -137,36 +137,18 @@ static bool find_poses(struct opening *opening, struct error *error) {
 
 static bool find_shifts(struct opening *opening, struct error *error) {
     struct source *source = opening->source;
-    struct place place =
-        opening->layout.own_shifts.file[0] ? opening->layout.own_shifts : opening->layout.shifts;
+    struct place place = opening->layout.own_shifts;
+    if (strcmp(opening->options->shifts, "none") == 0)
+        source->stated_ways = 1U << WAY_COLUMNS | 1U << WAY_ROWS;
     if (!choose_place(opening, opening->options->shifts, &place))
         return true;
     struct numbers shifts;
     const bool ok = shifts_read(&shifts, &place, &source->findings, error) &&
                     source_keep_projections(opening, &place, "shifts", &shifts, error) &&
                     shifts_split(&shifts, &source->shifts_columns, &source->shifts_rows, error);
+    source->stated_ways = 1U << WAY_COLUMNS | (source->shifts_rows ? 1U << WAY_ROWS : 0);
     free(shifts.values);
     return ok;
-}
-
-static bool holds_shifts(struct source *source, const struct place *place) {
-    struct numbers shifts = {0};
-    struct error ignored;
-    bool any = false;
-    if (place->file[0] && source_read_numbers(source, place, &shifts, &ignored))
-        for (int64_t i = 0; i < shifts.count; i++)
-            any |= shifts.values[i] != 0;
-    free(shifts.values);
-    return any;
-}
-
-static void warn_of_shifts(struct opening *opening) {
-    struct source *source = opening->source;
-    const struct layout *layout = &opening->layout;
-    if (!opening->options->shifts[0] && holds_shifts(source, &layout->shifts))
-        warnings_add(source->findings.warnings, WARNING_SHIFT_SIGN_ASSUMED, layout->shifts.object);
-    if (holds_shifts(source, &layout->row_shifts))
-        warnings_add(source->findings.warnings, WARNING_ROW_SHIFTS_IGNORED, layout->row_shifts.object);
 }
 
 /* By theta_white: how many flats were taken nearer to the first projection than to the last. */
@@ -219,7 +201,6 @@ bool source_find_views(struct opening *opening, struct error *error) {
     if (!find_poses(opening, error) || (!opening->source->poses && !find_angles(opening, error)) ||
         !find_shifts(opening, error))
         return false;
-    warn_of_shifts(opening);
     find_flats_before(opening);
     return true;
 }

@@ -6,6 +6,7 @@
 #include "client/formats/angles.h"
 #include "client/formats/record.h"
 #include "client/formats/volume_file.h"
+#include "client/recon/movements.h"
 #include "proto/plan/flats.h"
 #include "proto/plan/flip.h"
 
@@ -207,7 +208,9 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
         json_object_del(input->source.settings, "center");
     take_stated_flip(input);
     json_object_update_missing(input->values, input->source.settings);
-    if (!ok || !settle_values(input, typed_options, typed_settings, error))
+    if (!ok || !fields_parse(settings_table, &input->settings, input->values, "setting", error) ||
+        !movements_apply(&input->source, &input->settings, input->values, error) ||
+        !settle_values(input, typed_options, typed_settings, error))
         return false;
     const int64_t flats = input->source.stacks[STACK_FLATS].frames;
     if (input->settings.flats_before > flats)

@@ -257,5 +257,7 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
                                      "height", plane->height, "pixel_type", "float32", "position", position,
                                      "step", step, "center_is_provisional", live->drawn.center_is_provisional,
                                      "settings", fields_to_json(settings_table, &wanted.settings)));
+    if (kept->path.has_poses)
+        json_object_set_new(live->header, "poses", json_true());
     return true;
 }

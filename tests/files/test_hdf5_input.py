@@ -142,9 +142,9 @@ def test_shifts(tomoctl, tmp_path):
         volume = tomoctl.volume(path, "--values", "attenuation", *flags, center=31.5)
         return scans.relative_error(volume[0], scans.fbp(still[:, 0], angles, 31.5))
 
-    assert error() < 1e-3 and "data_shift_x is assumed to lie to the right" in tomoctl.stderr
+    assert error() < 1e-3 and "they move towards higher columns" in tomoctl.stderr
     assert 0.1 < error("--shifts", "none") < error("--shifts", "shifts.txt")
-    assert "assumed" not in tomoctl.stderr
+    assert "data_shift_x" not in tomoctl.stderr
 
 
 def test_nested_nxtomo_among_broken_links(tomoctl, tmp_path):

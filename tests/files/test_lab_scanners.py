@@ -6,6 +6,7 @@ import tifffile
 
 from support import scans
 from support.lab_scans import (
+    BALLS,
     COLUMNS,
     PIXEL,
     ROWS,
@@ -79,6 +80,35 @@ def test_nikon_offset_and_roll_are_applied(tomoctl, tmp_path, style):
     # A full turn keeps the centroids whatever the roll, so that is told by the edges.
     ignored = volume_of(tomoctl, path, "--center-slope", 0)
     assert 3 * error_of(rolled, NIKON_AXES, TALL_BALLS) < error_of(ignored, NIKON_AXES, TALL_BALLS)
+
+
+@pytest.mark.parametrize(("roll", "tilt"), [(-7, 0), (-3, 4), (5, -4)])
+def test_nikon_large_roll_and_tilt_are_applied(tomoctl, tmp_path, roll, tilt):
+    keys = {"ObjectOffsetX": 0.01, "ObjectRoll": roll, "ObjectTilt": tilt}
+    path = nikon(tmp_path / "scan", keys, axis_x=-0.01, roll_deg=roll, tilt_deg=tilt)
+    volume = volume_of(tomoctl, path)
+    check_balls(volume, NIKON_AXES)
+    settings = tomoctl.report()["settings"]
+    for name in ["detector_roll"] + ["axis_tilt"] * (tilt != 0):
+        other = volume_of(tomoctl, path, f"--{name.replace('_', '-')}={-settings[name]}")
+        assert 1.2 * error_of(volume, NIKON_AXES, BALLS) < error_of(other, NIKON_AXES, BALLS)
+
+
+@pytest.mark.parametrize("rise", [1, -1])
+def test_nikon_helix_goes_the_way_of_its_pictures(tomoctl, tmp_path, rise):
+    degrees, pitch = 40 + 5.0 * np.arange(3 * VIEWS), 1.6
+    travel = (0.3, 0, rise * pitch * np.ptp(degrees) / 360)
+    nikon(tmp_path / "scan", degrees=degrees, roll_deg=0.01, travel=travel).unlink()
+    keys = {"Projections": len(degrees), "Pitch": pitch, "ObjectRoll": 0.01}
+    keys |= {"ObjectOffsetXStart": 0.15, "ObjectOffsetXEnd": -0.15}
+    nikon_file(tmp_path / "scan" / "part 1.xtekhelixct", keys, section="XTekHelixCT")
+    check_balls(volume_of(tomoctl, "scan"), NIKON_AXES)
+    assert tomoctl.report()["input"]["warning_codes"] == ["direction_found"]
+
+
+def test_nikon_offset_along_the_beam_is_named(tomoctl, folder):
+    check_balls(volume_of(tomoctl, nikon_file(folder / "a.xtekct", {"ObjectOffsetY": 0.6})), NIKON_AXES)
+    assert "lengths may be 5% out" in tomoctl.stderr
 
 
 @pytest.mark.parametrize("axis_x", [0, 0.01])
@@ -175,7 +205,6 @@ def test_flags_override_the_file_and_flats_its_white_level(tomoctl, folder):
 @pytest.mark.parametrize(
     ("write", "keys", "flag", "value"),
     [
-        (nikon_file, {"ObjectRoll": 5}, "--center-slope", 0),
         (bruker_file, {"Image Rotation": "-0.35000"}, "--center-slope", 0.006109),
         (bruker_file, {"Rotation Direction": "UP"}, "--rotation", "cw"),
     ],
@@ -191,8 +220,7 @@ def test_refusal_that_a_flag_lifts(tomoctl, folder, write, keys, flag, value):
 @pytest.mark.parametrize(
     ("write", "keys", "words"),
     [
-        (nikon_file, {"ObjectTilt": 30}, "ObjectTilt is 30 degrees"),
-        (nikon_file, {"ObjectOffsetY": 0.5}, "ObjectOffsetY is 0.5 mm"),
+        (nikon_file, {"ObjectTilt": 89}, "ObjectTilt cannot be right"),
         (nikon_file, {"Increment": 2}, "Increment is 2"),
         (nikon_file, {"Units": "in"}, "Units is 'in'"),
         (nikon_file, {"SrcToObject": None}, "[XTekCT] has no SrcToObject"),
@@ -218,7 +246,7 @@ def test_refusal_names_the_key(tomoctl, folder, write, keys, words):
 
 def test_other_files_are_refused(tomoctl, folder):
     nikon_file(folder / "a.xtekhelixct", section="XTekHelixCT")
-    assert "helical" in tomoctl.refusal(folder)
+    assert "has no Pitch: give --helix-pitch" in tomoctl.refusal(folder)
     assert "save it as UTF-8" in tomoctl.refusal(nikon_file(folder / "b.xtekct", encoding="utf-16"))
     assert "2 scan files: name one, from a.xtekhelixct, b.xtekct" in tomoctl.refusal(folder)
     (folder / "c.log").write_text("3 files copied\n")

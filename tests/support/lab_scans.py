@@ -21,20 +21,26 @@ def about_z(degrees):
     return np.array([[c, -s, 0], [s, c, 0], [0, 0, 1]])
 
 
-def images(turns_deg, white, axis_x=0.0, roll_deg=0.0, height=PIXEL, center_row=None, shift=0.0, tall=False):
-    """The object turns anticlockwise, seen from above. A roll leans the top of its axis towards +X."""
+def images(
+    turns_deg, white, axis_x=0.0, roll_deg=0.0, height=PIXEL, center_row=None, shift=0.0, tall=False, **motion
+):
+    """The object turns anticlockwise, seen from above. A roll leans the top of its axis towards +X, and then
+    `tilt_deg` towards +Y. `travel` is how far the object moves from the first image to the last."""
     c, s = np.cos(np.radians(roll_deg)), np.sin(np.radians(roll_deg))
     lean = np.array([[c, 0, s], [0, 1, 0], [-s, 0, c]])
+    c, s = np.cos(np.radians(motion.get("tilt_deg", 0))), np.sin(np.radians(motion.get("tilt_deg", 0)))
+    lean = np.array([[1, 0, 0], [0, c, s], [0, -s, c]]) @ lean
     rows, columns = np.mgrid[: TALL_ROWS if tall else ROWS, :COLUMNS]
     center_row = rows.mean() if center_row is None else center_row
     far = 10 if tall else 1
     x, z = ((COLUMNS - 1) / 2 + shift - columns) * PIXEL, (center_row - rows) * height
     rays = np.stack([x, np.full(x.shape, far * SOURCE_DETECTOR), z], axis=-1)
     rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
-    for turn in turns_deg:
+    for turn, share in zip(turns_deg, np.linspace(-0.5, 0.5, len(turns_deg)), strict=True):
         attenuation = 0
         for middle, radius, density in TALL_BALLS if tall else BALLS:
             place = lean @ about_z(turn) @ middle + (axis_x, far * SOURCE_AXIS, 0)
+            place += share * np.array(motion.get("travel", 0))
             miss_squared = place @ place - (rays @ place) ** 2
             attenuation += 2 * density * np.sqrt(np.maximum(0, radius**2 - miss_squared))
         yield np.round(white * np.exp(-attenuation)).astype(np.uint16)

@@ -8,6 +8,8 @@ import pytest
 
 from support import balls
 from support.browser import Browser
+from support.cones import turn
+from support.paths import Rig
 from support.programs import wait_until
 from support.scans import disc_scan, half_turn
 
@@ -162,4 +164,36 @@ def test_a_cone_is_steered_in_its_own_voxels(start_daemon, start_web, browser, t
         _, picture = web.picture(plane, lambda header, wanted=position: header["position"] == wanted)
         assert picture[down, right] == pytest.approx((balls.BODY[0] + balls.BEAD[0]) * voxel, rel=0.05)
     browser.screenshot(tmp_path / "cone.png")
+    assert not browser.complaints()
+
+
+@pytest.mark.slow
+def test_tilts_helices_and_poses_are_steered_by_their_slices(start_daemon, start_web, browser):
+    daemon = start_daemon(memory="64MiB")
+    web, client = start_web(daemon.endpoint), daemon.client()
+    browser.open(web.url)
+    ranges = "['xy', 'xz'].map((id) => [$(`#${id} input`).min, $(`#${id} input`).max].join()).join(' ')"
+    shape = {"rows": 33, "columns": 65, "pixel_type": "float32"}
+    for frames, slices, own, clicked in (
+        (60, 41, {"axis_tilt": 60}, 20 + 2 * 6),
+        (61, 81, {"helix_pitch": "20mm", "pixel_size": "1mm"}, 32),
+        (62, 51, None, 32),
+    ):
+        angles = turn(frames, 720 if slices == 81 else 360)
+        settings = {"values": "attenuation", "slices": slices, "size": 41}
+        if own:
+            fields = {"angles_rad": list(angles), "settings": settings | own | {"center": 32}}
+            scan = client.call("open_scan", frames=frames, **shape, **fields)["scan"]
+        else:
+            poses = Rig(65, 33).poses(angles).tobytes()
+            scan = client.call("open_scan", poses, frames=frames, **shape, settings=settings)["scan"]
+        client.send(scan, SCAN[:frames])
+        browser.wait_for_text("#summary", f"{frames} frames")
+        browser.wait_for_text("#projection output", f"frame {frames - 1}")
+        assert browser.evaluate(ranges) == f"0,{slices - 1} -20,20"
+        # Only a tilt's slices keep their place on the detector.
+        down = 6 if slices == 41 else -9
+        browser.drag(point(browser, "projection", 0, down), point(browser, "projection", 0, down))
+        browser.wait_for_text("#xy output", f"slice {clicked}")
+        assert browser.evaluate("$('#center').disabled") == (own is None)
     assert not browser.complaints()

@@ -108,7 +108,8 @@ function showControls(picture) {
   press($("#auto-center"), now.center === "auto");
   for (const button of all("[data-span]")) press(button, button.dataset.span === now.span);
   if (document.activeElement !== $("#center")) $("#center").value = center()?.toFixed?.(2) ?? "";
-  $("#center-note").value = slicePicture()?.center_is_provisional ? "provisional" : "";
+  $("#center-note").value = picture?.poses ? "from the poses" : slicePicture()?.center_is_provisional ? "provisional" : "";
+  for (const control of all("#center, [data-nudge]")) control.disabled = Boolean(picture?.poses);
   $("#unit").textContent = picture?.settings.unit ?? "";
   const menu = $("#filter");
   if (!menu.length) menu.append(new Option("Scan's own", "auto"), ...state.filters.map((name) => new Option(name)));

@@ -1,7 +1,7 @@
 // One picture on a canvas, with its zoom and the lines of the other planes.
 //
 // A place in a pane is [right, down] in detector pixels from the picture's middle. Each of the two axes stands for a
-// coordinate: x, y, row or column. A cone's slices are in its voxels instead, and its "row" is a slice's index.
+// coordinate: x, y, row or column. Where slices are not rows, they are in voxels instead, and "row" is a slice's index.
 
 const AXES = { xy: ["x", "y"], xz: ["x", "row"], yz: ["y", "row"], projection: ["column", "row"] };
 const LINE_COLOURS = { x: "--yz", y: "--xz", row: "--xy", column: "--axis" };
@@ -11,17 +11,22 @@ export const colour = (name) => getComputedStyle(document.documentElement).getPr
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const brief = (value, digits = 3) => String(Number(value.toPrecision(digits)));
 export const middle = ([first, end]) => (first + end - 1) / 2;
-const isCone = (settings) => settings.beam === "cone";
-export const rowsOf = (settings) => (isCone(settings) ? settings.slice_range : settings.rows);
-export const label = (name, settings) => (name === "row" && isCone(settings) ? "slice" : name);
+// As with a cone, a tilt, a helix or poses. Only those count their slices.
+const hasOwnSlices = (settings) => typeof settings.slices === "number";
+export const rowsOf = (settings) => (hasOwnSlices(settings) ? settings.slice_range : settings.rows);
+export const label = (name, settings) => (name === "row" && hasOwnSlices(settings) ? "slice" : name);
 // How far from the middle a plane may lie.
-export const reach = (settings, width) => Math.floor(((isCone(settings) ? settings.size : width) - 1) / 2);
+export const reach = (settings, width) => Math.floor(((hasOwnSlices(settings) ? settings.size : width) - 1) / 2);
 
-// [slice in the middle, slices per row] of a cone's projection, by where the slices cross the axis.
-function slicesOnDetector(settings) {
+// [slice in the middle, slices per row] of a projection, by where the slices cross the axis. Both are NaN if that
+// changes from frame to frame.
+function slicesOnDetector({ settings, poses }) {
   const metres = (name) => parseFloat(settings[name]);
-  const perRow = (metres("pixel_height") * metres("source_axis")) / metres("source_detector") / metres("voxel_size");
-  const central = (settings.slices - 1) / 2 - metres("volume_offset_z") / metres("voxel_size");
+  if (poses || metres("helix_pitch")) return [NaN, NaN];
+  const pixel = settings.beam === "cone"
+    ? (metres("pixel_height") * metres("source_axis")) / metres("source_detector") : metres("pixel_size");
+  const perRow = (pixel / metres("voxel_size") || 1 / settings.bin) / Math.cos((settings.axis_tilt * Math.PI) / 180);
+  const central = (settings.slices - 1) / 2 - (metres("volume_offset_z") / metres("voxel_size") || 0);
   return [central + (middle(settings.rows) - settings.center_row) * perRow, perRow];
 }
 
@@ -121,7 +126,7 @@ export class Pane {
   #frame(i) {
     const { settings } = this.picture;
     const name = this.axes[i];
-    if (name === "row" && this.plane === "projection" && isCone(settings)) return slicesOnDetector(settings);
+    if (name === "row" && this.plane === "projection" && hasOwnSlices(settings)) return slicesOnDetector(this.picture);
     return name === "row" ? [middle(rowsOf(settings)), 1]
       : name === "column" ? [middle(settings.columns), 1] : [0, i ? -1 : 1];
   }
@@ -130,7 +135,7 @@ export class Pane {
     return Object.fromEntries(this.#placeAt(point).map((place, i) => {
       const [origin, pace] = this.#frame(i);
       return [this.axes[i], origin + pace * place];
-    }));
+    }).filter(([, at]) => !Number.isNaN(at)));
   }
 
   #paint([black, white]) {
@@ -158,13 +163,14 @@ export class Pane {
     const gap = this.plane === "projection" ? 0 : 14;
     context.globalAlpha = 0.8;
     this.axes.forEach((name, i) => {
+      if (Number.isNaN(cross[i])) return;
       const along = (at) => (i ? [at, cross[1]] : [cross[0], at]);
       context.strokeStyle = colour(LINE_COLOURS[name]);
       context.setLineDash(name === "column" ? [6, 5] : []);
       context.beginPath();
       context.moveTo(...along(0));
-      context.lineTo(...along(cross[1 - i] - gap));
-      context.moveTo(...along(cross[1 - i] + gap));
+      context.lineTo(...along((cross[1 - i] || 0) - gap));
+      context.moveTo(...along((cross[1 - i] || 0) + gap));
       context.lineTo(...along(this.#size[1 - i]));
       context.stroke();
     });
@@ -173,7 +179,7 @@ export class Pane {
 
   #drawScaleBar(context) {
     const { settings } = this.picture;
-    const metres = parseFloat(isCone(settings) && this.plane !== "projection" ? settings.voxel_size : settings.pixel_size);
+    const metres = parseFloat(hasOwnSlices(settings) && this.plane !== "projection" ? settings.voxel_size : settings.pixel_size);
     const perPoint = (metres || 1) / this.#scale;
     const most = (perPoint * this.#size[0]) / 6;
     const decade = 10 ** Math.floor(Math.log10(most));
