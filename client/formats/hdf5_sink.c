@@ -1,7 +1,9 @@
 /* A volume as /exchange/data, [z, y, x], with the job's report beside it. */
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "client/formats/file_io.h"
 #include "client/formats/hdf5_parts.h"
 #include "client/formats/record.h"
 #include "client/formats/sink.h"
@@ -52,9 +54,19 @@ static bool lay_out_whole(struct sink *sink, hid_t file, const int64_t shape[3],
     return true;
 }
 
+/* HDF5 leaks half a megabyte with each file that it fails to write, and `save` may try all night. */
+static bool check_room(const struct sink *sink, struct error *error) {
+    static const char least[8 * KIB];
+    return (write_at(sink->fd, least, sizeof least, 0) &&
+            (sink->parts || ftruncate(sink->fd, sink->volume.slices * sink_slice_bytes(sink)) == 0)) ||
+           fail(error, STATUS_SYSTEM, "%m");
+}
+
 static bool lay_out(struct sink *sink, struct error *error) {
     const struct volume *volume = &sink->volume;
     const int64_t shape[] = {volume->slices, volume->height, volume->width};
+    if (!check_room(sink, error))
+        return false;
     hdf5_be_quiet();
     const hid_t file = H5Fcreate(sink->draft.path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
     if (file < 0 || !hdf5_write_text(file, "/implements", "exchange:process"))

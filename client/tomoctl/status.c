@@ -53,9 +53,10 @@ static void print_scan(const json_t *scan) {
 }
 
 static void print_job(const json_t *job) {
-    printf("%-6" PRId64 " %-6" PRId64 " %-10s %7" PRId64 " %7" PRId64 "  %s\n", message_integer(job, "job"),
-           message_integer(job, "scan"), printable(job, "state").text, message_integer(job, "slices_done"),
-           message_integer(job, "slices"), printable(job, "client").text);
+    printf("%-6" PRId64 " %-6" PRId64 " %-10s %7" PRId64 " %7" PRId64 " %11s  %s\n",
+           message_integer(job, "job"), message_integer(job, "scan"), printable(job, "state").text,
+           message_integer(job, "slices_done"), message_integer(job, "slices"),
+           size_of(job, "slice_bytes").text, printable(job, "client").text);
 }
 
 static void print_holder(const json_t *holder) {
@@ -109,7 +110,7 @@ static void print_status(const char *text) {
                 "DEVICE     STATE         PID       GUPS    SLABS RESTARTS  MODEL; KERNELS", print_device);
     print_table(status, "scans",
                 "SCAN   KIND      STATE    FRAMES x ROWS x COLUMNS   ARRIVED      MEMORY  NAME", print_scan);
-    print_table(status, "jobs", "JOB    SCAN   STATE         DONE  SLICES  CLIENT", print_job);
+    print_table(status, "jobs", "JOB    SCAN   STATE         DONE  SLICES      MEMORY  CLIENT", print_job);
     print_table(status, "holders", "HOLDER   STATE           MEMORY   LOST  NAME; SCANS", print_holder);
     json_decref(status);
 }

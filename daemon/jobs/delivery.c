@@ -260,7 +260,7 @@ void deliveries_offer_passage(struct server *server) {
         if (job->reader)
             job->reader->passing_bytes += job->delivery.passing * job->delivery.slot_bytes;
     for (struct job *job = server->jobs; job; job = job->next)
-        if (job->phase == JOB_RUNNING && job->delivery.slots && !job->delivery.ring &&
+        if (job->reader && job->phase == JOB_RUNNING && job->delivery.slots && !job->delivery.ring &&
             job->delivery.lent == 0)
             offer_passage(job);
 }

@@ -123,11 +123,10 @@ void job_tell_phase(const struct job *job) {
 }
 
 json_t *job_describe(const struct job *job) {
-    const struct delivery *delivery = &job->delivery;
+    const int64_t slice_bytes = (job->delivery.lent + job->delivery.passing) * job->delivery.slot_bytes;
     const bool has_slices = job->phase != JOB_WAITING && job->phase != JOB_CENTERING;
     return json_pack("{sI sI ss ss sI sI sI}", "job", (json_int_t)job->id, "scan", (json_int_t)job->scan_id,
                      "client", job->reader->name, "state", phase_names[job->phase], "slices",
                      (json_int_t)range_count(job->recipe.slices), "slices_done",
-                     (json_int_t)(has_slices ? job->work.done : 0), "slice_bytes",
-                     (json_int_t)((delivery->lent + delivery->passing) * delivery->slot_bytes));
+                     (json_int_t)(has_slices ? job->work.done : 0), "slice_bytes", (json_int_t)slice_bytes);
 }

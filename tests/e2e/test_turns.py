@@ -47,6 +47,7 @@ def send_heavy(client, devices, rows):
     return send_discs(client, 512, rows, 512) if devices == "host" else send_discs(client, 1800, rows, 2048)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", DEVICES)
 def test_small_jobs_of_every_kind_pass_endless_ones(start_daemon, devices):
     daemon = start(start_daemon, devices)
@@ -68,6 +69,7 @@ def test_small_jobs_of_every_kind_pass_endless_ones(start_daemon, devices):
     assert daemon.status()["devices"][0]["restarts"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("devices", "gpu_memory", "shape", "iterations"),
     [

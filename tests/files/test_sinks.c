@@ -38,6 +38,12 @@ static const struct output {
 static float pixels[WIDTH * WIDTH];
 static int64_t writes_left = INT64_MAX;
 
+/* HDF5 does not free a file that it failed to write. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizer's name
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:libhdf5";
+}
+
 /* Takes the C library's place, for HDF5 too. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 __attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *bytes, size_t count, off_t offset) {
@@ -61,7 +67,8 @@ static bool write_scan(const struct output *output, struct error *error) {
         .frames = 1, .rows = WIDTH, .columns = WIDTH, .pixel_type = PIXEL_FLOAT32};
     struct scan_file file;
     json_t *settings = json_object();
-    const bool ok = scan_file_create(&file, output->name, false, &shape, &(double){0}, settings, error) &&
+    const struct stated_motion motion = {.angles_rad = &(double){0}};
+    const bool ok = scan_file_create(&file, output->name, false, &shape, &motion, settings, error) &&
                     scan_file_write(&file, STACK_PROJECTIONS, 0, (struct range){0, WIDTH}, pixels, error) &&
                     scan_file_finish(&file, error);
     scan_file_close(&file);
