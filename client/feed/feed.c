@@ -151,9 +151,9 @@ bool feed_prepare(struct feed *feed, struct error *error) {
     feed->outlet.journal = &feed->journal;
     feed->outlet.wait_s = options->wait_s;
     feed->outlet.motion = &feed->motion;
-    if (!stated_motion_read(&feed->motion, options->poses, options->shifts, &feed->options.projections,
+    if (!check_options(options, error) ||
+        !stated_motion_read(&feed->motion, options->poses, options->shifts, &feed->options.projections,
                             error) ||
-        !check_options(options, error) ||
         !sequence_parse(&feed->cutter.sequence, options->sequence, options->projections, error) ||
         !fields_parse(settings_table, &feed->parsed_settings, feed->settings, "setting", error) ||
         !read_angles(feed, error) || !check_settings(feed, error))

@@ -96,9 +96,23 @@ static bool may_be_one_number(const char *line, const char *end) {
            !memchr(line, '.', (size_t)(end - line));
 }
 
+/* How many words a line has, if all but its first are numbers. Otherwise 0. */
+static int64_t width_if_spoiled(const char *line, const char *end) {
+    int64_t width = 0;
+    for (const char *word = line + strspn(line, BLANKS); word < end && *word != '#';
+         word += strspn(word, BLANKS)) {
+        const size_t length = strcspn(word, BLANKS LINE_ENDS "#");
+        if (width++ > 0 && isnan(word_value(word, length)))
+            return 0;
+        word += length;
+    }
+    return width;
+}
+
 struct lines {
-    int filled, first;   /* how many have numbers, and the number of the first */
-    int crowded, uneven; /* the first with several; and with another count than the first, or 0 */
+    int64_t header_width; /* of the line before the first numbers, by width_if_spoiled */
+    int filled, first;    /* how many have numbers, and the number of the first */
+    int crowded, uneven;  /* the first with several; and with another count than the first, or 0 */
     int64_t uneven_width;
     bool may_be_fractions;
 };
@@ -144,6 +158,8 @@ static bool parse_lines(struct numbers *numbers, struct lines *lines, const char
         const int64_t width = numbers->count - before;
         if (width > 0 && has_decimal_commas(text, end))
             return fail(error, STATUS_INVALID, "line %d has decimal commas: write decimal points", number);
+        if (numbers->count == 0)
+            lines->header_width = width_if_spoiled(text, end);
         if (width > 0 && is_table)
             drop_numbered_header(lines, numbers, width);
         if (width > 0)
@@ -188,6 +204,9 @@ bool numbers_parse_table(struct numbers *numbers, const char *text, size_t size,
         return fail(error, STATUS_INVALID, "line %d has %" PRId64 " number%s, but line %d has %" PRId64,
                     lines.uneven, lines.uneven_width, lines.uneven_width == 1 ? "" : "s", lines.first,
                     numbers->width);
+    if (numbers->width > 1 && lines.header_width == numbers->width)
+        return fail(error, STATUS_INVALID,
+                    "line %d does not begin with a number: mend it, or put # before it", lines.first - 1);
     drop_line_numbers(numbers);
     return true;
 }

@@ -18,7 +18,7 @@ HELICAL = f"--projections 300 --helix-pitch 14mm --pixel-size 1mm --center {HELI
 @pytest.mark.parametrize(
     "flags",
     [
-        "--poses {}/poses.txt --shifts {}/shifts.txt --beam cone",
+        "--projections 126 --poses {}/poses.txt --shifts {}/shifts.txt --beam cone",
         f"{HELICAL} --angles 0:1080",
         f"{HELICAL} --angle-key angle",
     ],
@@ -60,12 +60,12 @@ def test_each_is_saved(rig, tmp_path, flags):
 )
 def test_what_cannot_work_is_refused_at_once(tmp_path, flags, said):
     np.savetxt(tmp_path / "poses.txt", CONE.poses(TURN))
-    link = f"--connect=ipc://{tmp_path}/none"
-    assert said in run("tomoctl", "feed", link, *flags.split(), status=2, cwd=tmp_path).stderr
+    usual = [f"--connect=ipc://{tmp_path}/none"] + ["--projections=126"] * ("--projections" not in flags)
+    assert said in run("tomoctl", "feed", *usual, *flags.split(), status=2, cwd=tmp_path).stderr
 
 
 def test_shifts_that_the_daemon_refuses_are_warned_of(rig, tmp_path):
     np.savetxt(tmp_path / "shifts.txt", np.full(8, 99.0))
-    rig.start(f"--shifts {tmp_path}/shifts.txt --angles 0:180 --center 7 --values attenuation --count 1")
+    rig.start(f"--shifts {tmp_path}/shifts.txt --projections 8 --angles 0:180 --values attenuation --count 1")
     rig.send(2, np.ones((8, 2, 16), np.uint16))
-    assert "shifts_columns" in rig.finish() and "shifts_refused" in rig.result()[1]["warning_codes"]
+    assert "shifts_columns" in rig.finish() and "shifts_refused" in rig.result(center=7)[1]["warning_codes"]

@@ -140,8 +140,9 @@ def test_shifts_as_they_are_saved(tomoctl, tmp_path):
         ("--shifts", lines_of(JITTER[:, :1], " ").replace(".", ","), "may have one number or two"),
         ("--shifts", lines_of(JITTER.T, " "), "has 126 numbers to a line"),
         ("--shifts", "angle,shift\n" + lines_of(JITTER, ","), "names an angle"),
+        ("--shifts", "x,y\nnan,0.5\n" + lines_of(JITTER, ","), "line 2 does not begin with a number"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_tables_are_refused(tomoctl, tmp_path, flag, text, said):
     (tmp_path / "table.txt").write_text(text)
