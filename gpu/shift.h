@@ -14,16 +14,19 @@ struct shift {
 
 /* For a line whose axis lies this many columns too far. */
 EVERYWHERE struct shift shift_by(float columns) {
-    const float within = fmaxf(-1e6F, fminf(1e6F, columns)), whole = floorf(within), part = within - whole;
+    const float above = columns > -1e6F ? columns : -1e6F, within = above < 1e6F ? above : 1e6F;
+    const float whole = floorf(within), part = within - whole;
     struct shift shift = {(int)whole, part != 0, {0}};
+    /* Lagrange's weights: the product of the distances to the other taps, over that of the tap's own. */
+    const float own[SHIFT_TAPS] = {-1.0F / 120, 1.0F / 24, -1.0F / 12, 1.0F / 12, -1.0F / 24, 1.0F / 120};
+    float before = 1, after = 1;
     for (int i = 0; i < SHIFT_TAPS; i++) {
-        float above = 1, below = 1;
-        for (int j = 0; j < SHIFT_TAPS; j++) {
-            const int node = j - (SHIFT_TAPS / 2 - 1);
-            above *= j == i ? 1 : part - (float)node;
-            below *= j == i ? 1 : (float)(i - j);
-        }
-        shift.weights[i] = above * (1 / below);
+        shift.weights[i] = own[i] * before;
+        before *= part - (float)(i - (SHIFT_TAPS / 2 - 1));
+    }
+    for (int i = SHIFT_TAPS - 1; i >= 0; i--) {
+        shift.weights[i] *= after;
+        after *= part - (float)(i - (SHIFT_TAPS / 2 - 1));
     }
     return shift;
 }
@@ -38,10 +41,14 @@ EVERYWHERE float shifted_value(const float *line, int columns, bool zero_padding
     const int at = column + shift->whole;
     if (!shift->between || at < -SHIFT_TAPS || at > columns + SHIFT_TAPS)
         return value_or_padding(line, columns, zero_padding, at);
+    const int first = at - (SHIFT_TAPS / 2 - 1);
     float sum = 0;
-    for (int i = 0; i < SHIFT_TAPS; i++)
-        sum +=
-            shift->weights[i] * value_or_padding(line, columns, zero_padding, at + i - (SHIFT_TAPS / 2 - 1));
+    if (first >= 0 && first + SHIFT_TAPS <= columns)
+        for (int i = 0; i < SHIFT_TAPS; i++)
+            sum += shift->weights[i] * line[first + i];
+    else
+        for (int i = 0; i < SHIFT_TAPS; i++)
+            sum += shift->weights[i] * value_or_padding(line, columns, zero_padding, first + i);
     return sum;
 }
 

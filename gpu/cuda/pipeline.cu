@@ -21,7 +21,7 @@ bool upload_parameters(const slab &slab, struct error *error) {
     parameters *d = gpu.task->d_parameters, *pinned = gpu.task->pinned;
     gpu.band = gpu_slab_of(slab, gpu.d_input, d->calibration);
     gpu.band.views = d->views;
-gpu.band.shifts = d->view_shifts;
+    gpu.band.shifts = d->view_shifts;
     gpu.band.tallies = d->tallies;
     gpu.band.filter_gains = d->filter_gains;
     gpu.band.filtered = gpu.d_filtered;
@@ -75,9 +75,8 @@ bool resume(slab *slab, float **arrays, struct error *error) {
 }
 
 struct cut cut_slab(const slab *slab, int64_t slices) {
-    const int64_t wanted = range_count(recipe_sinograms_for(&slab->recipe, slab->slices));
-    return {slices, room_for_band(gpu.room, slab->recipe, slab->kernel, slices, wanted,
-                                  gpu.d_filtered - gpu.d_work + range_count(gpu.arrays))};
+    return {slices,
+            room_for_band(gpu.room, *slab, slices, gpu.d_filtered - gpu.d_work + range_count(gpu.arrays))};
 }
 
 /* The band's tallies, and the slab's first `slices` outputs. */

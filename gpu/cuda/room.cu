@@ -41,12 +41,12 @@ bool input_fits(const gpu_room &room, const recipe &recipe, int64_t sinograms) {
            rows * slab_row_calibration(&recipe) <= MOST_CALIBRATION_FLOATS;
 }
 
-/* Even a job without corrections may be given shifts. The kernel takes over the corrections' room. */
+/* The kernel takes over the corrections' room. */
 bool band_fits(const gpu_room &room, const recipe &recipe, int index, int64_t sinograms, int64_t kept_bytes,
-               bool has_arrays) {
+               bool has_arrays, bool corrects) {
     const cuda_kernel &kernel = *cuda_kernels[index];
     const int64_t filtered = divide_up(sinograms, kernel.format.lanes) * group_bytes(recipe, kernel.format);
-    const int64_t lines = correct_least_bytes(recipe, sinograms);
+    const int64_t lines = corrects || has_arrays ? correct_least_bytes(recipe, sinograms) : 0;
     const int64_t own =
         kernel.scratch_bytes ? kernel.scratch_bytes(recipe, sinograms, pitch_bins(recipe)) : 0;
     const int64_t bytes = has_arrays ? max64(filtered + own, max64(lines, arrays_scratch_bytes(recipe)))
@@ -60,19 +60,20 @@ int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, 
     int64_t slices = min64(MAX_SLAB_SLICES, room.output_bytes / recipe_slice_bytes(&recipe));
     if (recipe.settings.iterations > 0 && floats > 0)
         slices = min64(slices, max64(1, (int64_t)(PAUSING_SHARE * room.work_bytes) / (4 * floats)));
+    /* Even a job without corrections may be given shifts. */
     while (slices > 0 &&
            !band_fits(room, recipe, kernel, needs_least_band(&recipe, slices),
                       array_bytes(slices * floats) + unconverted_bytes(recipe, slices, floats > 0),
-                      floats > 0))
+                      floats > 0, true))
         slices--;
     return slices;
 }
 
-int64_t room_for_band(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices, int64_t wanted,
-                      int64_t kept_bytes) {
-    int64_t sinograms = min64(wanted, MOST_SINOGRAMS);
+int64_t room_for_band(const gpu_room &room, const slab &slab, int64_t slices, int64_t kept_bytes) {
+    const recipe &recipe = slab.recipe;
+    int64_t sinograms = min64(range_count(recipe_sinograms_for(&recipe, slab.slices)), MOST_SINOGRAMS);
     while (sinograms > needs_least_band(&recipe, slices) &&
-           !band_fits(room, recipe, kernel, sinograms, kept_bytes, false))
+           !band_fits(room, recipe, slab.kernel, sinograms, kept_bytes, false, slab.corrects))
         sinograms--;
     return sinograms;
 }
@@ -83,9 +84,7 @@ bool room_suffices(const gpu_room &room, const slab &slab, int64_t array_bytes, 
     const recipe &recipe = slab.recipe;
     const int64_t slices = range_count(slab.slices),
                   kept = unconverted_bytes(recipe, slices, array_bytes > 0);
-    const int64_t band =
-        room_for_band(room, recipe, slab.kernel, slices,
-                      range_count(recipe_sinograms_for(&recipe, slab.slices)), kept + array_bytes);
+    const int64_t band = room_for_band(room, slab, slices, kept + array_bytes);
     return band_fits({room.input_bytes, bytes, room.output_bytes}, recipe, slab.kernel, band, kept,
-                     array_bytes > 0);
+                     array_bytes > 0, slab.corrects);
 }

@@ -23,9 +23,8 @@ int64_t unconverted_bytes(const recipe &recipe, int64_t slices, bool has_arrays)
 
 /* `floats` are each slice's. */
 int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, int64_t floats);
-/* How many of `wanted` sinograms a band can have, beside slices that fit. */
-int64_t room_for_band(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices, int64_t wanted,
-                      int64_t kept_bytes);
+/* How many of the slab's sinograms a band can have, beside slices that fit. */
+int64_t room_for_band(const gpu_room &room, const slab &slab, int64_t slices, int64_t kept_bytes);
 /* Whether the work space's first `bytes` let a slab have the bands that it would have alone. Its arrays lie
  * beyond. */
 bool room_suffices(const gpu_room &room, const slab &slab, int64_t array_bytes, int64_t bytes);

@@ -78,28 +78,31 @@ INLINE void add_hit(const struct lens *lens, const float *view, int rows, int sl
 }
 
 /* A voxel that falls off the row has no weight, so any finite value does for it. */
-INLINE void add_leaning(const struct host_cone *cone, const struct lens *lens, const float *view, int slices,
-                        struct hit hit, float *sums) {
-    const int rows = cone->rows, last_bin = cone->recipe->row.bins - 2;
-    int starts[CONE_SLICES];
-    float rights[CONE_SLICES], downs[CONE_SLICES], weights[CONE_SLICES];
-    for (int k = 0; k < CONE_SLICES; k++) {
-        const struct hit at = hit_further(hit, (float)k);
-        const float row = lens_row_within(lens, at.row), lowest = (float)-hit.first_bin,
-                    highest = (float)(last_bin - hit.first_bin);
-        const bool counts = lens_band_has(lens, row) & (at.bin >= lowest) & (at.bin < highest + 1);
-        const float bin = counts ? at.bin : lowest, down = counts ? row - lens->band_first : 0;
-        const int left = (int)bin - (bin < (float)(int)bin);
-        starts[k] = (hit.first_bin + left) * rows + (int)down;
-        rights[k] = bin - (float)left;
-        downs[k] = down - (float)(int)down;
-        weights[k] = counts ? at.weight : 0;
-    }
-    for (int k = 0; k < slices; k++) {
-        const float *at = view + starts[k];
-        const float upper = at[0] + rights[k] * (at[rows] - at[0]),
-                    lower = at[1] + rights[k] * (at[rows + 1] - at[1]);
-        sums[k] += weights[k] * (upper + downs[k] * (lower - upper));
+INLINE void add_leaning(const struct lens *lens, const float *view, int rows, int bins, int slices,
+                        struct hit hit, floats *sums) {
+    const float lowest = (float)-hit.first_bin, highest = (float)(bins - 1 - hit.first_bin);
+    for (int first = 0; first < slices; first += LANES, sums++) {
+        const floats voxels = (float)first + lane_numbers(), nearness = 1 / (1 + voxels * hit.recession);
+        const floats any_bin = hit.bin + voxels * nearness * hit.bins_per_voxel;
+        const floats row = keep_within(hit.row + voxels * nearness * hit.rows_per_voxel, 0, lens->last_row);
+        const ints counts =
+            (row >= lens->band_first) & (row < lens->band_end) & (any_bin >= lowest) & (any_bin < highest);
+        const floats bin = choose(counts, any_bin, lowest - (floats){0}),
+                     down = choose(counts, row - lens->band_first, (floats){0});
+        const ints nearer_zero = __builtin_convertvector(bin, ints),
+                   top = __builtin_convertvector(down, ints);
+        const ints left = nearer_zero + (bin < __builtin_convertvector(nearer_zero, floats)); /* true is -1 */
+        const ints starts = (hit.first_bin + left) * rows + top;
+        const floats right = bin - __builtin_convertvector(left, floats);
+        floats corners[4];
+        for (int i = 0; i < 4; i++)
+            corners[i] = gather_floats(view + i / 2 + i % 2 * rows, starts);
+        const floats upper = corners[0] + right * (corners[1] - corners[0]),
+                     lower = corners[2] + right * (corners[3] - corners[2]);
+        *sums += choose(counts,
+                        hit.weight * nearness * nearness *
+                            (upper + (down - __builtin_convertvector(top, floats)) * (lower - upper)),
+                        (floats){0});
     }
 }
 
@@ -122,7 +125,7 @@ INLINE void find_hits(struct cone_places *places, struct lens lens, const bool a
 
 /* A helix's, for the block's slices. Other trajectories have gains of one. */
 struct cone_windows {
-    struct window each[CONE_SLICES];
+    float middles[CONE_SLICES], half_edges[CONE_SLICES], per_edges[CONE_SLICES], gains[CONE_SLICES];
     struct interval angles; /* of the views that count in any of them */
 };
 
@@ -131,9 +134,11 @@ INLINE struct cone_windows windows_of(const struct recipe *recipe, double z, int
     struct cone_windows windows = {
         .angles = {helical ? INFINITY : -INFINITY, helical ? -INFINITY : INFINITY}};
     for (int k = 0; k < CONE_SLICES; k++) {
-        const struct window own = windows.each[k] =
-            helical ? helix_window(&recipe->path.helix, z + (double)min64(k, slices - 1))
-                    : (struct window){0, 0, 1, 1};
+        const struct window own = helical
+                                      ? helix_window(&recipe->path.helix, z + (double)min64(k, slices - 1))
+                                      : (struct window){0, 0, 1, 1};
+        windows.middles[k] = own.middle_rad, windows.half_edges[k] = own.half_edges;
+        windows.per_edges[k] = own.per_edge, windows.gains[k] = own.gain;
         const double reach = own.half_edges / own.per_edge + recipe->path.helix.fan_rad;
         windows.angles = (struct interval){fmin(windows.angles.low, own.middle_rad - reach),
                                            fmax(windows.angles.high, own.middle_rad + reach)};
@@ -141,28 +146,33 @@ INLINE struct cone_windows windows_of(const struct recipe *recipe, double z, int
     return windows;
 }
 
+INLINE struct window window_at(const struct cone_windows *windows, int slice) {
+    return (struct window){windows->middles[slice], windows->half_edges[slice], windows->per_edges[slice], 1};
+}
+
 INLINE void weigh_by_windows(const struct host_cone *cone, const struct cone_windows *windows,
-                             const struct sight *sight, struct hit hit, float *weights) {
+                             const struct sight *sight, struct hit hit, float *restrict weights) {
     const bool steep = cone->recipe->path.helix.steep, varies = steep && !sight_is_upright(sight);
     const float turned_rad = (float)sight->turned_rad, fan_rad = (float)cone->recipe->path.helix.fan_rad;
     const struct turning first =
         helix_turning(&cone->cone, steep, fan_rad, turned_rad, hit_across(&cone->lens, hit));
-    for (int k = 0; !varies && k < CONE_SLICES; k++)
-        weights[k] = window_weight(windows->each[k], steep, first);
+    for (int k = 0; k < CONE_SLICES; k++)
+        weights[k] = window_weight(window_at(windows, k), true, first);
     for (int k = 0; varies && k < CONE_SLICES; k++)
-        weights[k] = window_weight(windows->each[k], true,
+        weights[k] = window_weight(window_at(windows, k), true,
                                    helix_turning(&cone->cone, true, fan_rad, turned_rad,
                                                  hit_across(&cone->lens, hit_further(hit, (float)k))));
 }
 
+/* `plain` is a constant, so that a circle has a loop of its own. */
 INLINE void add_view(const struct host_cone *cone, const struct cone_windows *windows, int view,
-                     const struct cone_places *places, floats (*sums)[CONE_VECTORS]) {
+                     const bool plain, const struct cone_places *places, floats (*sums)[CONE_VECTORS]) {
     const struct sight *sight = &cone->sights[view];
     const struct lens lens = cone->lens;
     const int rows = cone->rows, slices = (int)range_count(cone->slices);
     const float *filtered = cone->filtered + (int64_t)view * cone->recipe->row.bins * rows;
-    const bool is_upright = sight_is_upright(sight) && sight->up[2] > 0,
-               helical = recipe_is_helical(cone->recipe);
+    const bool is_upright = plain || sight_is_upright(sight),
+               helical = !plain && recipe_is_helical(cone->recipe);
     floats weights[CONE_VECTORS];
     for (int i = 0; i < places->count; i++) {
         const struct hit hit = {places->first_bins[i], places->bins[i],           places->rows[i],
@@ -172,7 +182,7 @@ INLINE void add_view(const struct host_cone *cone, const struct cone_windows *wi
         if (is_upright)
             add_hit(&lens, filtered, rows, slices, hit, to);
         else
-            add_leaning(cone, &lens, filtered, slices, hit, (float *)to);
+            add_leaning(&lens, filtered, rows, cone->recipe->row.bins, slices, hit, to);
         if (helical && (i == 0 || cone->recipe->path.helix.steep))
             weigh_by_windows(cone, windows, sight, hit, (float *)weights);
         for (int k = 0; helical && k < CONE_VECTORS; k++)
@@ -213,7 +223,10 @@ static void backproject_cone(const struct host_cone *cone, int col, int row) {
             find_hits(&places, cone->lens, true, z, *sight);
         else
             find_hits(&places, cone->lens, false, z, *sight);
-        add_view(cone, &windows, view, &places, sums);
+        if (sight_is_upright(sight) && !recipe_is_helical(recipe))
+            add_view(cone, &windows, view, true, &places, sums);
+        else
+            add_view(cone, &windows, view, false, &places, sums);
     }
 
     for (int i = 0, place = 0; i < width * height; place += squares[i++] <= widest)
@@ -221,7 +234,7 @@ static void backproject_cone(const struct host_cone *cone, int col, int row) {
             float *voxel = cone->out[slice] + (int64_t)(row + i / width) * grid->width + col + i % width;
             *voxel = (cone->adds ? *voxel : 0) +
                      (squares[i] <= limits[slice]
-                          ? cone->scale * windows.each[slice].gain * sums[place][slice / LANES][slice % LANES]
+                          ? cone->scale * windows.gains[slice] * sums[place][slice / LANES][slice % LANES]
                           : 0);
         }
 }

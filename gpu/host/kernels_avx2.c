@@ -16,4 +16,8 @@ INLINE floats permute_pair(floats low, floats high, ints indices) {
                             (floats)_mm256_slli_epi32((__m256i)indices, 28));
 }
 
+INLINE floats gather_floats(const float *values, ints indices) {
+    return _mm256_i32gather_ps(values, (__m256i)indices, 4);
+}
+
 const struct host_kernels kernels_avx2 = {backproject, backproject_cone, project, gather};

@@ -14,4 +14,8 @@ INLINE floats permute_pair(floats low, floats high, ints indices) {
     return _mm512_permutex2var_ps(low, (__m512i)indices, high);
 }
 
+INLINE floats gather_floats(const float *values, ints indices) {
+    return _mm512_i32gather_ps((__m512i)indices, values, 4);
+}
+
 const struct host_kernels kernels_avx512 = {backproject, backproject_cone, project, gather};

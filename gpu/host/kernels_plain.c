@@ -22,4 +22,11 @@ INLINE floats permute_pair(floats low, floats high, ints indices) {
     return picked;
 }
 
+INLINE floats gather_floats(const float *values, ints indices) {
+    floats found;
+    for (int lane = 0; lane < LANES; lane++)
+        found[lane] = values[indices[lane]];
+    return found;
+}
+
 const struct host_kernels kernels_plain = {backproject, backproject_cone, project, gather};

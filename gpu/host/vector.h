@@ -1,5 +1,5 @@
 /* The vectors that the *_body.h files compute with. The including file defines LANES, and afterwards the two
- * permutations. */
+ * permutations and the gather. */
 #pragma once
 
 #include <stdint.h>
@@ -14,6 +14,8 @@ typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(4)));
 INLINE floats permute(floats values, ints indices);
 /* Indices from LANES on pick from `high`. */
 INLINE floats permute_pair(floats low, floats high, ints indices);
+
+INLINE floats gather_floats(const float *values, ints indices);
 
 INLINE floats load(const float *at) {
     return *(const loose_floats *)at;

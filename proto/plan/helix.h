@@ -42,7 +42,9 @@ EVERYWHERE struct turning helix_turning(const struct cone *cone, bool steep, flo
     const struct turning plain = {turned_rad, 1, 0};
     if (!steep)
         return plain;
-    const float fan = fminf(fan_rad, fmaxf(-fan_rad, cone->arc ? own : atanf(own)));
+    const float any = cone->arc ? own : atanf(own), fan = any < -fan_rad  ? -fan_rad
+                                                          : any > fan_rad ? fan_rad
+                                                                          : any;
     const struct turning turning = {turned_rad - fan, cone->moment ? 0.0F : 1.0F,
                                     cone->moment ? -change : own * change};
     return turning;

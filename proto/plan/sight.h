@@ -26,9 +26,9 @@ static inline struct quick_sight quick_sight_of(const struct sight *sight, doubl
     return quick;
 }
 
-/* Whether voxels above each other fall on one column, and on evenly spaced rows. */
+/* Whether voxels above each other fall on one column, and on evenly rising rows. */
 EVERYWHERE bool sight_is_upright(const struct sight *sight) {
-    return fabs(sight->aside[2]) < 1e-9 && fabs(sight->depth[2]) < 1e-12;
+    return fabs(sight->aside[2]) < 1e-9 && fabs(sight->depth[2]) < 1e-12 && sight->up[2] > 0;
 }
 
 /* What all views share, with rows counted from the first that the voxels need. If those rows do not fit a

@@ -212,6 +212,8 @@ static void large_noise_at_2048_columns(void **state) {
     const struct trial_shape shape = {2048, 4, 3, PIXEL_FLOAT32, false};
     check_shape(shape, "{\"slices\": 1, \"roi\": \"300:340,:\", \"center_row\": 1.3}", 300);
     check_shape(shape, "{\"slices\": 1, \"roi\": \"300:340,:\", \"detector\": \"arc\"}", 300);
+    check_shape((struct trial_shape){2048, 5, 40, PIXEL_FLOAT32, false},
+                "{\"slices\": 3, \"roi\": \"1000:1040,:\", \"axis_tilt\": 0.3}", 300);
 }
 
 /* More than one texture holds. */

@@ -32,5 +32,5 @@ layers_job layers_begin(const gpu_slab &band, const backprojection &given) {
 
 int64_t layers_bytes(const recipe &recipe, int64_t sinograms, int pitch_bins) {
     return sizeof(texel<__half, 4>) * pitch_bins *
-           min64(TEXTURE_LINES, round_up(recipe_slab_frames(&recipe), 2) * sinograms);
+           min64(layers_lines(sinograms), round_up(recipe_slab_frames(&recipe), 2) * sinograms);
 }

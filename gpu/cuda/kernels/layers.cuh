@@ -13,6 +13,11 @@ constexpr int SIDE = 16, LAYER_THREADS = SIDE * SIDE;
 /* In a taller texture, float32 would hold fewer bits of a line's fraction than the unit uses. */
 constexpr int TEXTURE_LINES = 32768;
 
+/* Whole lines need no fraction, so tall bands get up to the most that a texture can have. */
+inline int layers_lines(int64_t rows) {
+    return (int)clamp64(64 * rows, TEXTURE_LINES, 65000);
+}
+
 struct layers_job {
     slice_grid grid;
     struct lens lens;

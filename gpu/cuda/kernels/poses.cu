@@ -3,9 +3,7 @@
  * Method    a thread makes several voxels above each other. The texture unit takes as long for 8 bytes as for
  *           2, so a texel holds a row's value and its steps to the next three. The unit interpolates along
  *           the row, and the thread between the rows. Where the sights are upright, one fetch then serves two
- *           voxels.
- * Layout    a layer for each view, and a line for each row.
- * Twin      reference_error(). */
+ * or three voxels. Layout    a layer for each view, and a line for each row. Twin      reference_error(). */
 #include <type_traits>
 
 #include "gpu/cuda/kernels/layers.cuh"
@@ -15,15 +13,19 @@ extern "C" {
 
 namespace {
 
-constexpr int DEPTH = 16;
+/* With more layers in a launch, blocks drift apart and share less of the cache. */
+constexpr int DEPTH = 16, MOST_LAYERS = 128;
 /* A step between two values may be twice as large as they are. */
 constexpr float HEADROOM = 2;
-/* Two voxels must fall within a texel's four rows. */
-constexpr double MOST_PAIRED_ROWS = 2;
 
-/* How a thread goes through its voxels. The last is for all the rare cases, such as bands. */
-enum walk { IN_PAIRS, ONE_BY_ONE, WITH_CARE };
-enum weights { EVEN, WINDOWED, STEEP };
+/* How many voxels a fetch serves. Two need upright sights, and may lie two rows apart; three, one row. The
+ * first is for precision single, and for voxels at the edge of a band. */
+enum walk { WITH_CARE, ONE_BY_ONE, IN_PAIRS, IN_THREES };
+
+/* The angles that count in some of a thread's slices, and those that count in full in all of them. */
+struct stretch {
+    float low, high, full_low, full_high;
+};
 
 struct poses_job : layers_job {
     struct cone cone;
@@ -32,6 +34,7 @@ struct poses_job : layers_job {
     const void *sights;  /* quick ones, but for precision single */
     const float *values; /* likewise in place of the texture */
     window windows[MAX_SLAB_SLICES];
+    stretch stretches[MAX_SLAB_SLICES / DEPTH];
 };
 
 __device__ inline float row_scale(const gpu_slab &band, int row) {
@@ -79,11 +82,11 @@ struct fetched {
     float4 steps;
     float part;
 
-    __device__ float first() const { return fmaf(__saturatef(part), steps.y, steps.x); }
-    __device__ float after(float rows) const {
-        const float at = part + rows;
-        return fmaf(__saturatef(at - 2), steps.w,
-                    fmaf(__saturatef(at - 1), steps.z, fmaf(__saturatef(at), steps.y, steps.x)));
+    /* The value this many rows further on, which lies within `reach` rows of the texel's. */
+    __device__ float at(float rows = 0, int reach = 1) const {
+        float value = fmaf(__saturatef(reach > 1 ? part + rows : part), steps.y, steps.x);
+        value = reach > 1 ? fmaf(__saturatef(part + (rows - 1)), steps.z, value) : value;
+        return reach > 2 ? fmaf(__saturatef(part + (rows - 2)), steps.w, value) : value;
     }
 };
 
@@ -107,36 +110,89 @@ __device__ inline fetched fetch(const poses_job &job, int layer, const hit &hit,
     }
 }
 
-template <walk WALK, weights WEIGHTS, bool SINGLE>
-__device__ __forceinline__ void add_layer(const poses_job &job, const lens &lens, int layer, hit own,
-                                          float turned_rad, const window *windows, float (&sums)[DEPTH]) {
-    const bool steep = WALK == WITH_CARE ? job.steep : WEIGHTS == STEEP;
+__device__ inline turning turning_of(const poses_job &job, float turned_rad, const hit &hit) {
+    return helix_turning(&job.cone, job.steep, job.fan_rad, turned_rad, hit_across(&job.lens, hit));
+}
+
+/* `windows` is null where the view counts in full. `turning` is the first voxel's. */
+template <walk WALK, bool SINGLE = false>
+__device__ __forceinline__ void add_layer(const poses_job &job, int layer, hit own, float (&sums)[DEPTH],
+                                          const window *windows = nullptr, float turned_rad = 0,
+                                          struct turning turning = {}) {
+    constexpr int GROUP = WALK == IN_THREES ? 3 : WALK == IN_PAIRS ? 2 : 1;
+    const lens &lens = job.lens;
     const auto weight_of = [&](const hit &at, int k) {
-        if (WALK == WITH_CARE ? !job.helical : WEIGHTS == EVEN)
-            return at.weight;
-        return at.weight *
-               window_weight(windows[k], steep,
-                             helix_turning(&job.cone, steep, job.fan_rad, turned_rad, hit_across(&lens, at)));
+        return windows ? at.weight * window_weight(windows[k], true,
+                                                   GROUP > 1 ? turning : turning_of(job, turned_rad, at))
+                       : at.weight;
     };
+    const float first_row = own.row - lens.band_first;
 #pragma unroll
-    for (int k = 0; k < DEPTH; k += WALK == IN_PAIRS ? 2 : 1)
-        if constexpr (WALK == IN_PAIRS) {
-            const fetched got = fetch<false>(job, layer, own, fmaf((float)k, own.rows_per_voxel, own.row));
-            sums[k] = fmaf(weight_of(own, k), got.first(), sums[k]);
-            sums[k + 1] = fmaf(weight_of(own, k + 1), got.after(own.rows_per_voxel), sums[k + 1]);
-        } else if constexpr (WALK == ONE_BY_ONE) {
-            const hit at = hit_further(own, (float)k);
-            sums[k] = fmaf(weight_of(at, k), fetch<false>(job, layer, at, at.row).first(), sums[k]);
+    for (int k = 0; k < DEPTH; k += GROUP)
+        if constexpr (GROUP > 1) {
+            const fetched got = fetch<false>(job, layer, own, fmaf((float)k, own.rows_per_voxel, first_row));
+#pragma unroll
+            for (int i = 0; i < GROUP && k + i < DEPTH; i++)
+                sums[k + i] += weight_of(own, k + i) *
+                               got.at((float)i * own.rows_per_voxel, GROUP == 2 && i == 1 ? 3 : i + 1);
         } else {
             const hit at = hit_further(own, (float)k);
-            const float row = lens_row_within(&lens, at.row), weight = weight_of(at, k);
-            if (lens_band_has(&lens, row) && weight != 0)
-                sums[k] = fmaf(weight, fetch<SINGLE>(job, layer, at, row - lens.band_first).first(), sums[k]);
+            const float weight = weight_of(at, k);
+            if (WALK != WITH_CARE || (lens_band_has(&lens, lens_row_within(&lens, at.row)) && weight != 0))
+                sums[k] += weight * fetch<SINGLE>(job, layer, at, at.row - lens.band_first).at();
         }
 }
 
-template <walk WALK, weights WEIGHTS, bool ARC, bool SINGLE>
-__global__ __launch_bounds__(LAYER_THREADS, 3) void backproject(const __grid_constant__ poses_job job) {
+template <walk WALK>
+__device__ __forceinline__ void add_in_full(const poses_job &job, int layer, hit own, float (&sums)[DEPTH]) {
+    if (WALK == IN_PAIRS && __all_sync(__activemask(), own.rows_per_voxel <= 1))
+        add_layer<IN_THREES>(job, layer, own, sums);
+    else
+        add_layer<WALK>(job, layer, own, sums);
+}
+
+/* For bands, helices and precision single. */
+template <walk WALK>
+__device__ __forceinline__ bool add_as_needed(const poses_job &job, int layer, hit own, float turned_rad,
+                                              int first, float (&sums)[DEPTH]) {
+    const lens &lens = job.lens;
+    const stretch &stretch = job.stretches[first / DEPTH];
+    /* A ray's angle is known for all the voxels only if the sight is upright. */
+    const struct turning turning = turning_of(job, turned_rad, own);
+    const float angle_rad = WALK == IN_PAIRS ? turning.angle_rad : turned_rad;
+    const float doubt = WALK == IN_PAIRS ? 0 : job.fan_rad;
+    const bool is_full = angle_rad - doubt >= stretch.full_low && angle_rad + doubt <= stretch.full_high;
+    if (angle_rad + doubt < stretch.low || angle_rad - doubt > stretch.high || (is_full && job.cone.moment))
+        return false;
+    bool is_inside = WALK != WITH_CARE;
+    if (is_banded(lens)) { /* a row more for rounding */
+        const float one = lens_row_within(&lens, own.row),
+                    other = lens_row_within(&lens, hit_further(own, DEPTH - 1).row);
+        const float top = fmaxf(0, fminf(one, other) - 1), bottom = fmaxf(one, other) + 1;
+        if (top >= lens.band_end || bottom < lens.band_first)
+            return false;
+        is_inside &= top >= lens.band_first && bottom < lens.band_end;
+    }
+    if (!is_inside)
+        add_layer<WITH_CARE, WALK == WITH_CARE>(job, layer, own, sums,
+                                                is_full ? nullptr : job.windows + first, turned_rad);
+    else if (is_full)
+        add_in_full<WALK>(job, layer, own, sums);
+    else
+        add_layer<WALK>(job, layer, own, sums, job.windows + first, turned_rad, turning);
+    return true;
+}
+
+/* The usual cases are PLAIN: a flat detector, one band and no helix. */
+template <walk WALK, bool PLAIN>
+__global__ __launch_bounds__(LAYER_THREADS,
+                             PLAIN ? 3 : 4) void backproject(const __grid_constant__ poses_job job) {
+    /* From global memory they would wait in line behind the fetches. */
+    using own_sight = std::conditional_t<WALK == WITH_CARE, sight, quick_sight>;
+    __shared__ own_sight sights[MOST_LAYERS];
+    for (int i = threadIdx.x; i < job.layers; i += LAYER_THREADS)
+        sights[i] = ((const own_sight *)job.sights)[i];
+    __syncthreads();
     const int2 place = z_order(threadIdx.x);
     const int col = blockIdx.x * SIDE + place.x, row = blockIdx.y * SIDE + place.y,
               first = blockIdx.z * DEPTH;
@@ -144,63 +200,58 @@ __global__ __launch_bounds__(LAYER_THREADS, 3) void backproject(const __grid_con
         return;
     const double x = job.grid.x0 + col, y = job.grid.y0 - row;
     const unsigned live = live_slices<DEPTH>(job, first, x, y);
-    const window *windows = job.windows + first;
     lens lens = job.lens;
-    lens.arc = WALK == WITH_CARE ? lens.arc : ARC;
-
-    /* A helix's other views have no weight in these slices. */
-    float low = job.helical ? INFINITY : -INFINITY, high = -low;
-    for (int k = 0; (WEIGHTS != EVEN || WALK == WITH_CARE) && k < DEPTH; k++) {
-        const float reach = windows[k].half_edges / windows[k].per_edge + job.fan_rad;
-        low = fminf(low, windows[k].middle_rad - reach);
-        high = fmaxf(high, windows[k].middle_rad + reach);
-    }
+    lens.arc &= !PLAIN;
 
     float sums[DEPTH] = {};
+    bool has_sums = PLAIN && live;
     for (int layer = 0; live && layer < job.layers; layer++) {
-        const auto &own = ((const std::conditional_t<SINGLE, sight, quick_sight> *)job.sights)[layer];
-        const float turned_rad = (float)own.turned_rad;
-        if ((WEIGHTS != EVEN || WALK == WITH_CARE) && (turned_rad < low || turned_rad > high))
-            continue;
-        hit hit;
-        if constexpr (SINGLE)
-            hit = hit_exactly(&lens, &own, x, y, job.first_z + first);
+        hit own;
+        if constexpr (WALK == WITH_CARE)
+            own = hit_exactly(&lens, &sights[layer], x, y, job.first_z + first);
         else
-            hit = hit_quickly(&lens, &own, (float)x, (float)y, (float)first);
-        add_layer<WALK, WEIGHTS, SINGLE>(job, lens, layer, hit, turned_rad, windows, sums);
+            own = hit_quickly(&lens, &sights[layer], (float)x, (float)y, (float)first);
+        if constexpr (PLAIN)
+            add_in_full<WALK>(job, layer, own, sums);
+        else
+            has_sums |= add_as_needed<WALK>(job, layer, own, (float)sights[layer].turned_rad, first, sums);
     }
 
     const float scale = HEADROOM * job.scale / half_scale(*job.common);
 #pragma unroll
     for (int k = 0; k < DEPTH; k++)
-        if (first + k < job.slices)
-            store_sum(job, first + k, col, row, live >> k & 1 ? scale * windows[k].gain * sums[k] : 0);
+        if (first + k < job.slices && (has_sums || !job.adds))
+            store_sum(job, first + k, col, row,
+                      live >> k & 1 ? scale * job.windows[first + k].gain * sums[k] : 0);
 }
 
-/* Whether two voxels above each other always fall on one column, and on near rows. */
+/* Whether two voxels above each other always fall on one column, and within two rows. */
 bool can_pair(const slab &slab) {
     const double reach = slab.recipe.cone.reach;
     bool can = true;
     for (const sight *own = slab.sights; own < slab.sights + slab.views.count; own++)
-        can &= sight_is_upright(own) && own->up[2] > 0 &&
-               own->up[2] <= MOST_PAIRED_ROWS * (own->depth[3] - reach * hypot(own->depth[0], own->depth[1]));
+        can &= sight_is_upright(own) &&
+               own->up[2] <= 2 * (own->depth[3] - reach * hypot(own->depth[0], own->depth[1]));
     return can;
 }
 
-template <walk WALK, bool ARC> auto kernel_for(const poses_job &job) {
-    return job.steep     ? backproject<WALK, STEEP, ARC, false>
-           : job.helical ? backproject<WALK, WINDOWED, ARC, false>
-                         : backproject<WALK, EVEN, ARC, false>;
+auto choose_kernel(const poses_job &job, const slab &slab) {
+    const bool plain = !job.helical && !job.lens.arc && !is_banded(job.lens);
+    return can_pair(slab) ? (plain ? backproject<IN_PAIRS, true> : backproject<IN_PAIRS, false>)
+                          : (plain ? backproject<ONE_BY_ONE, true> : backproject<ONE_BY_ONE, false>);
 }
 
-template <bool SINGLE> auto choose_kernel(const poses_job &job, const slab &slab) {
-    const bool pairs = can_pair(slab);
-    if (SINGLE || is_banded(job.lens) || (!pairs && (job.lens.arc || job.steep)))
-        return backproject<WITH_CARE, EVEN, false, SINGLE>;
-    if (!pairs)
-        return job.helical ? backproject<ONE_BY_ONE, WINDOWED, false, false>
-                           : backproject<ONE_BY_ONE, EVEN, false, false>;
-    return job.lens.arc ? kernel_for<IN_PAIRS, true>(job) : kernel_for<IN_PAIRS, false>(job);
+void find_windows(poses_job &job, const helix &helix) {
+    for (int i = 0; i < MAX_SLAB_SLICES; i++) {
+        const window own = job.windows[i] = job.helical
+                                                ? helix_window(&helix, job.first_z + min(i, job.slices - 1))
+                                                : window{0, INFINITY, 1, 1};
+        const float reach = own.half_edges / own.per_edge, full = (own.half_edges - 1) / own.per_edge;
+        stretch &all = job.stretches[i / DEPTH];
+        all = i % DEPTH == 0 ? stretch{INFINITY, -INFINITY, -INFINITY, INFINITY} : all;
+        all = {fminf(all.low, own.middle_rad - reach), fmaxf(all.high, own.middle_rad + reach),
+               fmaxf(all.full_low, own.middle_rad - full), fminf(all.full_high, own.middle_rad + full)};
+    }
 }
 
 template <bool SINGLE> bool launch(const gpu_slab &band, const backprojection &given, struct error *error) {
@@ -211,21 +262,19 @@ template <bool SINGLE> bool launch(const gpu_slab &band, const backprojection &g
     poses_job job = {layers_begin(band, given), slab.recipe.cone, recipe_is_helical(&slab.recipe),
                      helix.steep, (float)helix.fan_rad};
     job.cone.moment = given.piece.moment;
-    for (int i = 0; i < MAX_SLAB_SLICES; i++)
-        job.windows[i] =
-            job.helical ? helix_window(&helix, job.first_z + min(i, job.slices - 1)) : window{0, 0, 1, 1};
+    find_windows(job, helix);
     for (int i = 0; i < slab.views.count; i++)
         if constexpr (SINGLE)
             ((sight *)given.table)[i] = slab.sights[i];
         else
             ((quick_sight *)given.table)[i] = quick_sight_of(&slab.sights[i], job.first_z);
-    const int most = min(slab.views.count, TEXTURE_LINES / job.rows);
+    const int most = min(min(slab.views.count, MOST_LAYERS), layers_lines(job.rows) / job.rows);
     job.values = (const float *)given.d_scratch;
     if (!upload_table(given, slab.views.count * sizeof(table_sight), error) ||
         (!SINGLE && !texture_make(given.d_scratch, {4, true}, band.row.bins, most * job.rows, job.pitch_bins,
                                   given.textures, &job.texture, error)))
         return false;
-    const auto kernel = choose_kernel<SINGLE>(job, slab);
+    const auto kernel = SINGLE ? backproject<WITH_CARE, false> : choose_kernel(job, slab);
     const dim3 blocks = blocks_over(job.grid, SIDE, divide_up(job.slices, DEPTH));
     for (int first = 0; first < slab.views.count; first += most, job.adds = true) {
         job.layers = min(most, slab.views.count - first);
