@@ -92,14 +92,9 @@
     "start_guessed", "the stream does not show where the scan began, so the volume may be turned, or hold "  \
                      "part of another scan"
 #define WARNING_FEED_RESTARTED                                                                               \
-    "feed_restarted", "the feed restarted %s this scan, and %" PRId64 " frames are known to be lost "        \
-                      "meanwhile"
-#define WARNING_FEED_RESTARTED_UNCOUNTED                                                                     \
-    "feed_restarted", "the feed restarted during this scan, and the frames that it lacks are lost"
+    "feed_restarted", "the feed restarted %s this scan, and %s are known to be lost meanwhile"
 #define WARNING_FLATS_RECOVERED                                                                              \
     "flats_recovered", "the feed has restarted, so the flats and darks are those that it sent before"
-#define WARNING_FALSE_FLATS                                                                                  \
-    "bad_flats", "%" PRId64 " frames that are marked as flats hold the sample: they are %s"
 #define WARNING_DARKS_FORGOTTEN                                                                              \
     "darks_forgotten", "the feed has restarted and has new flats, but no darks since: take darks again"
 #define WARNING_SHIFTS_REFUSED "shifts_refused", "the feed's shifts are not applied: %s"

@@ -58,9 +58,11 @@ static void list_lacks(struct feed *feed, struct cut *cut, const bool *stored) {
 static void warn_of_restart(const struct feed *feed, struct cut *cut, const bool *stored) {
     const struct range lack = next_lack(stored, cut->restart_at, feed->options.projections);
     const int64_t lost = cut->skipped + (lack.first == cut->restart_at ? range_count(lack) : 0);
+    char count[32];
+    snprintf(count, sizeof count, "%" PRId64 " frames", lost);
     if (cut->delivery.is_resumed || lost > 0)
         delivery_warn(&cut->delivery, WARNING_FEED_RESTARTED, cut->delivery.is_resumed ? "during" : "before",
-                      lost);
+                      count);
 }
 
 void cut_warn_of_losses(struct feed *feed, struct cut *cut) {

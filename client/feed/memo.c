@@ -105,7 +105,7 @@ static void warn_of_left_over(tomod_scan *scan, const json_t *described) {
     json_t *lists = stored ? lacks_as_lists(stored, frames) : NULL, *warnings = warnings_new();
     for (size_t i = 0; i < json_array_size(lists); i++)
         warnings_add(warnings, WARNING_PROJECTIONS_LOST, json_string_value(json_array_get(lists, i)));
-    warnings_add(warnings, WARNING_FEED_RESTARTED_UNCOUNTED);
+    warnings_add(warnings, WARNING_FEED_RESTARTED, "during", "the frames that it lacks");
     if (is_set(json_object_get(json_object_get(described, "metadata"), "feed"), "guessed"))
         warnings_add(warnings, WARNING_START_GUESSED);
     warnings_send(scan, warnings, 0);

@@ -9,7 +9,6 @@
 #include "proto/warnings.h"
 
 #define RETRY_S 0.05
-#define LULL_S 0.05
 #define RING_PATIENCE_MS 1000
 #define MEAN_PIECE_BYTES (4 * MIB)
 
@@ -83,15 +82,20 @@ bool *outlet_read_stored(const json_t *described, bool *stored, int64_t count) {
     return stored;
 }
 
-/* A scan's id means the same scan for as long as the daemon's epoch lasts. 0 if it does not answer. */
-static uint64_t read_epoch(const struct outlet *outlet) {
+static json_t *read_status(const struct outlet *outlet) {
     char *text = NULL;
     json_t *status =
         tomod_get_status(outlet->client, &text, NULL) == TOMOD_OK ? json_loads(text, 0, NULL) : NULL;
+    tomod_free(text);
+    return status;
+}
+
+/* A scan's id means the same scan for as long as the daemon's epoch lasts. 0 if it does not answer. */
+static uint64_t read_epoch(const struct outlet *outlet) {
+    json_t *status = read_status(outlet);
     const char *name = message_text(status, "epoch");
     const uint64_t epoch = name[0] ? hash_text(0, name) : 0;
     json_decref(status);
-    tomod_free(text);
     return epoch;
 }
 
@@ -99,7 +103,16 @@ static bool has_outlasted(const struct outlet *outlet, const struct delivery *de
     return delivery->epoch != 0 && delivery->epoch == read_epoch(outlet);
 }
 
+/* Only a daemon with state is worth the library's waiting, which no signal cuts short. */
 bool outlet_connect(struct outlet *outlet, struct error *error) {
+    if (!outlet->connect(&outlet->client, outlet->context, 0, error))
+        return false;
+    json_t *status = read_status(outlet);
+    const bool has_state = json_is_object(json_object_get(status, "state"));
+    json_decref(status);
+    if (!has_state)
+        return true;
+    tomod_disconnect(outlet->client);
     return outlet->connect(&outlet->client, outlet->context, outlet->wait_s, error);
 }
 
@@ -131,7 +144,6 @@ static void take_scan(const struct outlet *outlet, struct delivery *delivery, to
     delivery->id = scan ? tomod_scan_id(scan) : 0;
     delivery->generation = outlet->generation;
     delivery->epoch = scan ? read_epoch(outlet) : 0;
-    delivery->sent_at = now_s();
 }
 
 /* The scan is still in a daemon that kept its state, but for the frames that were on their way. */
@@ -245,42 +257,25 @@ void delivery_resume(struct outlet *outlet, struct delivery *delivery, tomod_sca
 
 enum outcome { SENT, UNDECODABLE, REFUSED };
 
-static enum outcome put_frame(tomod_scan *scan, const struct frame *frame, const tomod_chunk *chunk,
-                              int timeout_ms, struct error *error) {
+static enum outcome try_frame(struct outlet *outlet, struct delivery *delivery, const struct frame *frame,
+                              const tomod_chunk *chunk, int timeout_ms, struct error *error) {
+    pthread_mutex_lock(&delivery->mutex);
+    tomod_scan *scan = open_scan(outlet, delivery, error);
+    pthread_mutex_unlock(&delivery->mutex);
     tomod_error said;
     void *pixels;
-    if (!succeeded(tomod_scan_reserve(scan, chunk, &pixels, timeout_ms, &said), &said, error))
+    if (!scan || !succeeded(tomod_scan_reserve(scan, chunk, &pixels, timeout_ms, &said), &said, error))
         return REFUSED;
     if (!frame_decode(frame, pixels, error)) {
         tomod_scan_discard(scan, pixels);
         return UNDECODABLE;
     }
-    return succeeded(tomod_scan_commit(scan, pixels, &said), &said, error) ? SENT : REFUSED;
-}
-
-/* The library takes frames even for a scan that has gone with its daemon. So after a lull, the next frame is
- * kept, and the others wait, until it has arrived. */
-static enum outcome try_frame(struct outlet *outlet, struct delivery *delivery, const struct frame *frame,
-                              const tomod_chunk *chunk, int timeout_ms, struct error *error) {
-    tomod_error said;
-    pthread_mutex_lock(&delivery->mutex);
-    tomod_scan *scan = open_scan(outlet, delivery, error);
-    const bool checks = timeout_ms > 0 && now_s() - delivery->sent_at > LULL_S;
-    if (!checks)
-        pthread_mutex_unlock(&delivery->mutex);
-    enum outcome outcome = scan ? put_frame(scan, frame, chunk, timeout_ms, error) : REFUSED;
-    if (checks && outcome == SENT && !succeeded(tomod_scan_flush(scan, -1, &said), &said, error) &&
-        error->status != STATUS_TIMEOUT)
-        outcome = REFUSED;
-    if (outcome == SENT) {
-        delivery->sent++;
-        delivery->sent_at = now_s();
-        if (delivery->stored)
-            delivery->stored[chunk->first_frame] = true;
-    }
-    if (checks)
-        pthread_mutex_unlock(&delivery->mutex);
-    return outcome;
+    if (!succeeded(tomod_scan_commit(scan, pixels, &said), &said, error))
+        return REFUSED;
+    delivery->sent++;
+    if (delivery->stored)
+        delivery->stored[chunk->first_frame] = true;
+    return SENT;
 }
 
 static bool may_pass(enum status status) {

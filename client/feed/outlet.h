@@ -49,7 +49,6 @@ struct delivery {
     tomod_scan *scan;
     int64_t id, generation; /* id is 0 until it is open */
     uint64_t epoch;
-    _Atomic double sent_at;
     bool has_means;
     json_t *warnings;
     size_t warned; /* how many of them the scan has */

@@ -30,6 +30,7 @@ struct sieve {
     bool is_judged;
     struct bad_frames bad;
     int64_t false_flats;
+    char false_list[MAX_FRAME_LIST + 1];
     bool left_out_false;
 
     pthread_mutex_t mutex; /* for adding a sample */
@@ -181,7 +182,10 @@ static void find_false_flats(struct sieve *sieve, const struct sample *projectio
         for (end = first; end < sieve->count &&
                           profile_has_shadow(&sieve->samples[end]->profile, model, &projection->profile);)
             end++;
-        for (int64_t i = first; i < end && end - first >= LEAST_FALSE_FLATS; i++, sieve->false_flats++)
+        if (end - first < LEAST_FALSE_FLATS)
+            continue;
+        frame_list_append(sieve->false_list, (struct range){first, end});
+        for (int64_t i = first; i < end; i++, sieve->false_flats++)
             sieve->samples[i]->is_false = leaves_out;
     }
     int64_t kept = 0;
@@ -286,8 +290,8 @@ json_t *sieves_judge(struct sieve *flats, struct sieve *darks, const struct samp
         }
     json_t *warnings = warnings_new();
     if (flats && flats->false_flats > 0)
-        warnings_add(warnings, WARNING_FALSE_FLATS, flats->false_flats,
-                     flats->left_out_false ? "left out" : "used");
+        warnings_add(warnings, WARNING_BAD_FLATS, flats->false_flats, flats->false_list,
+                     flats->left_out_false ? "they are left out" : "they are used");
     look_warn(&verdicts, warnings);
     return warnings;
 }

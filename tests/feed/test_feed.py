@@ -256,6 +256,17 @@ def test_a_signal_ends_the_open_scan(rig):
     assert "lacks projections 40:60" in rig.finish()
 
 
+def test_a_signal_does_not_wait_for_a_daemon_that_is_gone_for_good(rig):
+    rig.start(f"{HALF_TURN} --wait-s 1000")
+    rig.calibrate()
+    rig.send(2, PROJECTIONS, range(40))
+    wait_until(lambda: [scan["lines_stored"] for scan in rig.daemon.status()["scans"]] == [120])
+    rig.daemon.process.kill()
+    rig.daemon.process.wait()
+    rig.feed.terminate()
+    assert "frames not stored: 40" in rig.finish()
+
+
 def test_binding_spares_a_file(rig):
     done = run("tomoctl", "replay", rig.path, "--bind", f"ipc://{rig.path}", status=1)
     assert "a file" in done.stderr and rig.path.is_file()
