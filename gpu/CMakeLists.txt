@@ -6,7 +6,7 @@ target_link_libraries(maths PUBLIC proto)
 file(GLOB methods CONFIGURE_DEPENDS methods/*.c)
 add_library(heat OBJECT ${methods} worker/heat.c worker/offer.c worker/trial.c)
 target_link_libraries(heat PUBLIC maths)
-add_library(worker OBJECT worker/main.c worker/slab_look.c worker/tasks.c)
+add_library(worker OBJECT worker/calibration.c worker/main.c worker/slab_look.c worker/tasks.c)
 target_link_libraries(worker PUBLIC maths)
 
 function(add_worker kind)

@@ -4,6 +4,7 @@
 
 #include "gpu/device.h"
 #include "gpu/live/picture.h"
+#include "proto/calibrate/calibrate.h"
 #include "proto/look/look.h"
 
 #define POOL_SEGMENT 0 /* rings have the ids after it */
@@ -39,6 +40,9 @@ enum order_kind {
     ORDER_PICTURE, /* one at a time, beside the slabs; it goes to out[0] */
 };
 
+/* What an ORDER_CENTER is after. The last two take the whole of a held scan. */
+enum inquiry { INQUIRY_CENTER, INQUIRY_LOOK, INQUIRY_CALIBRATION };
+
 struct order {
     enum order_kind kind;
     int64_t id; /* of the ring or the job */
@@ -46,7 +50,8 @@ struct order {
     struct recipe recipe;
     struct stack_place stacks[STACK_COUNT], mask; /* the mask has no frames if there is none */
     int64_t angles, shifts, row_shifts, poses;    /* the last three are at 0 if there are none */
-    bool looks;                                   /* makes an ORDER_CENTER a look at the whole scan instead */
+    enum inquiry inquiry;
+    int64_t found_shifts; /* where a calibration leaves them */
     int kernel;
     struct range slices;
     int64_t out_segment, out[MAX_SLAB_SLICES];
@@ -133,6 +138,7 @@ struct report {
         struct offer offer;
         struct slab_result slab;
         struct center center;
+        struct calibration calibration;
         struct iteration iteration;
         struct picture_result picture;
     };

@@ -12,6 +12,13 @@
 /* Of a job. */
 #define WARNING_CENTER_DOUBTFUL                                                                              \
     "center_doubtful", "the automatic centre, %.2f, is doubtful: check it, and set center"
+#define WARNING_ROLL_DOUBTFUL                                                                                \
+    "roll_doubtful", "the automatic roll, %.3f degrees, is doubtful: check it, and set detector_roll"
+#define WARNING_TILT_DOUBTFUL                                                                                \
+    "tilt_doubtful", "the automatic tilt, %.2f degrees, is doubtful: check it, and set axis_tilt"
+#define WARNING_ALIGN_DOUBTFUL                                                                               \
+    "align_doubtful",                                                                                        \
+        "the alignment, by %.2f pixels on average, is doubtful: compare the slices with those of align none"
 #define WARNING_EMPTY_SLICES "empty_slices", "%" PRId64 " slices are zero, since none of their frames arrived"
 #define WARNING_MISSING_FRAMES "missing_frames", "%" PRId64 " of %" PRId64 " frames are missing"
 #define WARNING_OUTSIDE_FIELD                                                                                \

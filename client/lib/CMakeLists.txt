@@ -1,6 +1,7 @@
 add_library(
   libtomod_objects OBJECT
   ../../proto/keys.c
+  calibration.c
   client.c
   connect.c
   job.c

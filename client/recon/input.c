@@ -186,6 +186,36 @@ static void describe(struct input *input) {
                             json_integer(input->settings.flats_before));
 }
 
+static bool finish(struct input *input, struct error *error) {
+    const int64_t flats = input->source.stacks[STACK_FLATS].frames;
+    if (input->settings.flats_before > flats)
+        return fail(error, STATUS_INVALID, "flats_before is %" PRId64 ", but the scan has %" PRId64 " flats",
+                    input->settings.flats_before, flats);
+    if (input->source.pixel_mask && (flats == 0 || !settings_use_flats(&input->settings)))
+        warnings_add(input->source.findings.warnings, WARNING_PIXEL_MASK_IGNORED);
+    spell_out(input->values);
+    describe(input);
+    return true;
+}
+
+/* A scan keeps the shifts that were found for it, unless the user asks anew or changes its frames. */
+static bool reuse_alignment(struct input *input, const json_t *record, const json_t *typed_options,
+                            const json_t *typed_settings, struct error *error) {
+    if (!json_object_get(record, "shifts_columns") || input->settings.align != ALIGN_AUTO ||
+        json_object_get(typed_settings, "align") ||
+        strcmp(message_text(json_object_get(record, "input"), "fingerprint"), input->fingerprint.text) != 0 ||
+        any_changes("shifts angles frames exclude_frames", json_object_get(record, "settings"), typed_options,
+                    typed_settings))
+        return true;
+    const char *const kept[] = {"shifts_columns", "shifts_rows", "align_confidence"};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        json_object_set(input->additions, kept[i], json_object_get(record, kept[i]));
+    warnings_copy(input->additions, record, "align_doubtful");
+    json_object_set_new(json_object_get(input->additions, "settings"), "align", json_string("auto"));
+    json_object_del(input->values, "align");
+    return stored_take_shifts(record, &input->source, error);
+}
+
 bool input_open(struct input *input, const char *path, json_t *typed_options, json_t *typed_settings,
                 struct error *error) {
     json_t *options = json_object();
@@ -202,25 +232,17 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
         gather_values(input, record, typed_options, typed_settings);
     ok = ok && source_check_needs(&input->source, input->values, error);
     json_decref(options);
-    json_decref(record);
     drop_displaced(NULL, input->source.settings, NULL, typed_settings);
     if (input->source.poses)
         json_object_del(input->source.settings, "center");
     take_stated_flip(input);
     json_object_update_missing(input->values, input->source.settings);
-    if (!ok || !fields_parse(settings_table, &input->settings, input->values, "setting", error) ||
-        !movements_apply(&input->source, &input->settings, input->values, error) ||
-        !settle_values(input, typed_options, typed_settings, error))
-        return false;
-    const int64_t flats = input->source.stacks[STACK_FLATS].frames;
-    if (input->settings.flats_before > flats)
-        return fail(error, STATUS_INVALID, "flats_before is %" PRId64 ", but the scan has %" PRId64 " flats",
-                    input->settings.flats_before, flats);
-    if (input->source.pixel_mask && (flats == 0 || !settings_use_flats(&input->settings)))
-        warnings_add(input->source.findings.warnings, WARNING_PIXEL_MASK_IGNORED);
-    spell_out(input->values);
-    describe(input);
-    return true;
+    ok = ok && fields_parse(settings_table, &input->settings, input->values, "setting", error) &&
+         movements_apply(&input->source, &input->settings, input->values, error) &&
+         settle_values(input, typed_options, typed_settings, error) && finish(input, error) &&
+         reuse_alignment(input, record, typed_options, typed_settings, error);
+    json_decref(record);
+    return ok;
 }
 
 bool input_open_mask(struct input *input, const char *typed, struct error *error) {

@@ -4,8 +4,14 @@
 #include "client/recon/survey.h"
 
 json_t *recon_find_center(struct upload *upload, struct error *error) {
-    struct crew crew = CREW_INIT(upload->input.listener);
+    struct input *input = &upload->input;
+    struct crew crew = CREW_INIT(input->listener);
+    if (!json_object_get(input->additions, "center_confidence") && !survey_geometry(input, true, error))
+        return NULL;
     json_t *values = upload_center_values(upload, error);
+    json_t *confidence = json_object_get(input->additions, "center_confidence");
+    if (confidence) /* the job then only says what follows from it */
+        json_object_set(values, "center", json_object_get(input->values, "center"));
     const bool opened = values && upload_plan_with_daemon(upload, values, error) &&
                         upload_open_streamed(upload, values, false, error);
     json_decref(values);
@@ -14,7 +20,10 @@ json_t *recon_find_center(struct upload *upload, struct error *error) {
     sender_start(&upload->sender, upload->job, &crew);
     if (!download_here(upload->job, NULL, NULL, &crew, error))
         crew_fail(&crew, error);
-    return crew_finish(&crew, error) ? library_report(upload->job, error) : NULL;
+    json_t *report = crew_finish(&crew, error) ? library_report(upload->job, error) : NULL;
+    if (confidence)
+        json_object_set(report, "center_confidence", confidence);
+    return report;
 }
 
 /* Makes the centre a setting, and has the stored report say how it was found. */

@@ -11,6 +11,6 @@ bool recon_surveyed(struct upload *upload, struct sink *sink, struct error *erro
 /* Reconstructs a scan that a daemon has. */
 bool recon_scan(tomod_scan *scan, const tomod_options *settings, struct sink *sink,
                 const struct listener *listener, struct error *error);
-/* Has the daemon find the centre, by a tiny job on a few rows. Returns that job's report as a new object, or
- * NULL. */
+/* Has the daemon find the centre, by a tiny job on a few rows, unless a calibration must. Returns that job's
+ * report as a new object, or NULL. */
 json_t *recon_find_center(struct upload *upload, struct error *error);

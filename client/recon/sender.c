@@ -55,7 +55,7 @@ static int count_readers(const struct source *source) {
     return crew_size_for(stack->whole_frames || stack->block_frames > 1 ? WORK_DECOMPRESSING : WORK_READING);
 }
 
-static bool fill(struct sender *sender, int stack, struct range frames, struct range rows, void *pixels,
+bool sender_read(const struct sender *sender, int stack, struct range frames, struct range rows, void *pixels,
                  struct error *error) {
     struct source *source = sender->source;
     rows = (struct range){rows.first + sender->first_row, rows.end + sender->first_row};
@@ -89,7 +89,7 @@ static bool send_piece(struct sender *sender, const struct cutting *cutting, int
     while (!LIBRARY(tomod_scan_reserve, sender->scan, &chunk, &pixels, CREW_PATIENCE_MS))
         if (error->status != STATUS_TIMEOUT || !crew_goes_on(sender->crew, error))
             return false;
-    if (fill(sender, cutting->stack, frames, rows, pixels, error))
+    if (sender_read(sender, cutting->stack, frames, rows, pixels, error))
         return LIBRARY(tomod_scan_commit, sender->scan, pixels);
     tomod_scan_discard(sender->scan, pixels);
     return false;

@@ -33,3 +33,6 @@ void sender_init(struct sender *sender, struct source *source, const struct sett
 void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew);
 /* Likewise for the whole of a held scan. */
 void sender_start_whole(struct sender *sender, struct crew *crew);
+/* Reads what it would send. The frames of flats and darks are their means. */
+bool sender_read(const struct sender *sender, int stack, struct range frames, struct range rows, void *pixels,
+                 struct error *error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/calibrate/calibrate.h"
 #include "proto/pixels.h"
 #include "proto/plan/geometry.h"
 
@@ -85,4 +86,16 @@ void stored_warn(json_t *applied, struct source *source) {
         if (json_object_get(applied, field->name) && json_object_get(source->settings, field->name) &&
             differ(field, &stored, &stated))
             warnings_add(source->findings.warnings, WARNING_STORED_OVERRIDES, field->name);
+}
+
+bool stored_take_shifts(const json_t *report, struct source *source, struct error *error) {
+    const int64_t frames = source->stacks[STACK_PROJECTIONS].frames;
+    free(source->shifts_columns);
+    free(source->shifts_rows);
+    source->shifts_columns = calloc((size_t)frames, sizeof(double));
+    source->shifts_rows = calloc((size_t)frames, sizeof(double));
+    if (!source->shifts_columns || !source->shifts_rows)
+        return fail(error, STATUS_NO_MEMORY, "out of memory");
+    return calibration_read_shifts(report, frames, source->shifts_columns, source->shifts_rows) ||
+           fail(error, STATUS_INVALID, "the stored shifts are not those of %" PRId64 " frames", frames);
 }

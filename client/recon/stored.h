@@ -17,3 +17,6 @@ json_t *stored_settings_for(const json_t *record, const struct fingerprint *fing
 /* For a record that does not say what was chosen: warns of those of `applied` that crop the scan, or override
  * what its files state. */
 void stored_warn(json_t *applied, struct source *source);
+
+/* Replaces the source's shifts with those that a report has for each of its frames. */
+bool stored_take_shifts(const json_t *report, struct source *source, struct error *error);

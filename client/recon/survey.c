@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/formats/source_beam.h"
+#include "client/recon/calibration.h"
 #include "client/recon/crew.h"
 #include "proto/look/look.h"
 #include "proto/pixels.h"
@@ -120,6 +121,9 @@ static bool plan_survey(const struct input *input, bool for_center, struct recip
                                      source_motion(source)};
     struct settings settings;
     json_t *values = json_copy(input->values);
+    json_object_del(values, "flats_before"); /* which may count flats that have left the source */
+    if (input->settings.flats_before >= 0)
+        json_object_set_new(values, "flats_before", json_integer(input->settings.flats_before));
     const bool ok = (!for_center || plan_center_job(values, &shape, error)) &&
                     fields_parse(settings_table, &settings, values, "setting", error) &&
                     recipe_begin(recipe, &settings, &shape, error);
@@ -141,6 +145,11 @@ static bool check_input(struct input *input, bool for_center, struct error *erro
     return mend_source(input, &look, error);
 }
 
+bool survey_geometry(struct input *input, bool for_center, struct error *error) {
+    struct recipe recipe;
+    return plan_survey(input, for_center, &recipe, error) && calibration_settle(input, &recipe, error);
+}
+
 bool survey_input(struct input *input, bool for_center, struct error *error) {
     struct settings *settings = &input->settings;
     json_t *stored = json_object_get(input->additions, "settings");
@@ -153,10 +162,12 @@ bool survey_input(struct input *input, bool for_center, struct error *error) {
     }
     if (settings->checks == CHECKS_ALL && !check_input(input, for_center, error))
         return false;
-    if (!by_monitor && !follows_each_series(input))
-        return true;
-    settings->flats_before = -1;
-    json_object_del(stored, "flats_before");
-    return source_steady_beam(&input->source, by_monitor, settings_use_flats(settings),
-                              zinger_ratio_of(settings), error);
+    if (by_monitor || follows_each_series(input)) {
+        settings->flats_before = -1;
+        json_object_del(stored, "flats_before");
+        if (!source_steady_beam(&input->source, by_monitor, settings_use_flats(settings),
+                                zinger_ratio_of(settings), error))
+            return false;
+    }
+    return survey_geometry(input, for_center, error);
 }

@@ -7,3 +7,5 @@
  * become settings, and the findings go into the input's additions. With `for_center`, settings that only
  * shape slices are not checked. */
 bool survey_input(struct input *input, bool for_center, struct error *error);
+/* Its last step: calibrates what is on auto and no daemon could find from a few rows. */
+bool survey_geometry(struct input *input, bool for_center, struct error *error);

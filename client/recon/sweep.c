@@ -13,6 +13,7 @@ static double center_at(const struct sweep *sweep, int64_t index) {
 static bool open_band(struct upload *upload, json_t *changes, struct error *error) {
     json_t *values = json_copy(upload->input.values),
            *stored = json_object_get(upload->input.additions, "settings");
+    json_object_del(upload->input.additions, "center_confidence");
     json_object_del(values, "center_rows");
     json_object_update(values, changes);
     bool ok = upload_plan(upload, values, error);

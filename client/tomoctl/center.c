@@ -1,5 +1,6 @@
 /* tomoctl center: prints a scan's rotation centre, or tries many on one row. */
 #include <math.h>
+#include <string.h>
 
 #include "client/formats/file_io.h"
 #include "client/recon/survey.h"
@@ -25,27 +26,51 @@ static const struct field option_fields[] = {
     {0},
 };
 
+/* What else a calibration has found. */
+static const struct {
+    const char *name, *confidence;
+} others[] = {{"detector_roll", "detector_roll_confidence"}, {"axis_tilt", "axis_tilt_confidence"}};
+
+static void print_as_json(const json_t *report, const json_t *additions) {
+    const json_t *settings = json_object_get(report, "settings");
+    json_t *result = json_pack("{sO sO* sO*}", "center", json_object_get(settings, "center"),
+                               "center_confidence", json_object_get(report, "center_confidence"),
+                               "center_rows", json_object_get(settings, "center_rows"));
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (json_object_set(result, others[i].confidence, json_object_get(additions, others[i].confidence)) ==
+            0)
+            json_object_set(result, others[i].name, json_object_get(settings, others[i].name));
+    const char *const of_shifts[] = {"align_confidence", "shifts_columns", "shifts_rows"};
+    for (size_t i = 0; i < COUNT_OF(of_shifts); i++)
+        json_object_set(result, of_shifts[i], json_object_get(additions, of_shifts[i]));
+    json_object_update_new(result, warnings_new());
+    warnings_copy(result, report, NULL);
+    warnings_copy(result, json_object_get(additions, "input"), NULL);
+    print_json(result);
+}
+
+static void print_as_text(const json_t *report, const json_t *additions) {
+    const json_t *settings = json_object_get(report, "settings");
+    const char *rows = message_text(settings, "center_rows");
+    say("confidence %.2f of 1, from rows %s", json_number_value(json_object_get(report, "center_confidence")),
+        strcmp(rows, "auto") == 0 ? "all over the detector" : rows);
+    printf("%.2f\n", json_number_value(json_object_get(settings, "center")));
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        const json_t *confidence = json_object_get(additions, others[i].confidence);
+        if (!confidence)
+            continue;
+        say("confidence %.2f of 1 in %s", json_number_value(confidence), others[i].name);
+        printf("%s %.3f\n", others[i].name, json_number_value(json_object_get(settings, others[i].name)));
+    }
+}
+
 static bool find_center(struct upload *upload, const struct options *options, struct error *error) {
     json_t *report = recon_find_center(upload, error);
     if (!report)
         return false;
-    const json_t *settings = json_object_get(report, "settings");
-    json_t *center = json_object_get(settings, "center");
-    json_t *confidence = json_object_get(report, "center_confidence");
     warnings_copy(report, upload->input.additions, NULL);
     say_warnings(report);
-    if (options->json) {
-        json_t *result = json_pack("{sO sO* sO*}", "center", center, "center_confidence", confidence,
-                                   "center_rows", json_object_get(settings, "center_rows"));
-        json_object_update_new(result, warnings_new());
-        warnings_copy(result, report, NULL);
-        warnings_copy(result, json_object_get(upload->input.additions, "input"), NULL);
-        print_json(result);
-    } else {
-        say("confidence %.2f of 1, from rows %s", json_number_value(confidence),
-            message_text(settings, "center_rows"));
-        printf("%.2f\n", json_number_value(center));
-    }
+    (options->json ? print_as_json : print_as_text)(report, upload->input.additions);
     json_decref(report);
     return true;
 }

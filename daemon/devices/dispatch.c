@@ -32,7 +32,7 @@ static void order_slab(struct server *server, const struct assignment *slab) {
     struct order order = {.kind = job->phase == JOB_CENTERING ? ORDER_CENTER : ORDER_SLAB,
                           .id = job->id,
                           .recipe = job->recipe,
-                          .looks = job->is_looking};
+                          .inquiry = job->inquiry};
     scan_place_order(job->scan, &order);
     job_inputs_place_order(&job->inputs, &order);
     if (order.kind == ORDER_SLAB) {
@@ -82,8 +82,10 @@ static void take_result(struct server *server, int device, const struct report *
     struct job *job = slab.work->owner;
     if (report->error.status != STATUS_OK) {
         job_fail(job, &report->error);
-    } else if (job->phase == JOB_CENTERING && job->is_looking) {
+    } else if (job->phase == JOB_CENTERING && job->inquiry == INQUIRY_LOOK) {
         job_take_look(server, job, &report->look);
+    } else if (job->phase == JOB_CENTERING && job->inquiry == INQUIRY_CALIBRATION) {
+        job_take_calibration(server, job, &report->calibration);
     } else if (job->phase == JOB_CENTERING) {
         job_take_center(server, job, &report->center);
     } else if (job->phase == JOB_RUNNING) {

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/jobs/job_findings.h"
+
 #define CENTER_SEARCH_S 0.05 /* a guess: it only has to look interactive */
 
 /* The scan's centre serves a job unless that has more frames than it was found from, leaves out more, or
@@ -10,7 +12,7 @@
 static bool wants_center(const struct job *job) {
     const struct settings *settings = &job->recipe.settings;
     const struct scan *scan = job->scan;
-    return isnan(settings->center) &&
+    return isnan(settings->center) && !calibration_is_due(&job->recipe) &&
            (isnan(scan->center.column) || !range_holds(scan->center_frames, settings->frames) ||
             scan->center_excluded < job->recipe.excluded ||
             (job->states_center_rows && !(range_holds(scan->center_rows, settings->center_rows) &&
@@ -71,11 +73,20 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
                   "rings auto needs a held scan, or a client that looks at the scan first");
         return NULL;
     }
+    if (calibration_is_due(&draft.recipe) && scan->kind != SCAN_HELD) {
+        error_set(
+            error, STATUS_UNSUPPORTED, "%s needs a held scan, or a client that calibrates the scan first",
+            isnan(settings.detector_roll)  ? "detector_roll auto"
+            : isnan(settings.axis_tilt)    ? "axis_tilt auto"
+            : settings.align == ALIGN_AUTO ? "align auto"
+                                           : "with a tilt, a helix, a roll or shifts in rows, center auto");
+        return NULL;
+    }
     /* Whoever sent a mean of flats has cleaned it by the scan's own setting. */
     draft.flat_keeps_zingers = scan->shape.flats == 1 && recipe_uses_stack(&draft.recipe, STACK_FLATS) &&
                                !isnan(settings.zingers) && isnan(scan->settings.zingers);
     draft.states_center_rows = range_is_stated(settings.center_rows);
-    if (isnan(draft.recipe.settings.center))
+    if (isnan(draft.recipe.settings.center) && !calibration_is_due(&draft.recipe))
         draft.recipe.settings.center_rows =
             needs_center_rows(&draft.recipe, scan->stacks[STACK_PROJECTIONS]->shape.window_rows);
     if (!check_window(&draft, error) ||
@@ -133,6 +144,8 @@ struct range job_rows_needed(const struct job *job) {
                                  recipe->slices.end};
     if (range_count(slices) == 0)
         return (struct range){recipe->scan.rows, recipe->scan.rows};
+    if (calibration_is_due(recipe))
+        return (struct range){0, recipe->scan.rows};
     const struct range rows = recipe_rows_for(recipe, slices);
     return wants_center(job) ? range_span(rows, recipe->settings.center_rows) : rows;
 }
@@ -228,16 +241,21 @@ static void start_running(struct server *server, struct job *job) {
     job_tell_phase(job);
 }
 
-/* Of the search for the centre, or of the look. */
-static void start_centering(struct server *server, struct job *job, bool looks) {
-    job->is_looking = looks;
-    if (!looks)
+static void start_centering(struct server *server, struct job *job, enum inquiry inquiry) {
+    job->inquiry = inquiry;
+    if (inquiry == INQUIRY_CENTER)
         job->scan->center_finder = job;
     job->states[0] = 0;
     job->phase = JOB_CENTERING;
     scheduler_add(&server->scheduler, &job->work, job, &job->reader->account, 1, job->states);
     work_set_room(&job->work, 1, 1);
     work_set_ready(&job->work, 0);
+}
+
+static void end_centering(struct server *server, struct job *job) {
+    job->inquiry = INQUIRY_CENTER;
+    scheduler_remove(&server->scheduler, &job->work);
+    job->phase = JOB_WAITING;
 }
 
 void job_take_center(struct server *server, struct job *job, const struct center *center) {
@@ -249,44 +267,19 @@ void job_take_center(struct server *server, struct job *job, const struct center
     server->last_center = center->column;
     server->last_center_columns = job->scan->shape.columns;
     adopt_center(job);
-    scheduler_remove(&server->scheduler, &job->work);
-    job->phase = JOB_WAITING;
-}
-
-static json_t *look_key_of(const struct job *job) {
-    return json_pack("[oI]", settings_pick(&job->recipe.settings, FOR_LOOK),
-                     (json_int_t)scan_revision(job->scan));
-}
-
-/* False unless the scan's look suits the job. */
-static bool adopt_look(struct job *job) {
-    json_t *key = look_key_of(job);
-    const bool suits = json_equal(key, job->scan->look_key);
-    json_decref(key);
-    if (!suits)
-        return false;
-    struct settings settings = job->recipe.settings;
-    struct recipe recipe;
-    struct error error;
-    job->look = job->scan->look;
-    look_decide(&job->look, &settings, false);
-    const struct scan_shape shape = scan_planned_shape(job->scan);
-    if (recipe_begin(&recipe, &settings, &shape, &error))
-        job->recipe = recipe;
-    else
-        job_fail(job, &error);
-    job->recipe.is_checked = true;
-    return true;
+    end_centering(server, job);
 }
 
 void job_take_look(struct server *server, struct job *job, const struct look *look) {
-    json_decref(job->scan->look_key);
-    job->scan->look_key = look_key_of(job);
-    job->scan->look = *look;
-    job->is_looking = false;
-    scheduler_remove(&server->scheduler, &job->work);
-    job->phase = JOB_WAITING;
-    adopt_look(job);
+    end_centering(server, job);
+    job_share_look(job, look);
+    job_adopt_look(job);
+}
+
+void job_take_calibration(struct server *server, struct job *job, const struct calibration *calibration) {
+    end_centering(server, job);
+    job_share_calibration(server, job, calibration);
+    job_adopt_calibration(server, job);
 }
 
 /* Only a held scan has all its rows at once. A job does not wait for them, unless it must choose its rings.
@@ -295,19 +288,31 @@ static bool wants_look(const struct job *job) {
     return look_is_due(&job->recipe) && job->scan->kind == SCAN_HELD;
 }
 
+/* Also those that a part of a helix has no other use for. */
+static bool has_all_frames(const struct job *job) {
+    struct recipe whole = job->recipe;
+    whole.frames = whole.settings.frames;
+    return scan_rows_are_ready(job->scan, &whole, (struct range){0, whole.scan.rows});
+}
+
 static void wait_for_data(struct server *server, struct job *job) {
     struct scan *scan = job->scan;
     if (scan->settled && scan->stacks[STACK_PROJECTIONS]->stored_lines == 0) {
         job_fail(job, &(struct error){STATUS_STATE, "the scan ended without a single projection"});
     } else if (wants_look(job) &&
                scan_rows_are_ready(scan, &job->recipe, (struct range){0, scan->shape.rows}) &&
-               !adopt_look(job)) {
-        start_centering(server, job, true);
+               !job_adopt_look(job)) {
+        start_centering(server, job, INQUIRY_LOOK);
     } else if (job->phase != JOB_WAITING || job->recipe.settings.rings == STRIPES_AUTO) {
         return; /* the look has failed it, or has yet to choose its rings */
+    } else if (calibration_is_due(&job->recipe)) {
+        if (has_all_frames(job) && !job_adopt_calibration(server, job))
+            start_centering(server, job, INQUIRY_CALIBRATION);
+        else if (job->phase == JOB_WAITING && !calibration_is_due(&job->recipe))
+            start_running(server, job);
     } else if (wants_center(job)) {
         if (!scan->center_finder && scan_rows_are_ready(scan, &job->recipe, job->recipe.settings.center_rows))
-            start_centering(server, job, false);
+            start_centering(server, job, INQUIRY_CENTER);
     } else {
         /* Once any slice is ready, all the angles are known. */
         const struct range slices = take_noticed_slices(job);
@@ -451,6 +456,7 @@ void jobs_advance(struct server *server) {
         json_decref(job->scan_name);
         json_decref(job->metadata);
         json_decref(job->scan_warnings);
+        json_decref(job->found_shifts);
         json_decref(job->totals.devices);
         json_decref(job->totals.kernels);
         free(job->totals.iterations);

@@ -6,7 +6,8 @@
 
 enum job_phase {
     JOB_WAITING,   /* for its first rows, or its centre */
-    JOB_CENTERING, /* a device is finding the scan's centre for it, or looking at the scan */
+    JOB_CENTERING, /* a device is finding the scan's centre for it, or looking at the scan, or calibrating it
+                    */
     JOB_RUNNING,
     JOB_DONE, /* every slice is computed; some may still be on their way */
     JOB_FAILED,
@@ -37,7 +38,9 @@ struct job {
     struct recipe recipe;
     double center_confidence; /* NaN if the centre was given */
     struct look look;
-    bool is_looking;
+    struct calibration calibration;
+    json_t *found_shifts; /* as its report has them; or NULL */
+    enum inquiry inquiry; /* while it is centering */
     bool states_center_rows, flat_keeps_zingers;
     bool serves_live;     /* it only finds the centre, and is closed if it stands in a request's way */
     double moved_at;      /* when it last waited for anything but its reader */
@@ -65,6 +68,7 @@ void job_give_way(struct server *server, struct job *job);
 /* A device's answers. */
 void job_take_center(struct server *server, struct job *job, const struct center *center);
 void job_take_look(struct server *server, struct job *job, const struct look *look);
+void job_take_calibration(struct server *server, struct job *job, const struct calibration *calibration);
 void job_take_slab(struct job *job, const struct worker *worker, const struct assignment *slab,
                    const struct slab_result *result);
 

@@ -5,7 +5,6 @@
 #include "proto/warnings.h"
 
 #define PROGRESS_EVERY_S 0.1
-#define DOUBTFUL_CONFIDENCE 0.5
 
 static const char *const phase_names[] = {"waiting", "centering", "running", "done", "failed"};
 
@@ -14,6 +13,7 @@ static json_t *warnings_of(const struct job *job) {
     json_t *warnings = warnings_new();
     if (job->center_confidence < DOUBTFUL_CONFIDENCE)
         warnings_add(warnings, WARNING_CENTER_DOUBTFUL, job->recipe.settings.center);
+    calibration_warn(&job->calibration, warnings);
     if (totals->empty_slices > 0)
         warnings_add(warnings, WARNING_EMPTY_SLICES, totals->empty_slices);
     else if (totals->missing_frames > 0)
@@ -64,6 +64,8 @@ static json_t *event_of(const struct job *job, const char *type) {
         json_object_set_new(event, "poses", json_true());
     if (!isnan(job->center_confidence))
         json_object_set_new(event, "center_confidence", json_real(job->center_confidence));
+    calibration_describe(&job->calibration, event);
+    json_object_update(event, job->found_shifts);
     return event;
 }
 

@@ -26,15 +26,22 @@ bool job_inputs_plan(struct recipe *recipe, const struct open_job_request *reque
            recipe_begin_projection(recipe, settings, &scan->shape, frames, request->detector_columns, error);
 }
 
+static bool take_numbers(struct range *place, struct pool *pool, int64_t count, const char *name,
+                         struct error *error) {
+    const int64_t bytes = count * (int64_t)sizeof(double), offset = extents_take_top(&pool->scans, bytes);
+    if (offset < 0)
+        return fail(error, STATUS_NO_MEMORY, "the daemon has no room for the %s' %s: delete a scan", name,
+                    bytes_text(bytes).text);
+    *place = (struct range){offset, offset + bytes};
+    return true;
+}
+
 static bool take_angles(struct job_inputs *inputs, struct pool *pool, const struct open_job_request *request,
                         int64_t frames, struct error *error) {
-    const int64_t bytes = frames * (int64_t)sizeof(double), offset = extents_take_top(&pool->scans, bytes);
-    if (offset < 0)
-        return fail(error, STATUS_NO_MEMORY, "the daemon has no room for the angles' %s: delete a scan",
-                    bytes_text(bytes).text);
-    inputs->angles = (struct range){offset, offset + bytes};
+    if (!take_numbers(&inputs->angles, pool, frames, "angles", error))
+        return false;
     for (int64_t i = 0; i < frames; i++)
-        ((double *)(pool->segment.base + offset))[i] =
+        ((double *)(pool->segment.base + inputs->angles.first))[i] =
             angle_rad_at(request->angles_rad, request->angles_deg, i);
     return true;
 }
@@ -64,7 +71,12 @@ bool job_inputs_take(struct job_inputs *inputs, struct server *server, const str
     if (recipe->projected_views)
         return take_angles(inputs, &server->pool, request, recipe->projected_views, error);
     struct scan *mask = request->mask_from > 0 ? scan_find(server, request->mask_from, error) : NULL;
-    return request->mask_from <= 0 || (mask && take_mask(inputs, mask, recipe, error));
+    const bool ok = (request->mask_from <= 0 || (mask && take_mask(inputs, mask, recipe, error))) &&
+                    (recipe->settings.align != ALIGN_AUTO ||
+                     take_numbers(&inputs->shifts, &server->pool, 2 * recipe->scan.frames, "shifts", error));
+    if (!ok)
+        job_inputs_release(inputs, server);
+    return ok;
 }
 
 bool job_inputs_check_mask(const struct job_inputs *inputs, const struct recipe *recipe,
@@ -82,6 +94,11 @@ void job_inputs_place_order(const struct job_inputs *inputs, struct order *order
         order->mask = inputs->mask->stacks[STACK_PROJECTIONS]->place;
     if (range_count(inputs->angles) > 0)
         order->angles = inputs->angles.first;
+    order->found_shifts = inputs->shifts.first;
+    if (inputs->has_shifts) {
+        order->shifts = inputs->shifts.first;
+        order->row_shifts = inputs->shifts.first + range_count(inputs->shifts) / 2;
+    }
 }
 
 void job_inputs_release(struct job_inputs *inputs, struct server *server) {
@@ -89,5 +106,7 @@ void job_inputs_release(struct job_inputs *inputs, struct server *server) {
         inputs->mask->holds--;
     if (range_count(inputs->angles) > 0)
         extents_give(&server->pool.scans, inputs->angles.first, range_count(inputs->angles));
+    if (range_count(inputs->shifts) > 0)
+        extents_give(&server->pool.scans, inputs->shifts.first, range_count(inputs->shifts));
     *inputs = (struct job_inputs){0};
 }

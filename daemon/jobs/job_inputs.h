@@ -1,4 +1,4 @@
-/* What a job reads besides its scan: a projection's angles, or a mask. */
+/* What a job reads besides its scan: a projection's angles, a mask, or the shifts that are found for it. */
 #pragma once
 
 #include "daemon/scans/scan.h"
@@ -6,7 +6,8 @@
 /* Starts zeroed. */
 struct job_inputs {
     struct scan *mask;
-    struct range angles; /* their bytes in the pool */
+    struct range angles, shifts; /* their bytes in the pool. The shifts are as a miniature's */
+    bool has_shifts;             /* once they are found, they replace the scan's */
 };
 
 /* Makes the recipe for what the scan holds. */

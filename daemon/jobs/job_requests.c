@@ -41,7 +41,8 @@ bool serve_open_job(struct request *request, struct error *error) {
     if (!job)
         return false;
     const struct recipe *recipe = &job->recipe;
-    const struct range rows = job_rows_needed(job), frames = recipe->frames;
+    const struct range rows = job_rows_needed(job),
+                       frames = calibration_is_due(recipe) ? recipe->settings.frames : recipe->frames;
     json_object_update_new(request->reply,
                            json_pack("{sI sI sI sI sI}", "rows_per_slice", (json_int_t)job_rows_at_once(job),
                                      "first_row", (json_int_t)rows.first, "rows",

@@ -19,14 +19,15 @@ static void end_center_job(struct server *server, struct live_view *live) {
 static void begin_center_job(struct server *server, struct live_view *live, struct scan *scan) {
     struct error ignored;
     json_t *settings = json_deep_copy(live->settings);
-    json_object_update_new(settings, json_pack("{ss ss}", "checks", "none", "rings", "none"));
+    json_object_update_new(settings,
+                           json_pack("{ss ss ss}", "align", "none", "checks", "none", "rings", "none"));
     struct job *job =
         job_create(server, scan, &(struct open_job_request){.settings = settings}, live->reader, &ignored);
     json_decref(settings);
     if (job)
         job->serves_live = true;
     live->center_scan = scan->id;
-    live->center_revision = scan->revision;
+    live->center_revision = scan->revision + live->revision;
     live->center_job = job ? job->id : 0;
 }
 
@@ -67,18 +68,17 @@ static struct scan *scan_of(struct server *server, const struct live_view *live,
     }
 }
 
-static double center_for(struct server *server, struct live_view *live, struct scan *scan,
-                         const struct settings *settings) {
+/* Has what is on auto found, once that can be done. */
+static bool settle_geometry(struct server *server, struct live_view *live, struct scan *scan,
+                            struct settings *settings) {
     const struct stack *projections = scan->stacks[STACK_PROJECTIONS];
-    if (scan->stacks[STACK_PROJECTIONS]->poses) /* which settle it, whatever this is */
-        return 0;
-    if (!isnan(settings->center) || !isnan(scan->center.column))
-        return isnan(settings->center) ? scan->center.column : settings->center;
+    if (live_take_findings(server, scan, settings))
+        return true;
     if (scan->kind == SCAN_HELD && (scan->settled || projections->whole_frames == scan->shape.frames) &&
-        !live->center_job && (live->center_scan != scan->id || live->center_revision != scan->revision))
+        !live->center_job &&
+        (live->center_scan != scan->id || live->center_revision != scan->revision + live->revision))
         begin_center_job(server, live, scan);
-    return server->last_center_columns == scan->shape.columns ? server->last_center
-                                                              : (double)(scan->shape.columns - 1) / 2;
+    return false;
 }
 
 static void tell_failure(struct live_view *live, const struct error *reason) {
@@ -144,13 +144,13 @@ static bool order_picture(struct server *server, struct live_view *live) {
         tell_if_scan_is_gone(server, live);
         return false;
     }
+    const bool is_settled = settle_geometry(server, live, scan, &settings);
     const struct live_subject subject = {live->revision,
                                          scan->id,
                                          scan->stacks[STACK_PROJECTIONS]->whole_frames,
                                          scan_revision(scan),
-                                         center_for(server, live, scan, &settings),
-                                         isnan(settings.center) && isnan(scan->center.column) &&
-                                             !scan->stacks[STACK_PROJECTIONS]->poses};
+                                         isnan(settings.center) ? 0 : settings.center,
+                                         !is_settled};
     if (same_subject(subject, live->drawn) && !live->behind)
         return false;
     const bool failed_before = live->failure.status != STATUS_OK &&

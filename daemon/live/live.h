@@ -74,3 +74,5 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
                struct error *error);
 bool live_settings(const struct live_view *live, const struct scan *scan, struct settings *settings,
                    struct error *error);
+/* Fills in what is on auto, with what a job has found. False if something is only provisional. */
+bool live_take_findings(const struct server *server, const struct scan *scan, struct settings *settings);

@@ -24,6 +24,35 @@ bool live_settings(const struct live_view *live, const struct scan *scan, struct
     return true;
 }
 
+static bool has_row_shifts(const struct scan *scan) {
+    const double *shifts = scan->stacks[STACK_PROJECTIONS]->row_shifts;
+    bool any = false;
+    for (int64_t frame = 0; shifts && frame < scan->shape.frames; frame++)
+        any |= shifts[frame] != 0;
+    return any;
+}
+
+bool live_take_findings(const struct server *server, const struct scan *scan, struct settings *settings) {
+    if (scan->stacks[STACK_PROJECTIONS]->poses) /* which settle all */
+        return true;
+    struct estimate found[] = {scan->calibration.of[FOUND_CENTER], scan->calibration.of[FOUND_ROLL],
+                               scan->calibration.of[FOUND_TILT]};
+    if (!calibration_is_wanted(settings, isnan(settings->center) && has_row_shifts(scan)))
+        found[FOUND_CENTER] = (struct estimate){!isnan(scan->center.column), .value = scan->center.column};
+    double *values[] = {&settings->center, &settings->detector_roll, &settings->axis_tilt};
+    const double meanwhile[] = {server->last_center_columns == scan->shape.columns
+                                    ? server->last_center
+                                    : (double)(scan->shape.columns - 1) / 2,
+                                0, CALIBRATION_PRECISION};
+    bool is_settled = true;
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (isnan(*values[i])) {
+            *values[i] = found[i].is_found ? found[i].value : meanwhile[i];
+            is_settled &= found[i].is_found;
+        }
+    return is_settled;
+}
+
 /* A cone's weights, and an offset axis's, are set before the frames are filtered. Until the angles are all
  * known, such a scan is taken for a full turn. */
 static struct arcs arcs_of(const struct scan *scan, const struct settings *settings) {
@@ -220,7 +249,7 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
         return fail(error, STATUS_LIMIT, "a view takes a scan of at most %d frames", MAX_JOB_FRAMES);
     if (!live_settings(live, scan, &settings, error))
         return false;
-    settings.center = scan_planned_shape(scan).motion.poses ? settings.center : center;
+    live_take_findings(server, scan, &settings);
     if (!make_recipe(&wanted, &settings, scan, center, error) ||
         !choose_set(server, live, &wanted, scan, room_bytes, error))
         return false;

@@ -41,8 +41,10 @@ struct scan {
     int64_t center_excluded;                 /* of those frames */
     struct job *center_finder;
 
-    struct look look; /* the latest, for later jobs */
-    json_t *look_key; /* what it depends on; or NULL */
+    struct look look;               /* the latest, for later jobs */
+    json_t *look_key;               /* what it depends on; or NULL */
+    struct calibration calibration; /* likewise */
+    json_t *calibration_notes;      /* its key and its shifts; or NULL */
 };
 
 /* Makes room by letting ended scans give way, and adds their ids to `evicted`. */

@@ -19,6 +19,7 @@ void scan_free(struct server *server, struct scan *scan) {
     json_decref(scan->metadata);
     json_decref(scan->warnings);
     json_decref(scan->look_key);
+    json_decref(scan->calibration_notes);
     free(scan);
 }
 

@@ -14,6 +14,7 @@
 #include "gpu/center/rebin.h"
 #include "gpu/device.h"
 #include "gpu/shift.h"
+#include "proto/calibrate/lines.h"
 #include "proto/plan/feldkamp.h"
 
 /* Rows are averaged in bands of CENTER_ROWS. Of many rows, a few bands are taken. */
@@ -26,7 +27,6 @@
 /* The share of a movement by one blur that a straight line fails to foresee. */
 #define UNFORESEEN 0.05
 #define STRIPE_VIEWS 96
-#define STRIPE_REACH 15
 #define SPIKE_REACH 2
 /* The best of many chance matches stands out by about this much. */
 #define CHANCE_DISTINCTNESS 0.3
@@ -53,16 +53,7 @@ static void place_views(const struct views *views, struct folded_view *places) {
     const int count = views->count;
     for (int i = 0; i < count; i++)
         places[i] = fold_view(views->list[i].angle_rad, 2 * M_PI, i);
-    sort_folded_views(places, count);
-    double start = places[0].angle, widest = start + 2 * M_PI - places[count - 1].angle;
-    for (int i = 1; i < count; i++)
-        if (places[i].angle - places[i - 1].angle > widest) {
-            start = places[i].angle;
-            widest = start - places[i - 1].angle;
-        }
-    for (int i = 0; i < count; i++)
-        places[i].angle += (places[i].angle < start ? 2 * M_PI : 0) - start;
-    sort_folded_views(places, count);
+    start_after_widest_gap(places, count);
 }
 
 static bool is_cone(const struct finder *finder) {
@@ -107,22 +98,10 @@ static void add_band(const struct finder *finder, int band, int place, float wei
     report_progress();
 }
 
-static float median_around(const float *line, int columns, int column, int reach) {
-    float sorted[2 * STRIPE_REACH + 1];
-    for (int n = 0; n <= 2 * reach; n++) {
-        const float value = line[clamp64(column - reach + n, 0, columns - 1)];
-        int at = n;
-        for (; at > 0 && sorted[at - 1] > value; at--)
-            sorted[at] = sorted[at - 1];
-        sorted[at] = value;
-    }
-    return sorted[reach];
-}
-
 /* Stripes match themselves, and do not move with the sample. */
 static void find_stripes(struct finder *finder, int band) {
     const int views = (int)min64(finder->count, STRIPE_VIEWS), columns = finder->columns;
-    const int reach = (int)clamp64(columns / 16, 1, STRIPE_REACH);
+    const int reach = (int)clamp64(columns / 16, 1, MEDIAN_REACH);
     memset(finder->line, 0, (size_t)columns * sizeof(float));
     for (int i = 0; i < views; i++)
         add_band(finder, band, i * finder->count / views, 1 / (float)views, finder->line);

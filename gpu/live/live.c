@@ -33,7 +33,7 @@ struct arrived {
 static struct kept *sets;
 /* That of the last set to go. Live views wait for a new set, and fresh memory for its flats is slow to come.
  */
-static struct calibration {
+static struct flat_fields {
     float *values;
     int64_t floats;
 } spare_calibration;
@@ -42,7 +42,7 @@ static struct ray rays[MAX_JOB_FRAMES];
 static struct quick_sight sights[MAX_JOB_FRAMES];
 
 static void swap_calibration(struct slab *slab) {
-    const struct calibration own = {slab->calibration, slab->calibration_floats};
+    const struct flat_fields own = {slab->calibration, slab->calibration_floats};
     slab->calibration = spare_calibration.values;
     slab->calibration_floats = spare_calibration.floats;
     spare_calibration = own;
@@ -260,7 +260,7 @@ bool live_draw(const struct order *order, const char *pool, float *out, struct p
     if (picture->frames_id == 0) {
         keep_within(0, 0);
         free(spare_calibration.values);
-        spare_calibration = (struct calibration){0};
+        spare_calibration = (struct flat_fields){0};
         store_free_spare();
         canvases_forget();
         store_free_canvases();

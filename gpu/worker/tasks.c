@@ -5,6 +5,7 @@
 
 #include "gpu/center/center.h"
 #include "gpu/methods/method.h"
+#include "gpu/worker/calibration.h"
 #include "gpu/worker/slab_look.h"
 
 /* If a slab's arrays had to be fetched, its turn lasts this many times as long as that took. */
@@ -73,9 +74,12 @@ void tasks_take(const struct order *order, const char *pool, char *out) {
     struct report *report = &task->report;
     *report = (struct report){.kind = REPORT_DONE, .id = order->id};
     task->state = TASK_OVER;
-    if (order->looks) {
+    if (order->inquiry != INQUIRY_CENTER) {
         order_place_slab(order, pool, slab);
-        report->has_look = scan_look(slab, &report->look, &report->error);
+        if (order->inquiry == INQUIRY_LOOK)
+            report->has_look = scan_look(slab, &report->look, &report->error);
+        else /* its order's output is the pool */
+            scan_calibrate(slab, &report->calibration, (double *)(out + order->found_shifts), &report->error);
         return;
     }
     if (!fill_slab(slab, order, pool, out, &report->error))

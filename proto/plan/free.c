@@ -94,9 +94,12 @@ static bool begin(struct recipe *recipe, struct error *error) {
     if (isnan(recipe->voxel_size_m) &&
         (settings->volume_offset_x != 0 || settings->volume_offset_y != 0 || settings->volume_offset_z != 0))
         return fail(error, STATUS_INVALID, "the volume's offsets need pixel_size, such as 0.65um");
-    if ((path->has_poses || recipe_is_helical(recipe)) && range_count(settings->rows) < recipe->scan.rows)
+    if ((path->has_poses || recipe_is_helical(recipe) || isnan(settings->axis_tilt)) &&
+        range_count(settings->rows) < recipe->scan.rows)
         return fail(error, STATUS_INVALID, "rows picks no slices of %s: set slice_range",
-                    path->has_poses ? "a scan with poses" : "a helix");
+                    path->has_poses             ? "a scan with poses"
+                    : recipe_is_helical(recipe) ? "a helix"
+                                                : "a tilt that is yet to be found");
     if (recipe_is_helical(recipe) && !helix_begin(recipe, path->has_poses, error))
         return false;
     if (!path->has_poses)

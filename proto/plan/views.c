@@ -54,6 +54,20 @@ void sort_folded_views(struct folded_view *views, int count) {
     qsort(views, (size_t)count, sizeof *views, compare_folded);
 }
 
+double start_after_widest_gap(struct folded_view *views, int count) {
+    sort_folded_views(views, count);
+    double start = views[0].angle, widest = start + 2 * M_PI - views[count - 1].angle;
+    for (int i = 1; i < count; i++)
+        if (views[i].angle - views[i - 1].angle > widest) {
+            start = views[i].angle;
+            widest = start - views[i - 1].angle;
+        }
+    for (int i = 0; i < count; i++)
+        views[i].angle += (views[i].angle < start ? 2 * M_PI : 0) - start;
+    sort_folded_views(views, count);
+    return widest;
+}
+
 void views_put_in_order(struct views *views) {
     struct view *list = views->list;
     bool rises = true, falls = true;

@@ -28,6 +28,9 @@ struct folded_view {
 struct folded_view fold_view(double angle_rad, double period, int view);
 /* By angle, and equal ones by their number. */
 void sort_folded_views(struct folded_view *views, int count);
+/* Sorts views that are folded into a turn, and counts their angles from the end of the widest gap, which it
+ * returns. */
+double start_after_widest_gap(struct folded_view *views, int count);
 
 struct views {
     int count;

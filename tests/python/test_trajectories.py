@@ -11,6 +11,7 @@ import tomod
 import tomod.dask
 from support.cones import turn
 from support.paths import Rig, check_balls
+from support.samples import as_counts, grains, shadows, unexplained
 from support.scans import relative_error
 from tomod import _dask_worker
 from tomod._source import scan_source
@@ -76,6 +77,36 @@ def test_the_centre_is_found(threads, shared, name):
     center = tomod.find_center(frames, client=shared, **arguments)
     assert center == pytest.approx(CONE.center, abs=0.4 if name == "poses" else 0.15)
     assert tomod.dask.find_center(frames, **arguments) == center
+
+
+@pytest.mark.parametrize("setting", ["detector_roll", "align"])
+def test_a_calibration_is_the_same_from_arrays_through_dask_and_in_a_held_scan(threads, shared, setting):
+    aligns = setting == "align"
+    rig, shifts = Rig(roll=0 if aligns else -2), JITTER * aligns
+    frames, flats, darks = as_counts(shadows(rig, TURN, grains(24, 30, 20, 0.15), shifts), 30000)
+    frames[:, 24, 21], flats[:, 24, 21] = frames[:, 24, 20], flats[:, 24, 20]  # no pixel to warn of
+    arguments = {"theta": TURN, "flats": flats, "darks": darks, setting: "auto"}
+    volume, report = tomod.recon(frames, client=shared, return_report=True, **arguments)
+    assert report[f"{setting}_confidence"] > 0.5 and report["center_confidence"] > 0.5
+    if aligns:
+        found = np.transpose([report["shifts_columns"], report["shifts_rows"]])
+        found[:, 0] += report["settings"]["center"] - rig.center
+        assert unexplained(found - shifts, TURN).max() < 0.2 and report["settings"]["align"] == "auto"
+    else:
+        assert report["settings"]["detector_roll"] == pytest.approx(-2, abs=0.2)
+    lazy = tomod.dask.recon(da.from_array(frames, (50, 8, -1)), chunks=29, **arguments)
+    assert relative_error(lazy.compute(), volume) < 1e-3
+    with shared.open_scan(
+        frames=126, rows=48, columns=64, dtype="uint16", theta=TURN, flats=8, darks=2
+    ) as scan:
+        scan.send(flats, stack="flats")
+        scan.send(darks, stack="darks")
+        scan.send(frames)
+        with scan.open_job(**{setting: "auto"}) as job:
+            assert (
+                relative_error([each.pixels for each in sorted(job, key=lambda each: each.index)], volume)
+                < 1e-3
+            )
 
 
 def test_one_slice_at_the_detectors_edge_needs_no_rows_beyond_its_own(shared):

@@ -83,7 +83,7 @@ static void carry_out(struct world *world, struct sim_device *device, struct rep
         world->cancelled_slabs++;
         return;
     }
-    if (order->looks) {
+    if (order->inquiry == INQUIRY_LOOK) {
         check_rows(world, order, (struct range){0, order->recipe.scan.rows});
         report->look.overhang = OVERHANG_NONE;
         return;

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tomod._arrays import Stack
+from tomod._calibration import Calibration, calibrate
 from tomod._library import DTYPES, call_for_json, library
 from tomod._options import c_options
 from tomod._scan import steps
@@ -24,6 +25,7 @@ class Findings:
     warning_codes: list[str] = field(default_factory=list)
     swapped: bool = False
     left_out: dict[str, list[int]] = field(default_factory=dict)
+    calibration: Calibration = field(default_factory=Calibration)
 
     def mend(self, source: Source) -> Source:
         means = dict(source.means)
@@ -42,6 +44,7 @@ class Findings:
             report["warning_codes"] += self.warning_codes
             report["left_out"] = self.left_out
             report["settings"]["checks"] = "all"
+        self.calibration.add_to(report)
 
 
 def add_part(glimpse: ctypes.c_void_p, part: int, stack: Stack, frames: range, rows: range) -> None:
@@ -84,3 +87,13 @@ def look(source: Source, settings: dict[str, Any], for_center: bool = False) -> 
         return Findings(**call_for_json(library().tomodx_look, glimpse.value or 0))
     finally:
         library().tomodx_glimpse_free(glimpse)
+
+
+def survey(
+    source: Source, settings: dict[str, Any], for_center: bool = False
+) -> tuple[Source, dict[str, Any], Findings]:
+    """Looks and calibrates. Returns the source and the settings as that leaves them."""
+    findings = look(source, settings, for_center)
+    source, settings = findings.mend(source), settings | findings.settings
+    found = findings.calibration = calibrate(source, settings, for_center)
+    return found.mend(source), settings | found.settings, findings

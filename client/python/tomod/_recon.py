@@ -15,7 +15,7 @@ from tomod._client import Client
 from tomod._errors import InvalidError, NoMemoryError, warn
 from tomod._job import Progress
 from tomod._library import call_for_json, library
-from tomod._look import look
+from tomod._look import survey
 from tomod._motion import Motion
 from tomod._scan import steps
 from tomod._source import Source, scan_source
@@ -56,7 +56,10 @@ def find_axis(upload: Upload, settings: dict[str, Any]) -> Report:
     source = upload.source
     upload.source = dataclasses.replace(source, mask=None)
     try:
-        job = upload.open(upload.plan(settings, for_center=True))
+        needs = upload.plan(settings, for_center=True)
+        if "center" in settings:  # a calibration has found it, and the job only says what follows from it
+            needs.options["center"] = settings["center"]
+        job = upload.open(needs)
         Transfer(upload, job, settings, None).run(None)
     finally:
         upload.source = source
@@ -181,9 +184,9 @@ def recon(
     if mask_from is not None:
         source.mask = Stack("mask_from", mask_from, "[y, x] or [z, y, x]", (0,))
     check_apart(out, source)
-    findings = look(source, settings)
-    with contextlib.closing(Upload(findings.mend(source), server, client)) as upload:
-        volume, report = reconstruct(upload, settings | findings.settings, out, progress)
+    source, settings, findings = survey(source, settings)
+    with contextlib.closing(Upload(source, server, client)) as upload:
+        volume, report = reconstruct(upload, settings, out, progress)
     findings.add_to(report)
     return conclude(volume, report, return_report)
 
@@ -222,15 +225,16 @@ def find_center(
     """The column of the rotation axis, as `recon` finds it with the same arguments.
 
     Besides the few rows of the checks, it reads only `center_rows`: by default the middle rows, or those
-    about a cone's `center_row`. The report has `center_confidence`, from 0 to 1.
+    about a cone's `center_row`. The report has `center_confidence`, from 0 to 1. With a tilt, a roll, a
+    helix, shifts in rows or `align="auto"`, it reads whole frames, and the report has all that was on "auto".
     """
     settings = stated({"poses": poses, "shifts": shifts, **settings})
     if "center" in settings:
         raise InvalidError("find_center finds the centre, so it does not take center")
     source = scan_source(projections, theta, flats, darks, settings)
-    findings = look(source, settings, for_center=True)
-    with contextlib.closing(Upload(findings.mend(source), server, client)) as upload:
-        report = find_axis(upload, settings | findings.settings)
+    source, settings, findings = survey(source, settings, for_center=True)
+    with contextlib.closing(Upload(source, server, client)) as upload:
+        report = find_axis(upload, settings)
     findings.add_to(report)
     return conclude(float(report["settings"]["center"]), report, return_report)
 

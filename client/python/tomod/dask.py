@@ -22,7 +22,7 @@ from tomod._arrays import Data, Stack
 from tomod._client import Client
 from tomod._dask_worker import with_daemon
 from tomod._errors import Error, InvalidError, warn
-from tomod._look import look
+from tomod._look import survey
 from tomod._options import whole
 from tomod._recon import Report, find_axis, reconstruct, stated, warnings_with
 from tomod._scan import steps
@@ -187,7 +187,7 @@ def prepare(
     settings: dict[str, Any],
     for_center: bool = False,
 ) -> tuple[Order, dict[str, Any]]:
-    """Checks all that needs no daemon, and looks at the scan. Returns the stacks in use as Dask arrays."""
+    """Checks all that needs no daemon, looks at the scan and calibrates it. Returns the stacks in use as Dask arrays."""
     if "server" in settings or "client" in settings:
         raise InvalidError(
             "each Dask worker uses its own daemon: set TOMOD_SERVER in the workers' environment"
@@ -197,10 +197,11 @@ def prepare(
     motion = {name: np.asarray(settings[name]) for name in ("poses", "shifts") if name in settings}
     settings |= motion
     source = scan_source(projections, theta, flats, darks, settings)
-    findings = look(source, settings, for_center)
-    for text in findings.warnings:
+    source, settings, findings = survey(source, settings, for_center)
+    for text in findings.warnings + findings.calibration.report.get("warnings", []):
         warn(text)
-    source, settings = findings.mend(source), settings | findings.settings
+    if source.motion.shifts is not None:
+        motion["shifts"] = source.motion.shifts.T
     arrays = {"projections": as_dask(source.stack)}
     for name, (stack, series) in source.means.items():
         kept = [frame for frames in series for frame in frames]
@@ -258,10 +259,10 @@ def find_center(
     **settings: Any,
 ) -> float:
     """As tomod.find_center, but a worker reads the few rows that it takes, and asks its daemon."""
-    order, arrays = prepare(projections, theta, flats, darks, settings, for_center=True)
-    if "center" in order.settings:
+    if "center" in stated(settings):
         raise InvalidError("find_center finds the centre, so it does not take center")
-    return settle_center(order, arrays)
+    order, arrays = prepare(projections, theta, flats, darks, settings, for_center=True)
+    return float(order.settings["center"]) if "center" in order.settings else settle_center(order, arrays)
 
 
 def cut_mask(mask_from: Data | None, slices: list[range]) -> list[Any]:
