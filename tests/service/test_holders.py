@@ -17,6 +17,17 @@ def holders(client, role):
     return [holder for holder in client.call("status")["holders"] if holder["role"] == role]
 
 
+def start_with_culprit(service, fault):
+    """That client, and an ordinary one."""
+    server, key = keygen(service.folder / "server"), keygen(service.folder / "reader")
+    timeout_s = 0.5 if fault in ("silent", "stuck") else 600
+    service.start(
+        memory="1MiB", key_file=server.path, read_only_keys=[key.public], client_timeout_s=timeout_s
+    )
+    arguments = (KeyedClient, service.tcp, key, server) if fault == "read-only" else ()
+    return service.client(*arguments, name="culprit"), service.client()
+
+
 def send_patiently(client):
     while True:
         try:
@@ -27,13 +38,7 @@ def send_patiently(client):
 
 @pytest.mark.parametrize("fate", ["closed", "silent", "read-only"])
 def test_a_dead_or_read_only_watcher_loses_scans_and_blocks_none(service, fate):
-    server, reader = keygen(service.folder / "server"), keygen(service.folder / "reader")
-    timeout_s = 0.5 if fate == "silent" else 600
-    service.start(
-        memory="1MiB", key_file=server.path, read_only_keys=[reader.public], client_timeout_s=timeout_s
-    )
-    arguments = (KeyedClient, service.tcp, reader, server) if fate == "read-only" else ()
-    watcher, client = service.client(*arguments, name="culprit"), service.client()
+    watcher, client = start_with_culprit(service, fate)
     watcher.call("watch")
     if fate == "closed":
         watcher.socket.close()
@@ -66,13 +71,7 @@ def test_deleting_a_watched_scan_frees_it_at_once(service):
 
 @pytest.mark.parametrize("reader_is", ["stuck", "read-only"])
 def test_jobs_of_a_stuck_or_read_only_reader_give_way(service, reader_is):
-    server, key = keygen(service.folder / "server"), keygen(service.folder / "reader")
-    timeout_s = 0.5 if reader_is == "stuck" else 600
-    service.start(
-        memory="1MiB", key_file=server.path, read_only_keys=[key.public], client_timeout_s=timeout_s
-    )
-    arguments = (KeyedClient, service.tcp, key, server) if reader_is == "read-only" else ()
-    reader, client = service.client(*arguments, name="culprit"), service.client()
+    reader, client = start_with_culprit(service, reader_is)
     sent = [send_scan(client, projections=LARGE) for _ in range(3)]
     for scan in sent:
         reader.open_job(scan)

@@ -87,10 +87,8 @@ def test_the_units_are_sound_and_hardened(installed):
     assert float(re.search(r"exposure level for tomod.service: (\S+)", report)[1]) <= 3.0
 
     unit = (units / "tomod.service").read_text()
-    assert (
-        f"\nExecStart={installed}/bin/tomod --config {installed}/etc/tomod/tomod.conf --state /dev/shm/tomod\n"
-        in unit
-    )
+    start = f"{installed}/bin/tomod --config {installed}/etc/tomod/tomod.conf --state /dev/shm/tomod"
+    assert f"\nExecStart={start}\n" in unit
     assert "\nRemoveIPC" not in unit
     for program in re.findall(r"^Exec\w+=[-+]*(\S+)", unit, re.M):
         assert program == "/bin/sh" or (program.startswith(str(installed)) and os.access(program, os.X_OK))
