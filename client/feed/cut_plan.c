@@ -75,8 +75,9 @@ static void describe(struct feed *feed, struct cut *cut, const struct verdict *v
         tomod_options_set_number(options, "no_data", no_data);
 
     /* A header that the daemon would refuse must not cost the scan. */
-    json_t *metadata = json_pack("{sI so so}", "first_frame", (json_int_t)verdict->run->origin + cut->first,
-                                 "header", header, "feed", memo_write(feed, verdict, cut->first));
+    json_t *metadata =
+        json_pack("{sI so so}", "first_frame", (json_int_t)verdict->run->origin + cut->first, "header",
+                  header, "feed", memo_write(feed, verdict, cut->first, cut->skipped));
     json_t *request = json_pack("{sO}", "metadata", metadata);
     char *text = json_dumps(request, JSON_COMPACT);
     json_t *accepted = text && strlen(text) < MAX_METADATA_BYTES

@@ -64,23 +64,24 @@ static void append(struct feed *feed, struct cut *cut) {
 static struct cut *open_cut(struct feed *feed, const struct verdict *verdict, int64_t first,
                             const struct frame *frame) {
     struct cut *cut = cut_new(feed, verdict->run, first);
+    if (cut)
+        note_skipped_scans(feed, verdict->run, cut);
     if (cut && !cut_plan(feed, cut, verdict, frame)) {
         cut_free(cut);
         return NULL;
     }
-    if (cut) {
-        note_skipped_scans(feed, verdict->run, cut);
+    if (cut)
         append(feed, cut);
-    }
     return cut;
 }
 
 bool cuts_resume(struct feed *feed, const struct run *run, int64_t first, tomod_scan *scan,
-                 const bool *arrived, bool has_means) {
+                 const bool *arrived, bool has_means, int64_t skipped) {
     struct cut *cut = cut_new(feed, run, first);
     if (!cut)
         return false;
     cut->shape = run->shape;
+    cut->skipped = skipped;
     cut->restart_at = run->highest + 1 - first;
     for (int64_t i = 0; i < feed->options.projections; i++)
         cut->frames += cut->arrived[i] = arrived[i];

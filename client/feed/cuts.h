@@ -11,7 +11,7 @@ void cuts_take(struct feed *feed, const struct verdict *verdict, const struct fr
 void cuts_note_doubt(struct feed *feed, const struct verdict *verdict);
 /* Goes on with a scan that an earlier feed left open. True if it has taken over the handle. */
 bool cuts_resume(struct feed *feed, const struct run *run, int64_t first, tomod_scan *scan,
-                 const bool *arrived, bool has_means);
+                 const bool *arrived, bool has_means, int64_t skipped);
 
 /* Has the scans of earlier runs ended. */
 void cuts_close_before(struct feed *feed, int64_t run);

@@ -61,20 +61,20 @@ void memo_claim_source(struct feed *feed) {
     source[0] = 0;
 }
 
-json_t *memo_write(const struct feed *feed, const struct verdict *verdict, int64_t first) {
+json_t *memo_write(const struct feed *feed, const struct verdict *verdict, int64_t first, int64_t skipped) {
     const struct cutter *cutter = &feed->cutter;
     const struct landmarks *marks = &cutter->landmarks;
     const struct run *run = verdict->run;
     char label[17], texts[17];
     snprintf(label, sizeof label, "%" PRIx64, run->label);
     snprintf(texts, sizeof texts, "%" PRIx64, verdict->clue.texts);
-    return json_pack("{si sI sI sI ss ss sb sb si sI sI sb sb sb}", "version", MEMO_VERSION, "number",
-                     (json_int_t)feed->last_number, "position", (json_int_t)first, "series",
-                     (json_int_t)run->series, "label", label, "texts", texts, "guessed", run->is_guessed,
-                     "restarts", cutter->habits.restarts, "labels", cutter->habits.labels, "lead",
-                     (json_int_t)marks->lead, "most_lead", (json_int_t)marks->most_lead, "lead_repeats",
-                     marks->lead_repeats, "flats_recur", marks->flats_recur, "own_counter",
-                     marks->has_own_counter);
+    return json_pack("{si sI sI sI sI ss ss sb sb si sI sI sb sb sb}", "version", MEMO_VERSION, "skipped",
+                     (json_int_t)skipped, "number", (json_int_t)feed->last_number, "position",
+                     (json_int_t)first, "series", (json_int_t)run->series, "label", label, "texts", texts,
+                     "guessed", run->is_guessed, "restarts", cutter->habits.restarts, "labels",
+                     cutter->habits.labels, "lead", (json_int_t)marks->lead, "most_lead",
+                     (json_int_t)marks->most_lead, "lead_repeats", marks->lead_repeats, "flats_recur",
+                     marks->flats_recur, "own_counter", marks->has_own_counter);
 }
 
 static int64_t number_within(const json_t *object, const char *name, int64_t least, int64_t most) {
@@ -105,8 +105,13 @@ static void warn_of_left_over(tomod_scan *scan, const json_t *described) {
     json_t *lists = stored ? lacks_as_lists(stored, frames) : NULL, *warnings = warnings_new();
     for (size_t i = 0; i < json_array_size(lists); i++)
         warnings_add(warnings, WARNING_PROJECTIONS_LOST, json_string_value(json_array_get(lists, i)));
+    const json_t *memo = json_object_get(json_object_get(described, "metadata"), "feed");
+    char skipped[32];
+    snprintf(skipped, sizeof skipped, "%" PRId64 " frames", message_integer(memo, "skipped"));
+    if (message_integer(memo, "skipped") > 0)
+        warnings_add(warnings, WARNING_FEED_RESTARTED, "before", skipped);
     warnings_add(warnings, WARNING_FEED_RESTARTED, "during", "the frames that it lacks");
-    if (is_set(json_object_get(json_object_get(described, "metadata"), "feed"), "guessed"))
+    if (is_set(memo, "guessed"))
         warnings_add(warnings, WARNING_START_GUESSED);
     warnings_send(scan, warnings, 0);
     json_decref(warnings);
@@ -171,7 +176,8 @@ static bool resume_stream(struct feed *feed, tomod_scan *scan, const json_t *des
         return false;
     const json_t *silent_s = json_object_get(described, "silent_s");
     const bool has_means = is_set(described, "has_whole_flats") || shape->flats + shape->darks == 0;
-    const bool is_void = silent_s && !has_means && !flats_follow(feed, first);
+    const bool is_empty = json_array_size(json_object_get(described, "whole_frames")) == 0;
+    const bool is_void = silent_s && (is_empty || (!has_means && !flats_follow(feed, first)));
     /* The feed died before it had sent the means. Its first frames are given up, to save the rest. */
     if (is_void) {
         tomod_scan_abort(scan, "the feed died as it opened the scan, and makes it again", NULL);
@@ -181,9 +187,14 @@ static bool resume_stream(struct feed *feed, tomod_scan *scan, const json_t *des
     struct run *run = cutter_resume(&feed->cutter, &last, origin, first, arrived,
                                     silent_s ? now_s() - json_number_value(silent_s) : -INFINITY);
     run->is_guessed = is_set(memo, "guessed");
-    feed->furthest = (struct spot){run->serial, run->next_scan};
+    /* An aborted scan has no report, so the next one counts its frames too, and those that it was to count.
+     */
+    const int64_t skipped = number_within(memo, "skipped", 0, first);
+    const bool is_aborted = is_void || strcmp(message_text(described, "state"), "aborted") == 0;
+    feed->furthest = (struct spot){run->serial, is_aborted ? first - skipped : run->next_scan};
     feed->has_restarted = true;
-    const bool is_taken = silent_s && !is_void && cuts_resume(feed, run, first, scan, arrived, has_means);
+    const bool is_taken =
+        silent_s && !is_void && cuts_resume(feed, run, first, scan, arrived, has_means, skipped);
     if (!is_taken && !is_void)
         cutter_close(&feed->cutter, run->serial, first);
     free(arrived);

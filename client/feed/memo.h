@@ -8,6 +8,6 @@
 void memo_claim_source(struct feed *feed);
 
 /* A new object, for a scan that this frame opens. */
-json_t *memo_write(const struct feed *feed, const struct verdict *verdict, int64_t first);
+json_t *memo_write(const struct feed *feed, const struct verdict *verdict, int64_t first, int64_t skipped);
 /* Takes up the source's newest scan and flats, if there are any. */
 void memo_resume(struct feed *feed);
