@@ -54,6 +54,7 @@ struct saver {
     tomod_options *settings;
     char *watcher_name, epoch[SESSION_TOKEN_LENGTH + 1];
     tomod_client *client;
+    bool daemon_has_state;
     struct errand *errands; /* oldest first */
     int64_t saved, failed;
     int64_t newest_ring; /* that it has spoken of */
@@ -147,6 +148,7 @@ static bool start_watching(struct saver *saver, struct error *error) {
         snprintf(saver->epoch, sizeof saver->epoch, "%s", epoch);
         saver->newest_ring = is_new ? 0 : saver->newest_ring;
         saver->look_at = now_s();
+        saver->daemon_has_state = json_is_object(json_object_get(status, "state"));
     }
     json_decref(status);
     return ok;
@@ -284,9 +286,10 @@ static bool save_scans(struct saver *saver, struct error *error) {
         if (!take_turn(saver, error) && !reconnect(saver, error))
             return false;
     for (const struct errand *errand = saver->errands; errand; errand = errand->next)
-        if (errand->failure.status != STATUS_OK || !errand->scan)
-            count_failure(saver, errand, errand->scan ? errand->failure.text : "the daemon is away",
-                          errand->scan);
+        if (!errand->scan && !saver->daemon_has_state)
+            count_failure(saver, errand, "the daemon is away, and keeps no state", false);
+        else if (errand->failure.status != STATUS_OK)
+            count_failure(saver, errand, errand->failure.text, true);
     return saver->failed == 0 || fail(error, STATUS_SYSTEM, "%" PRId64 " of %" PRId64 " scans were not saved",
                                       saver->failed, saver->saved + saver->failed);
 }

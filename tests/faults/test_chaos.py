@@ -3,6 +3,7 @@
 TOMOD_CHAOS=FAULTS:SEED makes each run longer. With -s it prints its counts.
 """
 
+import itertools
 import json
 import os
 import re
@@ -21,7 +22,7 @@ from support.wire import Client
 
 FAULTS, SEED = map(int, os.environ.get("TOMOD_CHAOS", "8:1").split(":"))
 # One frame of another sample, or at a wrong angle, makes several times this.
-SAME = 1e-3
+SAME = 2e-4
 
 
 @pytest.fixture(params=["counting", "labelled"])
@@ -93,7 +94,7 @@ def run(beamline):
 @pytest.mark.timeout(300 + 10 * FAULTS)
 def test_no_scan_is_mixed_lost_or_written_twice(beamline, client):
     status = run(beamline)
-    counts, tokens, saved = Counter(), set(), set()
+    counts, tokens, saved, owned_up = Counter(), set(), set(), Counter()
     for path in sorted(beamline.volumes.glob("*.h5")):
         volume, report = read_output(path)
         sample, lost = sample_in(volume), frames_reported_lost(report)
@@ -105,6 +106,9 @@ def test_no_scan_is_mixed_lost_or_written_twice(beamline, client):
         assert report["scan_token"] not in tokens and not places & saved, (path, "is written twice")
         tokens.add(report["scan_token"])
         saved |= places
+        owned_up[sample] += sum(
+            map(int, re.findall(r"(\d+) frames are known to be lost", str(report["warnings"])))
+        )
         counts.update(
             ["volumes", "short volumes" if lost else "whole volumes", *set(report["warning_codes"])]
         )
@@ -117,12 +121,17 @@ def test_no_scan_is_mixed_lost_or_written_twice(beamline, client):
         lost = [place for place in places if place not in saved]
         assert lost == (places[len(places) - len(lost) :] if life in beamline.killed_feeds else []), life
     samples = {sample for sample, _ in beamline.sent}
+    # Where numbers count on, the next report also owns up to whole samples.
+    for earlier, later in itertools.pairwise(sorted(owned_up)):
+        assert beamline.labelled or owned_up[later] >= FRAMES * (later - earlier - 1), later
     counts["samples"], counts["frames"] = len(samples), len(beamline.sent)
     counts["frames that died with a feed"] = len(beamline.sent) - len(saved)
     counts["samples that died with a feed"] = len(samples - {sample for sample, _ in saved})
     print(f"\nseed {SEED}: {dict(sorted(beamline.faults.items()))}\n{dict(counts)}")
     assert status["scans_lost"] == 0
-    assert not re.search("is not saved: (?!the daemon is away)", beamline.parts["save"].log())
+    unsaved = set(re.findall(r"scan (\d+) .* is not saved: (.*)", beamline.parts["save"].log()))
+    assert all("the feed died as it opened the scan" in reason for _, reason in unsaved), unsaved
+    assert len(unsaved) <= len(beamline.killed_feeds)
     for part in beamline.parts.values():
         assert not re.search("Sanitizer|runtime error|set aside|Assertion", part.log())
     assert [path.name for path in beamline.volumes.iterdir() if path.suffix != ".h5"] == []
