@@ -91,6 +91,7 @@ def run(beamline):
         return client.call("status")
 
 
+@pytest.mark.threads
 @pytest.mark.timeout(300 + 10 * FAULTS)
 def test_no_scan_is_mixed_lost_or_written_twice(beamline, client):
     status = run(beamline)
