@@ -136,6 +136,12 @@
 #define WARNING_PITCH_ASSUMED                                                                                \
     "pitch_assumed", "the pictures do not bear out the helix in %s either way, so --helix-pitch %s is "      \
                      "assumed: check pixel_size, and try the other sign"
+#define WARNING_ROLL_CHOSEN                                                                                  \
+    "roll_chosen", "the file states a roll of %g degrees, but not its direction. The pictures show %.3g, "   \
+                   "so --detector-roll %.4g is used"
+#define WARNING_ROLL_IGNORED                                                                                 \
+    "roll_ignored", "the file states a roll of %g degrees, but the pictures do not tell its direction, so "  \
+                    "it is not applied: try --detector-roll %g and %g on the top and bottom slices"
 #define WARNING_OFFSET_ALONG_BEAM                                                                            \
     "offset_along_beam", "ObjectOffsetY is %g mm, and nothing tells its direction, so it is not applied: "   \
                          "lengths may be %.2g%% out, unless --source-axis is given"

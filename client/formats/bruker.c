@@ -4,6 +4,7 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/scanner.h"
+#include "proto/settings.h"
 
 #define SECTION "Acquisition"
 
@@ -109,13 +110,15 @@ static void describe_axis(struct scanner *scanner) {
     if (text(scanner, "Optical Axis (line)", NULL))
         scanner_set(scanner, "center_row", "Optical Axis (line)",
                     json_real((double)(scanner->rows - 1) - number(scanner, "Optical Axis (line)", NAN)));
-    const double roll_deg = number(scanner, "Image Rotation", 0), slope = fabs(tan(roll_deg * (M_PI / 180)));
-    if (!scanner_is_slight(slope * (double)max64(scanner->rows, scanner->columns) / 2))
-        scanner_need(scanner, "center_slope",
-                     "Image Rotation is %g degrees, and its direction is not known: give --center-slope %.6f "
-                     "or %.6f, or 0 if the images are already upright. The right one is sharpest in the top "
-                     "and bottom slices",
-                     roll_deg, slope, -slope);
+    const double roll_deg = fabs(number(scanner, "Image Rotation", 0));
+    if (roll_deg > MAX_ROLL_DEGREES) {
+        scanner_need(scanner, "detector_roll", "Image Rotation is over %d degrees: give --detector-roll",
+                     (int)MAX_ROLL_DEGREES);
+    } else if (!scanner_is_slight(tan(roll_deg * (M_PI / 180)) *
+                                  (double)max64(scanner->rows, scanner->columns) / 2)) {
+        scanner_set(scanner, "detector_roll", "Image Rotation", json_string("auto"));
+        scanner->source->unsigned_roll_deg = roll_deg;
+    }
 }
 
 void bruker_describe(struct scanner *scanner) {

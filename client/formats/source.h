@@ -59,6 +59,7 @@ struct source {
     unsigned stated_ways;                 /* a bit for each in which those shifts are all there is */
     struct movement movements[MOST_MOVEMENTS]; /* not yet among the shifts: see client/recon/movements.h */
     int movement_count;
+    double unsigned_roll_deg;      /* if the files state a roll but not its direction; else 0 */
     double no_data;                /* the value of pixels that measured nothing, or NaN */
     bool flip_is_assumed;          /* the file can be read in two ways */
     bool is_transposed;            /* reading does, and `rows` and `columns` count after it */

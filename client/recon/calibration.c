@@ -111,6 +111,23 @@ bool calibration_estimate(struct input *input, const struct recipe *recipe, stru
     return ok;
 }
 
+/* The files' own roll is finer than an estimate, which need only tell its direction, or that the frames are
+ * upright already. */
+static void choose_stated_roll(struct input *input, struct estimate *roll) {
+    const double stated = input->source.unsigned_roll_deg, found = roll->value;
+    if (stated == 0 || !roll->is_found)
+        return;
+    if (roll->confidence < DOUBTFUL_CONFIDENCE) {
+        warnings_add(input->additions, WARNING_ROLL_IGNORED, stated, stated, -stated);
+        json_object_set_new(input->values, "detector_roll", json_real(0));
+        roll->is_found = false;
+        return;
+    }
+    if (fabs(found) < 1.5 * stated)
+        roll->value = fabs(found) < 0.5 * stated ? 0 : copysign(stated, found);
+    warnings_add(input->additions, WARNING_ROLL_CHOSEN, stated, found, roll->value);
+}
+
 bool calibration_settle(struct input *input, const struct recipe *recipe, struct error *error) {
     struct reading reading;
     struct calibration calibration;
@@ -118,6 +135,7 @@ bool calibration_settle(struct input *input, const struct recipe *recipe, struct
         return true;
     bool ok = read_and_calibrate(&reading, input, recipe, &calibration, error);
     if (ok) {
+        choose_stated_roll(input, &calibration.of[FOUND_ROLL]);
         json_object_update_new(input->values, calibration_pass_on(&calibration));
         calibration_describe(&calibration, input->additions);
         calibration_describe_shifts(&calibration, reading.miniature.shifts, recipe->scan.frames,

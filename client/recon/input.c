@@ -117,6 +117,18 @@ static void gather_values(struct input *input, const json_t *record, json_t *typ
     json_object_update(input->values, typed_settings);
 }
 
+/* What the files say of the axis gives way to poses, and their roll to another in either form. */
+static void drop_stated_axis(struct input *input) {
+    struct source *source = &input->source;
+    if (source->poses)
+        json_object_del(source->settings, "center");
+    if (json_object_get(input->values, "center_slope") || json_object_get(input->values, "detector_roll")) {
+        json_object_del(source->settings, "center_slope");
+        json_object_del(source->settings, "detector_roll");
+        source->unsigned_roll_deg = 0;
+    }
+}
+
 static void take_stated_flip(struct input *input) {
     struct source *source = &input->source;
     const char *given = message_text(input->values, "flip"), *stated = message_text(source->settings, "flip");
@@ -233,8 +245,7 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
     ok = ok && source_check_needs(&input->source, input->values, error);
     json_decref(options);
     drop_displaced(NULL, input->source.settings, NULL, typed_settings);
-    if (input->source.poses)
-        json_object_del(input->source.settings, "center");
+    drop_stated_axis(input);
     take_stated_flip(input);
     json_object_update_missing(input->values, input->source.settings);
     ok = ok && fields_parse(settings_table, &input->settings, input->values, "setting", error) &&

@@ -189,6 +189,32 @@ def test_bruker_folder(tomoctl, tmp_path, direction, sense, files):
     assert report["metadata"]["scanner"] == "SkyScan1272"
 
 
+@pytest.mark.parametrize(("true", "stated", "used"), [(4, 4.1, 4.1), (-4, 4.1, -4.1), (0, -4, 0), (4, 1, 4)])
+def test_bruker_image_rotation_goes_the_way_of_its_pictures(tomoctl, tmp_path, true, stated, used):
+    bruker(tmp_path / "scan", {"Image Rotation": stated}, roll_deg=true, shift=1.6)
+    volume, report = volume_of(tomoctl, "scan"), tomoctl.report()
+    check_balls(volume, BRUKER_AXES)
+    assert report["settings"]["detector_roll"] == pytest.approx(used, abs=0.4 if stated == 1 else 0)
+    assert report["warning_codes"] == ["roll_chosen"] and f"roll of {abs(stated)} degrees" in tomoctl.stderr
+    assert np.array_equal(volume_of(tomoctl, "scan", "--settings-from", "volume.h5"), volume)
+
+
+def test_bruker_image_rotation_that_nothing_tells_or_that_the_user_settles(tomoctl, folder):
+    path = bruker_file(folder / "a.log", {"Image Rotation": 2})
+    (folder / "older.json").write_text('{"settings": {"center_slope": 0.01}}')
+    for flags in ["--center-slope", 0.01], ["--settings-from", folder / "older.json"]:
+        settings = settings_of(tomoctl, path, *flags)
+        assert (settings["center_slope"], settings["detector_roll"]) == (
+            0.01,
+            0,
+        ) and "roll" not in tomoctl.stderr
+    for seed, image in enumerate(sorted(folder.glob("bone2????????.tif"))):
+        image.unlink()
+        tifffile.imwrite(image, np.uint16(np.random.default_rng(seed).poisson(50000, (ROWS, COLUMNS))))
+    assert settings_of(tomoctl, path, "--center", MIDDLE)["detector_roll"] == 0
+    assert "roll_ignored" in tomoctl.report()["warning_codes"]
+
+
 def test_bruker_short_scan_of_an_older_model(tomoctl, tmp_path):
     keys = {"Number Of Files": None, "Number of Files": 44, "Reference Intensity": None, "Depth (bits)": 12}
     path = bruker(tmp_path / "scan", keys, files=44, white=4095, shift=-1.2)
@@ -205,7 +231,7 @@ def test_flags_override_the_file_and_flats_its_white_level(tomoctl, folder):
 @pytest.mark.parametrize(
     ("write", "keys", "flag", "value"),
     [
-        (bruker_file, {"Image Rotation": "-0.35000"}, "--center-slope", 0.006109),
+        (bruker_file, {"Image Rotation": "-90.00000"}, "--detector-roll", 0),
         (bruker_file, {"Rotation Direction": "UP"}, "--rotation", "cw"),
     ],
 )
