@@ -101,9 +101,9 @@
 #define WARNING_FEED_RESTARTED                                                                               \
     "feed_restarted", "the feed restarted %s this scan, and %s are known to be lost meanwhile"
 #define WARNING_FLATS_RECOVERED                                                                              \
-    "flats_recovered", "the feed has restarted, so the flats and darks are those that it sent before"
+    "flats_recovered", "the feed has restarted, so the %s are those that it sent before"
 #define WARNING_DARKS_FORGOTTEN                                                                              \
-    "darks_forgotten", "the feed has restarted and has new flats, but no darks since: take darks again"
+    "darks_forgotten", "the feed has restarted and the daemon no longer has its darks: take darks again"
 #define WARNING_SHIFTS_REFUSED "shifts_refused", "the feed's shifts are not applied: %s"
 #define WARNING_EARLIER_FLATS "earlier_flats", "the scan's own %s %s, so earlier ones are used"
 

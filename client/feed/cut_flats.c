@@ -5,20 +5,13 @@ static bool needs_flats(const struct feed *feed) {
     return !json_object_get(feed->settings, "white") && !json_object_get(feed->settings, "values");
 }
 
-/* The daemon lends flats and darks only together. */
+/* Whichever of the two has not come since the feed restarted. Returns whether that is the flats. */
 static bool borrow(struct feed *feed, struct cut *cut) {
     const struct loan *loan = &feed->loan;
-    if (!same_size(&loan->shape, &cut->shape))
-        return false;
-    if (cut->takes[STACK_FLATS] || !loan->has_flats || !needs_flats(feed)) {
-        if (loan->has_darks && !cut->takes[STACK_DARKS])
-            delivery_warn(&cut->delivery, WARNING_DARKS_FORGOTTEN);
-        return false;
-    }
-    take_release(cut->takes[STACK_DARKS]);
-    cut->takes[STACK_DARKS] = NULL;
-    cut->delivery.borrows_flats = true;
-    return true;
+    const bool fits = same_size(&loan->shape, &cut->shape);
+    const bool takes_flats = fits && loan->has_flats && !cut->takes[STACK_FLATS] && needs_flats(feed);
+    cut->delivery.borrows_flats = takes_flats || (fits && loan->has_darks && !cut->takes[STACK_DARKS]);
+    return takes_flats;
 }
 
 /* A camera that was left running may have sent nothing but the sample as flats. */

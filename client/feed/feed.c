@@ -113,13 +113,16 @@ bool feed_settings_suit(const struct feed *feed, int64_t rows, int64_t columns, 
     return recipe_begin(&(struct recipe){0}, &settings, &shape, error);
 }
 
-/* The frames' size is not known yet, so only settings that would suit none are refused. */
-static bool check_settings(const struct feed *feed, struct error *error) {
+/* The frames' size is not known yet, so only settings that would suit none are named. A job may yet mend
+ * them. */
+static void check_settings(struct feed *feed) {
+    struct error error;
     for (int64_t rows = 1; rows < 2 * (int64_t)MAX_ROWS; rows *= 2)
         for (int64_t columns = 1; columns < 2 * (int64_t)MAX_COLUMNS; columns *= 2)
-            if (feed_settings_suit(feed, min64(rows, MAX_ROWS), min64(columns, MAX_COLUMNS), error))
-                return true;
-    return false;
+            if (feed_settings_suit(feed, min64(rows, MAX_ROWS), min64(columns, MAX_COLUMNS), &error))
+                return;
+    journal_note(&feed->journal, TROUBLE_BAD_SETTINGS, 1, "no job can run on these settings alone: %s",
+                 error.text);
 }
 
 /* Angles that are to come with the stream are taken for a few turns, until they do. */
@@ -156,8 +159,9 @@ bool feed_prepare(struct feed *feed, struct error *error) {
                             error) ||
         !sequence_parse(&feed->cutter.sequence, options->sequence, options->projections, error) ||
         !fields_parse(settings_table, &feed->parsed_settings, feed->settings, "setting", error) ||
-        !read_angles(feed, error) || !check_settings(feed, error))
+        !read_angles(feed, error))
         return false;
+    check_settings(feed);
     feed->takes.zinger_ratio = zinger_ratio_of(&feed->parsed_settings);
     return true;
 }

@@ -219,7 +219,12 @@ static void ask_to_open(struct outlet *outlet, struct delivery *delivery) {
     const tomod_status status =
         tomod_scan_open(&delivery->scan, outlet->client, &delivery->shape, delivery->options, &said);
     if (succeeded(status, &said, &delivery->refusal) && lender > 0)
-        warnings_add(delivery->warnings, WARNING_FLATS_RECOVERED);
+        warnings_add(delivery->warnings, WARNING_FLATS_RECOVERED,
+                     delivery->shape.flats > 0   ? "darks"
+                     : delivery->shape.darks > 0 ? "flats"
+                                                 : "flats and darks");
+    else if (delivery->scan && delivery->borrows_flats && delivery->shape.flats > 0)
+        warnings_add(delivery->warnings, WARNING_DARKS_FORGOTTEN);
     if (delivery->scan)
         send_shifts(outlet, delivery);
     journal_note(outlet->journal, TROUBLE_NO_FLATS, delivery->scan && delivery->borrows_flats && lender == 0,

@@ -22,8 +22,8 @@ static bool check_place(const struct scan *scan, const struct chunk_request *chu
         !angles_check(chunk->angles_rad, chunk->angles_deg, chunk->frames, error))
         return false;
     if (chunk->stack != STACK_PROJECTIONS)
-        return !scan->borrows_flats ||
-               fail(error, STATUS_STATE, "scan %" PRId64 " borrows its flats and darks", scan->id);
+        return !scan->borrows[chunk->stack] || fail(error, STATUS_STATE, "scan %" PRId64 " borrows its %s",
+                                                    scan->id, stack_names[chunk->stack]);
     if (scan->content == CONTENT_VOLUME && has_angles)
         return fail(error, STATUS_INVALID, "a volume's chunks have no angles: its jobs do");
     if (scan->content == CONTENT_PROJECTIONS && !scan->has_angles && !has_angles)

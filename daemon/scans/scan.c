@@ -31,20 +31,21 @@ static bool borrow_flats(struct server *server, struct scan *scan, int64_t lende
     if (!lender && !source)
         return false;
     struct stack *const *stacks = lender ? lender->stacks : source->stacks;
-    if (scan->shape.flats > 0 || scan->shape.darks > 0)
-        return fail(error, STATUS_INVALID, "flats and darks must be 0 when flats_from is given");
+    if (scan->shape.flats > 0 && scan->shape.darks > 0)
+        return fail(error, STATUS_INVALID, "flats or darks must be 0 when flats_from is given");
     for (int i = 0; i < STACK_COUNT; i++)
         if (stacks[i] &&
             (stacks[i]->shape.rows != scan->shape.rows || stacks[i]->shape.columns != scan->shape.columns))
             return fail(error, STATUS_INVALID,
                         "flats_from names a scan of %" PRId64 " rows and %" PRId64 " columns",
                         stacks[i]->shape.rows, stacks[i]->shape.columns);
-    scan->borrows_flats = true;
-    scan->shape.flats = stacks[STACK_FLATS] ? stacks[STACK_FLATS]->shape.frames : 0;
-    scan->shape.darks = stacks[STACK_DARKS] ? stacks[STACK_DARKS]->shape.frames : 0;
-    for (int i = STACK_FLATS; i <= STACK_DARKS; i++)
-        if ((scan->stacks[i] = stacks[i]))
-            scan->stacks[i]->users++;
+    for (int i = STACK_FLATS; i <= STACK_DARKS; i++) {
+        int64_t *frames = i == STACK_FLATS ? &scan->shape.flats : &scan->shape.darks;
+        if ((scan->borrows[i] = *frames == 0) && (scan->stacks[i] = stacks[i])) {
+            *frames = stacks[i]->shape.frames;
+            stacks[i]->users++;
+        }
+    }
     return true;
 }
 
@@ -237,8 +238,8 @@ static void end_idle_scan(const struct server *server, struct scan *scan) {
 void scan_settle(struct server *server, struct scan *scan) {
     scan->settled = true;
     watchers_tell(server, scan);
-    for (int i = 0; i < (scan->borrows_flats ? STACK_FLATS : STACK_COUNT); i++)
-        if (scan->stacks[i] && !scan->stacks[i]->settled) {
+    for (int i = 0; i < STACK_COUNT; i++)
+        if (scan->stacks[i] && !scan->borrows[i] && !scan->stacks[i]->settled) {
             scan->stacks[i]->settled = true;
             scans_notice_rows(server, scan->stacks[i], (struct range){0, scan->shape.rows});
         }

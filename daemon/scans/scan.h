@@ -16,7 +16,7 @@ struct scan {
     json_t *metadata;
     json_t *warnings;                  /* its sender's. Its jobs share them */
     struct stack *stacks[STACK_COUNT]; /* NULL where it has none */
-    bool borrows_flats, has_angles;
+    bool borrows[STACK_COUNT], has_angles;
 
     enum scan_state state;
     struct error abort_reason;

@@ -127,9 +127,9 @@ bool scan_memory_reserve(struct server *server, struct scan *scan, const struct 
     struct demand demand = {{{shape->frames, shape->rows, shape->columns, shape->rows, shape->pixel_type,
                               scan->kind == SCAN_ROLLING, request->shape.motion.poses, kept.first,
                               kept.end > 0 ? shape->frames - kept.end : 0},
-                             {scan->borrows_flats ? 0 : shape->flats, shape->rows, shape->columns,
+                             {scan->borrows[STACK_FLATS] ? 0 : shape->flats, shape->rows, shape->columns,
                               shape->rows, .pixel_type = PIXEL_FLOAT32},
-                             {scan->borrows_flats ? 0 : shape->darks, shape->rows, shape->columns,
+                             {scan->borrows[STACK_DARKS] ? 0 : shape->darks, shape->rows, shape->columns,
                               shape->rows, .pixel_type = PIXEL_FLOAT32}},
                             scan->producer};
     struct stack_shape *projections = &demand.shapes[STACK_PROJECTIONS];

@@ -30,7 +30,8 @@ static const struct field scan_fields[] = {
     {"state", FIELD_CHOICE, AT(state), NULL, .choices = (const char *const[]){"open", "ended", NULL}},
     NUMBER("no_data", shape.no_data),
     NUMBER("idle_s", idle_s),
-    FLAG(borrows_flats),
+    {"borrows_flats", FIELD_BOOL, offsetof(struct scan, borrows[STACK_FLATS]), .fallback = "false"},
+    {"borrows_darks", FIELD_BOOL, offsetof(struct scan, borrows[STACK_DARKS]), .fallback = "false"},
     FLAG(has_angles),
     FLAG(was_claimed),
     NUMBER("center", center.column),
@@ -128,8 +129,8 @@ bool scan_from_record(struct restoration *restoration, json_t *record, struct er
     warnings_copy(scan->warnings, json_object_get(record, "warnings"), NULL);
     scan->fed_at = server->now;
     scan->settled = scan->state != SCAN_OPEN;
-    for (int i = 0; i < (scan->borrows_flats ? STACK_FLATS : STACK_COUNT); i++)
-        if (scan->stacks[i])
+    for (int i = 0; i < STACK_COUNT; i++)
+        if (scan->stacks[i] && !scan->borrows[i])
             scan->stacks[i]->settled = scan->settled;
     server->last_scan_id = max64(server->last_scan_id, scan->id);
     LIST_APPEND(server->scans, scan);

@@ -119,8 +119,9 @@ void judge_saturation(struct looking *looking) {
             top = frame[k] > top ? frame[k] : top;
         for (int k = 0; k < values; k++)
             at_top += frame[k] == top;
-        tops[i] = top;
-        shares[i] = (float)at_top / (float)values;
+        /* A frame that never came has no say in what is usual. */
+        tops[i] = at_top > 0 ? top : NAN;
+        shares[i] = at_top > 0 ? (float)at_top / (float)values : NAN;
     }
     const float usual_top = quantile(looking, tops, looking->frames, 0.5),
                 usual_share = quantile(looking, shares, looking->frames, 0.5);

@@ -279,9 +279,6 @@ def test_binding_spares_a_file(rig):
         (SCAN, "--angles"),
         (f"{HALF_TURN} --sequence flats:x", "sequence must"),
         (f"{SCAN} --angle-key angle --angles-inclusive", "needs --angles START:STOP"),
-        (f"{HALF_TURN} --beam cone --source-axis 100mm", "beam cone needs source_detector"),
-        (f"{HALF_TURN} --delta-beta 100 --rows 3000:3010", "delta_beta needs energy"),
-        (f"{HALF_TURN} --unit 1/mm", "needs pixel_size"),
     ],
 )
 def test_wrong_usage(tmp_path, flags, words):
@@ -398,3 +395,17 @@ def test_frames_that_tomoscan_wrongly_marks_as_flats_are_left_out(rig, before, a
     rig.finish()
     rig.check(2)
     assert rig.result(2)[1]["warning_codes"] == [code]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--beam cone --source-axis 100mm", "beam cone needs source_detector"),
+        ("--delta-beta 100 --rows 3000:3010", "delta_beta needs energy"),
+        ("--unit 1/mm", "needs pixel_size"),
+    ],
+)
+def test_incomplete_settings_are_named_at_the_start(rig, flags, words):
+    rig.start(f"{HALF_TURN} {flags}")
+    wait_until(lambda: words in rig.log())
+    assert rig.feed.poll() is None

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zmq
 
-from support.feeds import ANGLES, ATTENUATION, CENTER, COUNT, HALF_TURN, PROJECTIONS, WANTED
+from support.feeds import ANGLES, ATTENUATION, CENTER, COUNT, DARKS, FLATS, HALF_TURN, PROJECTIONS, WANTED
 from support.programs import command, wait_until
 from support.scans import fbp, relative_error
 
@@ -230,3 +230,25 @@ def test_what_a_publisher_drops_while_the_feed_is_held_up_may_be_a_whole_scan(ri
     rig.feed.terminate()
     rig.finish()
     assert "scan_cut" in check(rig, 2, 1, range(30)) and "scan_cut" in check(rig, 3, 0.5, range(33, 60))
+
+
+@pytest.mark.parametrize(("kind", "kept"), [(0, "flats"), (1, "darks")])
+def test_a_restarted_feed_borrows_only_what_has_not_come_again(rig, kind, kept):
+    rig.start(f"{HALF_TURN} --source mine")
+    rig.send(0, DARKS if kind else DARKS * 9)
+    rig.send(1, FLATS // 2 if kind else FLATS)
+    rig.send(2, PROJECTIONS, range(COUNT + 25))
+    kill_and_restart(rig, "--count 1", 25)
+    rig.send(kind, FLATS if kind else DARKS)
+    rig.send(2, PROJECTIONS)
+    wait_for_frames(rig, COUNT)
+    rig.check(3)
+    assert f"so the {kept} are those" in check(rig, 3, 1)["flats_recovered"]
+
+
+def test_a_scan_that_lacks_most_of_its_frames_keeps_the_rest(client):
+    scan = client.open_scan(PROJECTIONS, ANGLES, settings={"white": 50500, "center": CENTER})
+    client.send(scan, PROJECTIONS[45:], 45)
+    client.call("end_scan", scan=scan)
+    _, report = client.read(client.open_job(scan))
+    assert report["missing_frames"] == 45 and report["left_out"]["projections"] == []
