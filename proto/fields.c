@@ -72,7 +72,7 @@ static const char *unset_word(const struct field *field) {
     const bool is_word = field->fallback && isalpha((unsigned char)field->fallback[0]) &&
                          field->kind != FIELD_BOOL && field->kind != FIELD_CHOICE &&
                          field->kind != FIELD_TEXT;
-    return field->may_be_auto ? "auto" : is_word ? field->fallback : NULL;
+    return field->word ? field->word : is_word ? field->fallback : NULL;
 }
 
 static void unset(const struct field *field, void *member) {

@@ -46,7 +46,7 @@ struct field {
     /* A stored value gives way when one of these, named with spaces between, is changed. "cone:bin" counts
      * only if the stored beam is a cone. */
     const char *follows;
-    bool may_be_auto; /* for a number whose default is one too: "auto" makes it NaN */
+    const char *word; /* for a number whose default is one too: a word that makes it NaN */
 };
 
 const struct field *fields_find(const struct field *table, const char *name);
