@@ -7,6 +7,8 @@
 #define ROLL_PRIOR_RAD 0.2
 #define TILT_PRIOR_RAD 0.4
 #define LEAST_SHIFT 0.01
+/* Shifts can pass for a part of a roll or a tilt, and noise hides how large a part. */
+#define ALIGNING_CAUTION 2
 #define RETHINK_FACTOR 3.0
 
 /* The shifts are a sum of cosines over the key views. Jitter is alike in all, and drift a random walk.
@@ -114,7 +116,8 @@ void solve_errors(struct fit *fit, const struct evidence *evidence) {
         for (int i = 0; i < GLOBALS; i++) {
             struct guess way = {0};
             way.at[i] = 1;
-            fit->errors[i] = sqrt(variance_along(fit, scratch->matrix, way));
+            fit->errors[i] =
+                (fit->aligns ? ALIGNING_CAUTION : 1) * sqrt(variance_along(fit, scratch->matrix, way));
         }
         if (fit->aligns) /* which makes the centre a part of the shifts */
             fit->errors[CENTER] = fit->shift_error = shift_error(fit, scratch->matrix);
