@@ -29,6 +29,17 @@ def lost(record, lines):
     return sorted(set(record.read_text().splitlines()) - set(lines))
 
 
+def with_stricter_forms(lines):
+    """A parameter that has gained a default still serves the programs that pass it."""
+    lines = list(lines)
+    yield from lines
+    for name, required in re.findall(r"^(\S+) requires \((.*)\)$", "\n".join(lines), re.M):
+        in_order = re.findall(rf"^{re.escape(name)} takes (\w+) at \d+$", "\n".join(lines), re.M)
+        for count in range(len(re.findall(r"\w+", required)) + 1, len(in_order) + 1):
+            yield f"{name} requires ({', '.join(in_order[:count])})"
+            yield f"{name} takes {in_order[count - 1]}"
+
+
 def steps_of(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
@@ -46,7 +57,17 @@ def test_flags_and_settings(release):
 
 
 def test_python_names_and_signatures(release):
-    assert lost(release / "python.txt", names.python()) == []
+    assert lost(release / "python.txt", with_stricter_forms(names.python())) == []
+
+
+def test_a_signature_may_only_ask_for_less():
+    def gone(was, now):
+        return set(names.parameters_of("f", was)) - set(with_stricter_forms(names.parameters_of("f", now)))
+
+    assert gone(lambda a, b: 0, lambda a, b=None, c=1: 0) == set()
+    assert gone(lambda a, b=1: 0, lambda a, b: 0) == {"f requires (a)", "f takes b=1"}
+    assert gone(lambda a, b=1: 0, lambda a, b=2: 0) == {"f takes b=1"}
+    assert "f takes b at 1" in gone(lambda a, b: 0, lambda a, c=0, b=0: 0)
 
 
 def test_routes_and_metrics(release, start_daemon):

@@ -48,7 +48,7 @@ def check(report, rig, **within):
     assert not DOUBTS & set(report["warning_codes"])
 
 
-def shift_errors(report, rig, shifts, angles_rad, used=slice(None)):
+def shift_errors(report, rig, shifts, angles_rad, used=...):
     total = np.transpose([report["shifts_columns"], report["shifts_rows"]])
     total[:, 0] += report["settings"]["center"] - rig.center
     return unexplained((total - shifts)[used], angles_rad[used], rig.tilt)

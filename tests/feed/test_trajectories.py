@@ -5,7 +5,7 @@ import pytest
 
 from support import paths
 from support.cones import turn
-from support.programs import run
+from support.programs import run, wait_until
 from support.scans import read_volume
 
 BALLS = ((0.02, (13.2, -9.4, 0.6), 6), (0.03, (-14.5, 8.3, -1.2), 6))
@@ -54,14 +54,20 @@ def test_each_is_saved(rig, tmp_path, flags):
         ("--poses poses.txt --projections 100", "has 126 poses for 100 projections"),
         ("--poses poses.txt --angles 0:360", "--poses replaces --angles"),
         ("--poses poses.txt --ring 50", "a ring takes no --poses"),
-        ("--poses poses.txt --axis-tilt 3", "leave nothing for axis_tilt"),
         (f"{HELICAL} --angles 0:1080 --ring 50", "takes no --ring"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(tmp_path, flags, said):
     np.savetxt(tmp_path / "poses.txt", CONE.poses(TURN))
-    usual = [f"--connect=ipc://{tmp_path}/none"] + ["--projections=126"] * ("--projections" not in flags)
+    usual = [f"--connect=ipc://{tmp_path}/none", f"--server=ipc://{tmp_path}/neither"]
+    usual += ["--projections=126"] * ("--projections" not in flags)
     assert said in run("tomoctl", "feed", *usual, *flags.split(), status=2, cwd=tmp_path).stderr
+
+
+def test_settings_that_contradict_the_poses_are_named_at_the_start(rig, tmp_path):
+    np.savetxt(tmp_path / "poses.txt", CONE.poses(TURN))
+    rig.start(f"--poses {tmp_path}/poses.txt --projections 126 --axis-tilt 3")
+    wait_until(lambda: "leave nothing for axis_tilt" in rig.log())
 
 
 def test_shifts_that_the_daemon_refuses_are_warned_of(rig, tmp_path):

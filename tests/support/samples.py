@@ -1,4 +1,4 @@
-"""Samples of many grains, and their noisy scans along any trajectory. Quicker than `Rig.scan` for small balls."""
+"""Samples of many grains, and their noisy scans along any path. Quicker than `Rig.scan` for small balls."""
 
 import numpy as np
 

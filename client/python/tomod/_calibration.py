@@ -1,4 +1,4 @@
-"""Finds a scan's roll, tilt and shifts, and the centre that goes with them. The library does; this only reads."""
+"""Reads the frames from which the library finds a scan's roll, tilt, shifts and centre."""
 
 import ctypes
 import dataclasses

@@ -187,7 +187,7 @@ def prepare(
     settings: dict[str, Any],
     for_center: bool = False,
 ) -> tuple[Order, dict[str, Any]]:
-    """Checks all that needs no daemon, looks at the scan and calibrates it. Returns the stacks in use as Dask arrays."""
+    """Checks, surveys and calibrates the scan, with no daemon. Returns the stacks in use as Dask arrays."""
     if "server" in settings or "client" in settings:
         raise InvalidError(
             "each Dask worker uses its own daemon: set TOMOD_SERVER in the workers' environment"
