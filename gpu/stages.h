@@ -66,7 +66,7 @@ struct stages {
     bool (*output)(struct slab *slab, struct range slices, const float *results, struct error *error);
 
     /* A device whose stages have finished when they return leaves out these four. */
-    /* A slab's pixels and outputs must lie in pinned memory. */
+    /* A slab's pixels and outputs travel fastest from and to pinned memory. */
     bool (*pin)(void *base, int64_t bytes, struct error *error);
     void (*unpin)(void *base);
     /* Whether the oldest slab that has had its last output is delivered. It does not wait. */

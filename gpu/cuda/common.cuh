@@ -26,6 +26,15 @@ static inline bool cuda_ok(cudaError_t result, const char *call, struct error *e
             return false;                                                                                    \
     } while (0)
 
+/* A kernel can reach into the host's memory only where that is pinned. The spool and a pool on a disk are
+ * not.
+ */
+static inline bool is_pinned(const void *memory) {
+    cudaPointerAttributes attributes;
+    return cudaPointerGetAttributes(&attributes, memory) == cudaSuccess &&
+           attributes.type == cudaMemoryTypeHost;
+}
+
 struct slice_tally {
     float largest; /* no attenuation in the slice's rows is larger in size */
     unsigned repaired;

@@ -1,4 +1,4 @@
-/* Results in their output type, and zero outside a mask, which is read where it lies in the pinned pool. */
+/* Results in their output type, and zero outside a mask, which is read where it lies if that is pinned. */
 #include "gpu/cuda/stages.cuh"
 
 namespace {
@@ -26,9 +26,32 @@ __global__ void convert(const float *values, int64_t count, stack_data masks, in
     }
 }
 
+/* One slice at a time, so that the copy is small. */
+bool convert_with_copied_masks(const slab &slab, const float *d_values, int type, char *d_out,
+                               struct error *error) {
+    const int64_t count = recipe_output_pixels(&slab.recipe);
+    char *d_mask;
+    TRY(cudaMallocAsync(&d_mask, count, gpu.compute));
+    stack_data copy = slab.mask;
+    copy.pixels = d_mask;
+    copy.window_rows = 1;
+    for (int64_t i = 0; i < range_count(slab.slices); i++) {
+        TRY(cudaMemcpyAsync(d_mask, slab_mask(&slab, slab.slices.first + i), count, cudaMemcpyHostToDevice,
+                            gpu.compute));
+        convert<<<divide_up(count, THREADS * EACH), THREADS, 0, gpu.compute>>>(
+            d_values ? d_values + i * count : nullptr, count, copy, 0, type,
+            quantiser_for(&slab.recipe.settings), d_out + i * count * pixel_bytes(type));
+    }
+    TRY(cudaGetLastError());
+    TRY(cudaFreeAsync(d_mask, gpu.compute));
+    return true;
+}
+
 } // namespace
 
 bool convert_launch(const slab &slab, const float *d_values, int type, void *d_out, struct error *error) {
+    if (slab.mask.pixels && !is_pinned(slab.mask.pixels))
+        return convert_with_copied_masks(slab, d_values, type, (char *)d_out, error);
     const int64_t count = recipe_output_pixels(&slab.recipe);
     const dim3 blocks(divide_up(count, THREADS * EACH), range_count(slab.slices));
     convert<<<blocks, THREADS, 0, gpu.compute>>>(d_values, count, slab.mask,

@@ -220,8 +220,13 @@ bool store_add(store *store, slab *slab, struct error *error) {
     const stack_data &stack = slab->stacks[STACK_PROJECTIONS];
     const gpu_slab on_gpu = describe(*store, *slab);
     const int64_t first = slab->recipe.settings.frames.first, run_bytes = on_gpu.frames * stack.line_bytes;
-    fetch(store->d_raw, stack_line(&stack, slab->rows.first, first), run_bytes, range_count(slab->rows),
-          stack_row_bytes(&stack));
+    const char *lines = (const char *)stack_line(&stack, slab->rows.first, first);
+    if (is_pinned(lines))
+        fetch(store->d_raw, lines, run_bytes, range_count(slab->rows), stack_row_bytes(&stack));
+    else
+        for (int64_t row = 0; row < range_count(slab->rows); row++)
+            TRY(cudaMemcpyAsync(store->d_raw + row * run_bytes, lines + row * stack_row_bytes(&stack),
+                                run_bytes, cudaMemcpyHostToDevice, stream));
     char *stage = fetch_through(staging, store->d_views, slab->views.list, on_gpu.frames);
     fetch_through(stage, store->d_shifts, slab->view_shifts, on_gpu.frames);
     reset_tallies<<<on_gpu.slices, 1, 0, stream>>>(store->d_tallies,
@@ -242,11 +247,12 @@ bool store_draw(store *store, const drawing *drawing, const ray *rays, const qui
     const plane &plane = drawing->plane;
     auto &canvas = canvases[drawing->canvas];
     const int64_t bytes = (int64_t)plane.width * plane.height * sizeof(float);
+    /* The canvas has room for the picture too, in case that must be copied. */
     if (bytes > canvas.bytes) {
         if (canvas.d_block)
             cudaFree(canvas.d_block);
         canvas = {};
-        TRY(cudaMalloc(&canvas.d_block, bytes));
+        TRY(cudaMalloc(&canvas.d_block, 2 * bytes));
         canvas.bytes = bytes;
     }
     char *stage = fetch_through(staging, d_rays, rays, drawing->ray_count);
@@ -254,9 +260,12 @@ bool store_draw(store *store, const drawing *drawing, const ray *rays, const qui
         fetch_through(stage, d_sights, sights, drawing->ray_count);
     const dim3 threads(32, THREADS / 32),
         blocks(divide_up(plane.width, threads.x), divide_up(plane.height, threads.y));
+    float *picture = is_pinned(out) ? out : (float *)(canvas.d_block + bytes);
     draw<<<blocks, threads, 0, stream>>>(*drawing, store->d_kept, d_rays, d_sights, (float *)canvas.d_block,
-                                         out);
+                                         picture);
     TRY(cudaGetLastError());
+    if (picture != out)
+        TRY(cudaMemcpyAsync(out, picture, bytes, cudaMemcpyDeviceToHost, stream));
     TRY(cudaStreamSynchronize(stream));
     return true;
 }

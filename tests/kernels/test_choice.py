@@ -47,7 +47,7 @@ def test_each_kernel_in_the_status_can_be_forced(any_daemon):
     kernels = any_daemon.status()["devices"][0]["kernels"]
     assert kernels
     for kernel in kernels:
-        if kernel.startswith("cone"):
+        if kernel.startswith(("cone", "poses")):
             with pytest.raises(Refused, match="does not offer beam parallel"):
                 reconstruct(any_daemon, kernel=kernel)
             continue

@@ -8,6 +8,7 @@ import pytest
 from support import scans
 from support.programs import wait_until
 from support.service import ANGLES, Save, check_volume, send_scan
+from support.volumes import open_volume
 from support.wire import Refused
 
 LARGE = scans.disc_scan(ANGLES, 80, 32, 15.5)  # 240 KiB, so that the pool holds three
@@ -51,6 +52,35 @@ def test_a_scan_of_four_times_the_pool_gives_the_same_volume(start_daemon, tmp_p
         report["settings"] == wanted_report["settings"]
         and report["warnings"] == wanted_report["warnings"] != []
     )
+
+
+@pytest.mark.parametrize("devices", ["host", pytest.param("cuda:0", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("flag", "memory"), [("--spool", "1MiB"), ("--state", "32MiB")])
+def test_masks_and_views_work_on_a_disk_which_a_gpu_cannot_pin(start_daemon, tmp_path, devices, flag, memory):
+    angles = scans.half_turn(64)
+    projections = scans.disc_scan(angles, 64, 128, 63.5).astype(np.float32)
+    mask = (np.random.default_rng(1).random((64, 128, 128)) < 0.7).astype(np.uint8)
+    results = []
+    for size, flags in ((memory, [flag, tmp_path / "disk"]), ("32MiB", [])):
+        (tmp_path / "disk").mkdir(0o700, exist_ok=True)
+        daemon = start_daemon(*flags, "--gpu-memory", "2GiB", devices=devices, memory=size)
+        client = daemon.client()
+        scan = client.open_scan(projections, angles, settings={"values": "attenuation", "center": 63.5})
+        client.send(scan, projections)
+        client.call("end_scan", scan=scan)
+        mask_scan = open_volume(client, mask)
+        assert len(spooled(client)) == 2 * ("--spool" in flags)
+        for settings in ({"output_type": "float16"}, {"method": "sirt", "iterations": 2}):
+            job = client.call("open_job", scan=scan, mask_from=mask_scan, settings=settings)["job"]
+            client.call("read_job", job=job)
+            volume = client.read(job)[0]
+            assert volume.any() and not volume[mask == 0].any()
+            results.append(volume)
+        client.call("read_view", view=client.call("open_view", scan=scan)["view"])
+        results.append(np.frombuffer(client.event()[1][0], np.float32))
+        assert daemon.status()["devices"][0]["restarts"] == 0
+    for found, wanted in zip(results[:3], results[3:], strict=True):
+        assert scans.relative_error(found.astype(np.float32), wanted.astype(np.float32)) < 1e-3
 
 
 @pytest.mark.threads
