@@ -1,5 +1,6 @@
 """Losses and restarts, through real sockets and a real daemon. test_cutter.c has the many cases."""
 
+import os
 import signal
 import subprocess
 import time
@@ -223,6 +224,7 @@ def test_what_a_publisher_drops_while_the_feed_is_held_up_may_be_a_whole_scan(ri
     rig.send(2, PROJECTIONS, [*ALL, *range(30)])
     wait_for_frames(rig, 30)
     rig.feed.send_signal(signal.SIGSTOP)
+    os.waitpid(rig.feed.pid, os.WUNTRACED)  # its other threads run on until one has taken the signal
     rig.send(2, sample(0.5), range(33, 60))
     time.sleep(1)
     rig.feed.send_signal(signal.SIGCONT)
