@@ -19,14 +19,15 @@ EVERYWHERE struct shift shift_by(float columns) {
     struct shift shift = {(int)whole, part != 0, {0}};
     /* Lagrange's weights: the product of the distances to the other taps, over that of the tap's own. */
     const float own[SHIFT_TAPS] = {-1.0F / 120, 1.0F / 24, -1.0F / 12, 1.0F / 12, -1.0F / 24, 1.0F / 120};
+    const int taps_before = SHIFT_TAPS / 2 - 1;
     float before = 1, after = 1;
     for (int i = 0; i < SHIFT_TAPS; i++) {
         shift.weights[i] = own[i] * before;
-        before *= part - (float)(i - (SHIFT_TAPS / 2 - 1));
+        before *= part - (float)(i - taps_before);
     }
     for (int i = SHIFT_TAPS - 1; i >= 0; i--) {
         shift.weights[i] *= after;
-        after *= part - (float)(i - (SHIFT_TAPS / 2 - 1));
+        after *= part - (float)(i - taps_before);
     }
     return shift;
 }

@@ -74,7 +74,7 @@ static struct interval seen_from(const struct recipe *recipe, double x, double y
                  tangent = form_at(sight->aside, x, y, z) / cone->focal_columns;
     const double distance = cone->arc ? hypot(tangent, depth) : depth;
     const double lost = recipe->corrections.turn.lost_rows;
-    double ends[2];
+    double ends[2] = {0};
     for (int side = 0; side < 2; side++) {
         const double rows = (side ? cone->rows - 0.5 - lost : lost - 0.5) - cone->middle_row;
         const double higher =
@@ -89,7 +89,7 @@ static struct interval seen_within(const struct recipe *recipe, double radius, b
     const double *middle = recipe->path.middle;
     struct interval all = {-INFINITY, INFINITY};
     for (int i = 0; i < RIM_POINTS; i++) {
-        double fan_rad;
+        double fan_rad = 0;
         const struct interval own = seen_from(recipe, middle[0] + radius * cos(2 * M_PI * i / RIM_POINTS),
                                               middle[1] + radius * sin(2 * M_PI * i / RIM_POINTS), &fan_rad);
         all = (struct interval){fmax(all.low, own.low - steep * fan_rad),
@@ -119,7 +119,8 @@ bool helix_fit(struct recipe *recipe, double radius, bool offset, struct error *
         return true;
     double fits = 0; /* of the pitch */
     const double rise = helix->rise;
-    for (double step = 0.5; step > 1e-3; step /= 2) {
+    for (int halvings = 1; halvings < 10; halvings++) {
+        const double step = ldexp(1, -halvings);
         helix->rise = rise * (fits + step);
         fits += length_of(seen_within(recipe, radius, helix->steep)) >= needed ? step : 0;
     }
