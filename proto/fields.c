@@ -67,12 +67,22 @@ struct bytes_text bytes_text(int64_t bytes) {
     return out;
 }
 
+struct bytes_text duration_text(double seconds) {
+    struct bytes_text out;
+    if (seconds < 100 * 60)
+        snprintf(out.text, sizeof out.text, seconds < 100 ? "%.0f s" : "%.0f min",
+                 seconds < 100 ? seconds : seconds / 60);
+    else
+        snprintf(out.text, sizeof out.text, "%.3g h", seconds / 3600);
+    return out;
+}
+
 /* The word that stands for "no value", which is as a rule the default. NULL if there is none. */
 static const char *unset_word(const struct field *field) {
     const bool is_word = field->fallback && isalpha((unsigned char)field->fallback[0]) &&
                          field->kind != FIELD_BOOL && field->kind != FIELD_CHOICE &&
                          field->kind != FIELD_TEXT;
-    return field->word ? field->word : is_word ? field->fallback : NULL;
+    return field->word && field->kind != FIELD_INTERVAL ? field->word : is_word ? field->fallback : NULL;
 }
 
 static void unset(const struct field *field, void *member) {
@@ -188,7 +198,10 @@ bool field_set_text(const struct field *field, void *target, const char *text, s
         return true;
     case FIELD_RANGE:
     case FIELD_INTERVAL:
-        return set_pair(field, member, text, error);
+        if (!field->word || strcmp(text, field->word) != 0)
+            return set_pair(field, member, text, error);
+        *(struct interval *)member = (struct interval){-INFINITY, INFINITY};
+        return true;
     case FIELD_OBJECT:
     case FIELD_ARRAY:
         return refuse(field, text, error);
@@ -277,8 +290,9 @@ json_t *field_to_json(const struct field *field, const void *source) {
                : range->first > 0 ? json_sprintf("%lld:", (long long)range->first)
                                   : json_string(field->fallback);
     case FIELD_INTERVAL:
-        return isnan(interval->low) ? json_string(field->fallback)
-                                    : json_pack("[ff]", interval->low, interval->high);
+        return isnan(interval->low)   ? json_string(field->fallback)
+               : isinf(interval->low) ? json_string(field->word)
+                                      : json_pack("[ff]", interval->low, interval->high);
     case FIELD_OBJECT:
     case FIELD_ARRAY:
         return *(json_t *const *)member ? json_deep_copy(*(json_t *const *)member) : json_null();

@@ -46,7 +46,8 @@ struct field {
     /* A stored value gives way when one of these, named with spaces between, is changed. "cone:bin" counts
      * only if the stored beam is a cone. */
     const char *follows;
-    const char *word; /* for a number whose default is one too: a word that makes it NaN */
+    /* For a number whose default is one too, a word that makes it NaN. It makes an interval infinite. */
+    const char *word;
 };
 
 const struct field *fields_find(const struct field *table, const char *name);
@@ -74,3 +75,5 @@ struct bytes_text {
     char text[24];
 };
 struct bytes_text bytes_text(int64_t bytes);
+/* Likewise a time, such as "40 s" or "12 min". */
+struct bytes_text duration_text(double seconds);

@@ -83,12 +83,11 @@ bool flags_parse(struct command_line *line, int argc, char **argv, struct error 
         fields_set_defaults(group->table, group->target);
     }
     bool only_operands = false;
+    line->operands = argv + 1;
     for (int at = 1; at < argc; at++) {
         const char *word = argv[at];
         if (only_operands || word[0] != '-' || !word[1]) {
-            if (line->operand_count == (int)COUNT_OF(line->operands))
-                return fail(error, STATUS_INVALID, "unexpected argument '%s'", word);
-            line->operands[line->operand_count++] = word;
+            line->operands[line->operand_count++] = argv[at];
         } else if (strcmp(word, "--") == 0) {
             only_operands = true;
         } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {

@@ -13,7 +13,7 @@ struct flag_group {
 struct command_line {
     struct flag_group *groups; /* ends with a group whose table is NULL */
     bool wants_help;
-    const char *operands[4];
+    char **operands; /* within argv, where they are gathered over the flags */
     int operand_count;
 };
 

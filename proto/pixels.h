@@ -17,3 +17,12 @@ static inline int64_t pixel_bytes(int type) {
 
 /* Widens `count` pixels, which need not be aligned. */
 void pixels_to_float(float *out, const void *pixels, int type, int64_t count);
+/* The largest that is finite stands for any larger. */
+uint16_t float_to_half(float value);
+/* To a type of voxels. An integer is (value - low) * scale, rounded and clipped. */
+void pixels_from_float(void *out, const float *values, int type, int64_t count, float low, float scale);
+
+/* Of a type of voxels; 0 for floats. */
+static inline double pixel_largest(int type) {
+    return type == PIXEL_UINT8 ? UINT8_MAX : type == PIXEL_UINT16 ? UINT16_MAX : 0;
+}

@@ -157,10 +157,13 @@ const struct field settings_table[] = {
     {SETTING(unit, CHOICE, "1/voxel"), CHOICES("1/voxel", "1/mm", "1/cm"), .flags = FOR_PROJECTION,
      .help = "Unit of the attenuation"},
     {SETTING(output_type, CHOICE, "float32"), CHOICES("float32", "float16", "uint16", "uint8"),
-     .flags = FOR_PROJECTION | NOT_FOR_LIVE, .help = "Type of the voxels"},
+     .flags = FOR_PROJECTION | NOT_FOR_LIVE | NOT_FOR_CENTER, .help = "Type of the voxels"},
     {SETTING(output_range, INTERVAL, "none"), .min = -1e30, .max = 1e30,
-     .flags = FOR_PROJECTION | NOT_FOR_LIVE, .follows = "output_type",
-     .help = "Values that become 0 and the largest integer in uint16 and uint8 output"},
+     .flags = FOR_PROJECTION | NOT_FOR_LIVE | NOT_FOR_CENTER, .follows = "output_type", .word = "auto",
+     .help = "Values that become 0 and the largest integer in uint16 and uint8 output; or auto, from the "
+             "volume's percentiles"},
+    {SETTING(series, TEXT, "none"), .max = MAX_SERIES_TEXT, .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
+     .help = "FRAMES or FRAMES:STEP: a volume for each window of so many frames, as [t, z, y, x]"},
     {0},
 };
 

@@ -35,6 +35,8 @@ enum { INTERPOLATION_LINEAR, INTERPOLATION_NEAREST, INTERPOLATION_OVERSAMPLED, I
 enum { PRECISION_MIXED, PRECISION_SINGLE };
 enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
 
+#define MAX_SERIES_TEXT 31
+
 /* Where a setting applies. A geometry's row and a method's say which of the ONLY_ kinds they take. */
 enum setting_flag {
     ONLY_CONE = 1,
@@ -109,8 +111,9 @@ struct settings {
 
     double pixel_size; /* metres */
     int unit;
-    int output_type; /* enum pixel_type */
-    struct interval output_range;
+    int output_type;              /* enum pixel_type */
+    struct interval output_range; /* infinite for auto */
+    char series[MAX_SERIES_TEXT + 1];
 };
 
 extern const struct field settings_table[];

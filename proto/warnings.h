@@ -85,7 +85,7 @@
         "moved or the scan is helical"
 #define WARNING_SAMPLE_CHANGED                                                                               \
     "sample_changed", "views whole turns apart differ, and are averaged: the sample changed or moved, or "   \
-                      "the scan is helical. Choose one turn with frames"
+                      "the scan is helical. Choose one turn with frames, or each with series"
 
 /* Of a feed. */
 #define WARNING_PROJECTIONS_LOST "projections_lost", "the scan lacks projections %s"
@@ -145,7 +145,8 @@
 #define WARNING_OFFSET_ALONG_BEAM                                                                            \
     "offset_along_beam", "ObjectOffsetY is %g mm, and nothing tells its direction, so it is not applied: "   \
                          "lengths may be %.2g%% out, unless --source-axis is given"
-#define WARNING_CONNECTED_SCAN "connected_scan", "this is one of %g connected scans, which are not joined"
+#define WARNING_CONNECTED_SCAN                                                                               \
+    "connected_scan", "this is only one of %g connected scans: their common log stands for them all"
 #define WARNING_PIXELS_TAKEN_SQUARE                                                                          \
     "pixels_taken_square", "%s is %g, but pixels are taken as square, as in NRecon's cone angles, unless "   \
                            "--pixel-height is given"
@@ -177,6 +178,19 @@
     "stored_overrides", "the stored %s overrides what this scan's file states: type its flag to settle it"
 #define WARNING_PATH_NOT_STORED                                                                              \
     "path_not_stored", "the path of %s is not UTF-8, so it is not stored with the output"
+
+/* Of an output. */
+#define WARNING_CLIPPED                                                                                      \
+    "clipped", "%.2g%% of the voxels are clipped at the %s end of output_range: widen it, or make it auto"
+#define WARNING_BINNED_VALUES                                                                                \
+    "binned_values", "the values are means, so they are still per voxel of the unbinned volume: one of "     \
+                     "these attenuates %" PRId64 " times as much"
+#define WARNING_STITCH_DOUBTFUL                                                                              \
+    "stitch_doubtful", "the place of %s is doubtful, %s: look at its ends, slices %" PRId64 " and %" PRId64
+#define WARNING_STAGE_DIFFERS                                                                                \
+    "stage_differs", "%s fits best %.1f slices from where it was expected, and is put there"
+#define WARNING_CENTER_STRAYS                                                                                \
+    "center_strays", "the centre, %.2f, strays from that of the neighbouring scans, %.2f"
 
 /* A report, or any JSON object, keeps them in two arrays side by side: "warnings" and "warning_codes". */
 

@@ -1,12 +1,15 @@
 /* The .log files of Bruker's SkyScan scanners. docs/files.md says what the conventions rest on. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/formats/file_io.h"
 #include "client/formats/scanner.h"
 #include "proto/settings.h"
 
 #define SECTION "Acquisition"
+#define MOST_PARTS 100
 
 static double number(struct scanner *scanner, const char *key, double fallback) {
     return ini_number(&scanner->ini, SECTION, key, fallback);
@@ -39,10 +42,10 @@ static void refuse_other_kinds(struct scanner *scanner) {
                    positions);
     if (parts > 1 && !is_a_part(scanner))
         ini_refuse(ini, STATUS_UNSUPPORTED,
-                   "Number of connected scans is %g, and joining them is not supported: name one part's own "
-                   "log, NAME~00.log, to reconstruct it alone",
+                   "Number of connected scans is %g, and only recon and batch join them: name one part's own "
+                   "log, NAME~00.log",
                    parts);
-    else if (parts > 1)
+    else if (parts > 1 && !scanner->is_joined)
         warnings_add(scanner->source->findings.warnings, WARNING_CONNECTED_SCAN, parts);
 }
 
@@ -73,6 +76,12 @@ static void describe_files(struct scanner *scanner) {
     scanner_note(scanner, "sample", scanner->name);
     scanner_note(scanner, "scanner", ini_text(ini, "System", "Scanner", NULL));
     scanner_note(scanner, "start_time", text(scanner, "Study Date and Time", NULL));
+    const char *position =
+        text(scanner, "Scanning position", text(scanner, "Vertical Object Position (mm)", ""));
+    char *rest;
+    const double position_mm = strtod(position, &rest);
+    if (rest > position && *rest != ',' && isfinite(position_mm))
+        json_object_set_new(scanner->source->metadata, "stage_z_m", json_real(position_mm / 1000));
 }
 
 /* The camera's own pixel size is nominal. The one at the axis is calibrated, and has the binning in it. */
@@ -126,4 +135,41 @@ void bruker_describe(struct scanner *scanner) {
     describe_files(scanner);
     describe_lengths(scanner);
     describe_axis(scanner);
+}
+
+bool bruker_has_whole(const char *path) {
+    char whole[PATH_MAX];
+    const char *tilde = strrchr(last_name(path), '~');
+    return tilde &&
+           snprintf(whole, sizeof whole, "%.*s%s", (int)(tilde - path), path, strrchr(path, '.')) <
+               PATH_MAX &&
+           access(whole, F_OK) == 0 && strspn(tilde + 1, "0123456789") == 2 &&
+           tilde + 3 == strrchr(path, '.');
+}
+
+json_t *bruker_list_parts(const char *input, struct error *error) {
+    struct scanner scanner = {0};
+    json_t *parts = json_array();
+    const bool is_log = scanner_find(&scanner, input, error) && has_suffix(scanner.path, ".log") &&
+                        ini_read(&scanner.ini, scanner.path);
+    const double stated =
+        is_log && !is_a_part(&scanner) ? number(&scanner, "Number of connected scans", 1) : 1;
+    const int count = stated > 1 && stated <= MOST_PARTS ? (int)stated : 0;
+    for (int i = 0; parts && i < count; i++) {
+        char path[PATH_MAX + 8];
+        const char *suffix = strrchr(scanner.path, '.');
+        snprintf(path, sizeof path, "%.*s~%02d%s", (int)(suffix - scanner.path), scanner.path, i, suffix);
+        json_array_append_new(parts, json_string_nocheck(path));
+        if (access(path, F_OK) != 0) {
+            error_set(
+                error, STATUS_INVALID,
+                "%s: Number of connected scans is %d, but %s is missing: to reconstruct one part alone, "
+                "name its own log, NAME~00.log",
+                scanner.path, count, last_name(path));
+            json_decref(parts);
+            parts = NULL;
+        }
+    }
+    ini_free(&scanner.ini);
+    return parts;
 }

@@ -139,3 +139,14 @@ bool is_same_file(const char *path, const char *other) {
     struct stat a, b;
     return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
+
+bool make_folders_for(const char *path) {
+    char folder[PATH_MAX];
+    folder_of(path, folder);
+    for (char *slash = folder; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        if (!is_folder(folder) && mkdir(folder, 0777) != 0 && errno != EEXIST)
+            return false;
+    }
+    return true;
+}

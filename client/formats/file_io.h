@@ -32,3 +32,5 @@ const char *last_name(const char *path);
 void folder_of(const char *path, char folder[PATH_MAX]);
 bool is_folder(const char *path);
 bool is_same_file(const char *path, const char *other);
+/* Makes the folders on the way to a path, up to its last slash. The reason for a failure is in errno. */
+bool make_folders_for(const char *path);

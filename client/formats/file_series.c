@@ -35,6 +35,10 @@ static int compare_names(const char *a, const char *b, bool by_value) {
     return 0;
 }
 
+int series_compare(const char *a, const char *b) {
+    return compare_names(a, b, true);
+}
+
 static int compare_paths(const void *a, const void *b) {
     return compare_names(*(char *const *)a, *(char *const *)b, true);
 }

@@ -3,6 +3,8 @@
 
 #include "client/formats/reel.h"
 
+/* Like strcmp, but numbers count by their values. */
+int series_compare(const char *a, const char *b);
 /* A file, the TIFF files of a folder, or what a pattern matches, sorted by the numbers in their names.
  * NULL if there are none. */
 json_t *series_list(const char *path, struct error *error);

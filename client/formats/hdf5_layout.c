@@ -76,6 +76,15 @@ static void find_metadata(const struct search *search, const char *key, const ch
     free(text);
 }
 
+/* Where the stage stood, for stitching. */
+static void find_stage(const struct search *search, const char *key, const char *const *names) {
+    char units[32];
+    const double value = find_number(search, names, units);
+    json_t *metres = json_real(value * units_in_metres(units));
+    if (metres)
+        json_object_set_new(search->layout->metadata, key, metres);
+}
+
 static void find_series(const struct search *search, struct place places[2], const char *name) {
     char before[32], after[32];
     snprintf(before, sizeof before, "%s_pre", name);
@@ -111,6 +120,9 @@ static void lay_out_exchange(const struct search *search) {
     find_metadata(search, "title", "title");
     find_metadata(search, "sample", "/measurement/sample/name");
     find_metadata(search, "start_time", ACQUISITION "start_date");
+    find_stage(search, "stage_y_m",
+               NAMES(INSTRUMENT "sample_motor_stack/setup/y", INSTRUMENT "sample_motor_stack/setup/sample_y",
+                     INSTRUMENT "sample/setup/sample_y"));
 }
 
 /* h5py stores a bool as an enumeration of one byte, and some writers as text. */
@@ -178,6 +190,8 @@ static void lay_out_nxtomo(const struct search *search) {
     find_metadata(search, "title", "title");
     find_metadata(search, "sample", "sample/name");
     find_metadata(search, "start_time", "start_time");
+    find_stage(search, "stage_y_m", NAMES("sample/y_translation"));
+    find_stage(search, "stage_z_m", NAMES("sample/z_translation"));
 }
 
 static void lay_out_detector(const struct search *search) {

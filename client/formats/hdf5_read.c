@@ -35,7 +35,7 @@ hid_t hdf5_open_file(const char *path, struct error *error) {
     hdf5_fail(error, "cannot open it as HDF5");
     if (is_locked)
         error_set(
-            error, error->status,
+            error, STATUS_AGAIN,
             "it cannot be locked: close the program that is writing it, or set HDF5_USE_FILE_LOCKING=FALSE");
     error_set(error, error->status, "%s: %s", path, error->text);
     return file;

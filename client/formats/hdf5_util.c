@@ -147,5 +147,9 @@ bool hdf5_write_table(hid_t file, const char *path, const double *values, int64_
 
 bool hdf5_lay_out(hid_t file, const char *path, int pixel_type, const int64_t shape[3], int64_t *offset) {
     const hsize_t sizes[] = {(hsize_t)shape[0], (hsize_t)shape[1], (hsize_t)shape[2]};
-    return create(file, path, hdf5_type_of(pixel_type), H5Screate_simple(3, sizes, NULL), NULL, offset);
+    return hdf5_lay_out_space(file, path, pixel_type, H5Screate_simple(3, sizes, NULL), offset);
+}
+
+bool hdf5_lay_out_space(hid_t file, const char *path, int pixel_type, hid_t space, int64_t *offset) {
+    return create(file, path, hdf5_type_of(pixel_type), space, NULL, offset);
 }

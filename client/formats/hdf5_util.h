@@ -30,3 +30,5 @@ bool hdf5_write_doubles(hid_t file, const char *path, const double *values, int6
 bool hdf5_write_table(hid_t file, const char *path, const double *values, int64_t lines, int64_t width);
 /* Makes a contiguous dataset without writing it. Its pixels belong at *offset in the file. */
 bool hdf5_lay_out(hid_t file, const char *path, int pixel_type, const int64_t shape[3], int64_t *offset);
+/* Likewise for any shape. It closes the space. */
+bool hdf5_lay_out_space(hid_t file, const char *path, int pixel_type, hid_t space, int64_t *offset);

@@ -239,3 +239,12 @@ const char *units_shorten(const char *units) {
             return spellings[i][1];
     return units;
 }
+
+double units_in_metres(const char *units) {
+    static const struct field length = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
+    char text[40];
+    double metres = NAN;
+    snprintf(text, sizeof text, "1%s", units[0] ? units_shorten(units) : "m");
+    field_set_text(&length, &metres, text, &(struct error){0});
+    return metres;
+}

@@ -23,3 +23,5 @@ bool numbers_read_table(struct numbers *numbers, const char *path, struct error 
 
 /* As settings spell them: "um" for "microns". */
 const char *units_shorten(const char *units);
+/* NaN if they are no length. With no unit, ESRF's libraries take metres, and so does this. */
+double units_in_metres(const char *units);

@@ -1,5 +1,6 @@
 #include "client/formats/record.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,11 +8,36 @@
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
 #include "client/formats/hdf5_read.h"
+#include "client/formats/picture.h"
+#include "client/formats/raw_names.h"
 #include "client/formats/tiff_util.h"
+#include "proto/settings.h"
 
 void record_stamp(json_t *report) {
     json_object_set_new(report, "format_version", json_integer(RECORD_VERSION));
     json_object_set_new(report, "software", json_string(RECORD_SOFTWARE));
+    char date[32];
+    strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    json_object_set_new(report, "date", json_string(date));
+}
+
+char *record_as_line(const json_t *record, const char *awkward) {
+    char *plain = json_dumps(record, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)), *line = NULL;
+    size_t size;
+    FILE *out = plain ? open_memstream(&line, &size) : NULL;
+    for (const char *at = plain; out && *at; at++)
+        strchr(awkward, *at) ? fprintf(out, "\\u%04x", *at) : fputc(*at, out);
+    if (out)
+        fclose(out);
+    free(plain);
+    return line;
+}
+
+struct interval record_range(const json_t *record) {
+    struct settings settings = {.output_range = {NAN, NAN}};
+    field_set(fields_find(settings_table, "output_range"), &settings,
+              json_object_get(json_object_get(record, "settings"), "output_range"), &(struct error){0});
+    return isfinite(settings.output_range.low) ? settings.output_range : (struct interval){NAN, NAN};
 }
 
 static bool check(const json_t *record, struct error *error) {
@@ -67,15 +93,44 @@ static char *text_in_tiff(const char *path, struct error *error) {
     return text ? text : none_stored(path, error);
 }
 
-json_t *record_read(const char *path, struct error *error) {
-    char attributes[PATH_MAX + 16];
+static char *text_in_nrrd(const char *path, struct error *error) {
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        error_set(error, STATUS_INVALID, "%s: %m", path);
+        return NULL;
+    }
+    const char *mark = &RECORD_COMMENT[1];
+    char *line = NULL, *text = NULL;
+    for (size_t size = 0; !text && getline(&line, &size, file) > 2;)
+        text = strncmp(line, mark, strlen(mark)) == 0 ? strdup(line + strlen(mark)) : NULL;
+    free(line);
+    fclose(file);
+    return text ? text : none_stored(path, error);
+}
+
+static char *text_in(const char *path, struct error *error) {
+    char attributes[PATH_MAX + 16], *text;
+    struct raw_names raw;
     size_t size;
     snprintf(attributes, sizeof attributes, "%s/.zattrs", path);
-    const bool is_tiff = is_folder(path) || has_suffix(path, ".tif") || has_suffix(path, ".tiff");
-    char *text = access(attributes, F_OK) == 0 ? read_text_file(attributes, &size, error)
-                 : is_tiff                     ? text_in_tiff(path, error)
-                 : hdf5_is_file(path)          ? text_in_hdf5(path, error)
-                                               : read_text_file(path, &size, error);
+    if (access(attributes, F_OK) == 0)
+        return read_text_file(attributes, &size, error);
+    if (is_folder(path) || has_suffix(path, ".tif") || has_suffix(path, ".tiff"))
+        return text_in_tiff(path, error);
+    if (raw_names_for(&raw, path))
+        return access(raw.record, F_OK) == 0 ? read_text_file(raw.record, &size, error)
+                                             : none_stored(path, error);
+    if (has_suffix(path, ".nrrd"))
+        return text_in_nrrd(path, error);
+    if (has_suffix(path, ".png") && access(path, R_OK) == 0)
+        return (text = picture_read_record(path)) ? text : none_stored(path, error);
+    if (hdf5_is_file(path))
+        return text_in_hdf5(path, error);
+    return read_text_file(path, &size, error);
+}
+
+json_t *record_read(const char *path, struct error *error) {
+    char *text = text_in(path, error);
     json_t *record = text ? record_parse(text, error) : NULL;
     if (text && !record)
         error_set(error, error->status, "%s: %s", path, error->text);

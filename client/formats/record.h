@@ -1,4 +1,4 @@
-/* The record is the job's report as it is stored with a volume. docs/files.md describes it.
+/* The record is the job's report as it is stored with a volume. docs/volumes.md describes it.
  * Later releases must go on reading every version of it. */
 #pragma once
 
@@ -8,18 +8,30 @@
 #define RECORD_VERSION 1
 #define RECORD_SOFTWARE "tomod " TOMOD_VERSION
 
-/* Where it is in HDF5, in a TIFF's description, and among Zarr's attributes. */
+/* Where it is in HDF5, in a TIFF's description, in NRRD's header, and among Zarr's attributes or a PNG's
+ * texts. */
 #define RECORD_DATASET "/process/tomod/report"
 #define RECORD_LINE "\ntomod="
+#define RECORD_COMMENT "\n#tomod="
 #define RECORD_ATTRIBUTE "tomod"
 /* A scan that tomoctl wrote may have one too, with the settings of its geometry, and then these tables. */
 #define RECORD_OF_SCAN "/process/tomod/scan"
 #define RECORD_POSES "/process/tomod/poses"
 #define RECORD_SHIFTS "/process/tomod/shifts"
 
-/* Adds the version, and the software's. */
-void record_stamp(json_t *report);
+/* The members by which `save` and `batch` know their own outputs. */
+#define RECORD_TOKEN "scan_token"
+#define RECORD_BATCH "batch"
+/* The member that says by how much a volume was binned since its values were made per voxel. */
+#define RECORD_BINNED "binned_since"
 
-/* From any output but a picture, or from a JSON file. These return a new object, or NULL. */
+/* Adds the version, the software's, and the date. */
+void record_stamp(json_t *report);
+/* In ASCII, with none of the `awkward` characters, which JSON must have no use for. A new text, or NULL. */
+char *record_as_line(const json_t *record, const char *awkward);
+/* The values that its integers stand for, or NaN. */
+struct interval record_range(const json_t *record);
+
+/* From any output, or from a JSON file. These return a new object, or NULL. */
 json_t *record_read(const char *path, struct error *error);
 json_t *record_parse(const char *text, struct error *error);

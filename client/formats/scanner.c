@@ -17,12 +17,13 @@ static bool is_nikon(const char *path) {
 }
 
 /* Other programs leave logs too, and NRecon copies the scan's log for each reconstruction and preview. */
-static bool describes_a_scan(const char *path) {
+bool scanner_describes_a_scan(const char *path) {
     if (!has_suffix(path, ".log"))
         return is_nikon(path);
     struct ini ini = {0};
     const bool is_scan = !has_suffix(path, "_rec.log") && !has_suffix(path, "_rectmp.log") &&
-                         ini_read(&ini, path) && ini_text(&ini, "Acquisition", "Object to Source (mm)", NULL);
+                         !bruker_has_whole(path) && ini_read(&ini, path) &&
+                         ini_text(&ini, "Acquisition", "Object to Source (mm)", NULL);
     ini_free(&ini);
     return is_scan;
 }
@@ -45,7 +46,7 @@ bool scanner_find(struct scanner *scanner, const char *input, struct error *erro
     for (int i = 0; i < count; i++) {
         if (snprintf(path, sizeof path, "%s%s%s", input, has_suffix(input, "/") ? "" : "/",
                      entries[i]->d_name) < (int)sizeof path &&
-            describes_a_scan(path)) {
+            scanner_describes_a_scan(path)) {
             memcpy(scanner->path, path, sizeof path);
             const size_t used = strlen(names);
             snprintf(names + used, sizeof names - used, "%s%.100s", found++ ? ", " : "", last_name(path));

@@ -9,6 +9,7 @@ struct scanner {
     struct source *source;
     char path[PATH_MAX];
     struct ini ini; /* it holds the failure, if any */
+    bool is_joined; /* as in source_options */
 
     /* A projection is NAME, SEPARATOR, a number and .tif. The texts are borrowed from `ini`. */
     const char *subfolder, *name, *separator;
@@ -23,6 +24,11 @@ struct scanner {
     double white;         /* 0 if there is none */
 };
 
+/* Whether the file is a Nikon or Bruker scan's own, and not that of a part whose whole has one too. */
+bool scanner_describes_a_scan(const char *path);
+/* A new array with the logs of the connected scans that the input stands for. It is empty for any other
+ * input, and NULL if one is missing. */
+json_t *bruker_list_parts(const char *input, struct error *error);
 /* Sets `path` if the input is a scanner's file, or a folder with one. Fails for a folder with several. */
 bool scanner_find(struct scanner *scanner, const char *input, struct error *error);
 /* Reads the file, and returns the series of its projections, or NULL. */
@@ -40,6 +46,8 @@ void scanner_free(struct scanner *scanner);
 
 void nikon_describe(struct scanner *scanner);
 void bruker_describe(struct scanner *scanner);
+/* Whether it is NAME~00.log or the like, beside a NAME.log. */
+bool bruker_has_whole(const char *path);
 
 /* A number above zero. If the file lacks it the result is NaN, and the user must give this setting. */
 double scanner_positive(struct scanner *scanner, const char *section, const char *key, const char *setting);

@@ -263,7 +263,7 @@ bool source_open(struct source *source, const char *path, const struct source_op
     struct opening opening = {.source = source,
                               .options = options,
                               .layout = {.settings = source->settings, .metadata = source->metadata},
-                              .scanner = {.source = source}};
+                              .scanner = {.source = source, .is_joined = options->is_joined}};
     place_parse(&opening.input, path, "");
     const bool ok = open_frames(&opening, error) && source_find_views(&opening, error) &&
                     source_find_detector(&opening, error) && source_find_movements(&opening, error);

@@ -13,6 +13,8 @@ struct source_options {
     int sort_by;
     bool transpose;
     double no_data;
+
+    bool is_joined; /* no flag: the caller stitches connected scans, so a part needs no warning */
 };
 extern const struct field source_fields[];
 

@@ -49,16 +49,6 @@ static bool add_shifts(struct opening *opening, const struct place *place, unsig
     return ok;
 }
 
-/* With no unit, ESRF's libraries take metres. The pictures then have to bear that out. */
-static double metres_in(const char *units) {
-    static const struct field length = {"", FIELD_LENGTH, 0, NULL, .max = INFINITY};
-    char text[40];
-    double metres = NAN;
-    snprintf(text, sizeof text, "1%s", units[0] ? units_shorten(units) : "m");
-    field_set_text(&length, &metres, text, &(struct error){0});
-    return metres;
-}
-
 /* The sample leaves the beam for flats, so only the projections count. */
 static void add_translation(struct opening *opening, const struct place *place, unsigned ways) {
     struct numbers numbers = {0};
@@ -67,7 +57,7 @@ static void add_translation(struct opening *opening, const struct place *place, 
     numbers.width = 1;
     ok = ok && source_keep_projections(opening, place, "places", &numbers, &ignored);
     struct movement movement = movement_of(place->object, MOVEMENT_STAGE, ways);
-    movement.unit_m = metres_in(numbers.units);
+    movement.unit_m = units_in_metres(numbers.units);
     add(opening->source, movement, &numbers, ok);
 }
 

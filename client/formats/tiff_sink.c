@@ -1,4 +1,4 @@
-/* A volume as one multi-page TIFF, or as a folder with a TIFF for each slice. */
+/* A volume as one multi-page TIFF, for ImageJ or in OME's form, or as a folder with a TIFF for each slice. */
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -17,6 +17,7 @@
 
 #define PAGE_OVERHEAD 512
 #define FIRST_PIXEL 4096
+#define OME_SCHEMA "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 
 /* Readers of ImageJ's form take the pages' pixels to touch, and slices come in any order. So room for all the
  * pixels is left before the directories. libtiff appends each page's pixels at the file's end: it is told
@@ -59,32 +60,67 @@ static int file_close(thandle_t handle) {
     return 0;
 }
 
-/* ImageJ's form, a name=value to a line, with the report as one more. The caller frees it. */
+/* ImageJ's form has a name=value to a line. Its readers search all the text for equals signs. */
+static void print_for_imagej(const struct sink *sink, int64_t pages, FILE *out) {
+    const int64_t times = pages > 1 ? max64(1, sink->volume.times) : 1;
+    char *record = record_as_line(sink->report, "=");
+    fprintf(out, "ImageJ=1.11a\nimages=%" PRId64 "\nslices=%" PRId64 "\n", pages, pages / times);
+    if (times > 1)
+        fprintf(out, "frames=%" PRId64 "\nhyperstack=true\n", times);
+    if (sink_voxel_um(sink) > 0)
+        fprintf(out, "unit=micron\nspacing=%.9g\n", sink_voxel_um(sink));
+    fprintf(out, "loop=false" RECORD_LINE "%s\n", record ? record : "");
+    free(record);
+}
+
+/* OME's lengths are micrometres unless a unit is stated. */
+static void print_for_ome(const struct sink *sink, int64_t pages, FILE *out) {
+    const struct volume *volume = &sink->volume;
+    char *record = record_as_line(sink->report, "=<>&");
+    fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<OME xmlns=\"" OME_SCHEMA "\""
+          " xmlns:xsi=\"http://www.w3.org/2001/XMLSchema-instance\""
+          " xsi:schemaLocation=\"" OME_SCHEMA " " OME_SCHEMA "/ome.xsd\" Creator=\"" RECORD_SOFTWARE "\">\n",
+          out);
+    fprintf(out,
+            "<Image ID=\"Image:0\"><Pixels ID=\"Pixels:0\" DimensionOrder=\"XYZTC\" BigEndian=\"false\" "
+            "Type=\"%s\"",
+            volume->pixel_type == PIXEL_FLOAT32 ? "float" : pixel_type_names[volume->pixel_type]);
+    fprintf(out,
+            " SizeX=\"%" PRId64 "\" SizeY=\"%" PRId64 "\" SizeZ=\"%" PRId64 "\" SizeT=\"%" PRId64
+            "\" SizeC=\"1\"",
+            volume->width, volume->height, volume->slices, pages / volume->slices);
+    for (const char *axis = "XYZ"; *axis && sink_voxel_um(sink) > 0; axis++)
+        fprintf(out, " PhysicalSize%c=\"%.9g\"", *axis, sink_voxel_um(sink));
+    fprintf(out,
+            ">\n<Channel ID=\"Channel:0:0\" SamplesPerPixel=\"1\"/><TiffData IFD=\"0\" PlaneCount=\"%" PRId64
+            "\"/>\n",
+            pages);
+    fprintf(out,
+            "</Pixels><AnnotationRef ID=\"Annotation:0\"/></Image>\n"
+            "<StructuredAnnotations><CommentAnnotation ID=\"Annotation:0\"><Value>" RECORD_LINE "%s\n"
+            "</Value></CommentAnnotation></StructuredAnnotations></OME>",
+            record ? record : "");
+    free(record);
+}
+
+/* The caller frees it. */
 static char *describe(const struct sink *sink, int64_t pages) {
-    char *report = json_dumps(sink->report, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)), *text = NULL;
+    char *text = NULL;
     size_t size;
-    FILE *out = report ? open_memstream(&text, &size) : NULL;
+    FILE *out = open_memstream(&text, &size);
     if (out) {
-        fprintf(out, "ImageJ=1.11a\nimages=%" PRId64 "\nslices=%" PRId64 "\n", pages, pages);
-        if (sink_voxel_um(sink) > 0)
-            fprintf(out, "unit=micron\nspacing=%.9g\n", sink_voxel_um(sink));
-        fputs("loop=false" RECORD_LINE, out);
-        /* Readers search all the text for names with an equals sign, so the report spells it another way. */
-        for (const char *at = report; *at; at++)
-            *at == '=' ? fputs("\\u003d", out) : fputc(*at, out);
-        fputc('\n', out);
+        (sink->format == &ome_tiff_format ? print_for_ome : print_for_imagej)(sink, pages, out);
         fclose(out);
     }
-    free(report);
     return text;
 }
 
-static bool label_page(TIFF *tiff, const struct sink *sink, int64_t slice) {
+static bool label_page(TIFF *tiff, const struct sink *sink, int64_t plane) {
     char name[48];
-    snprintf(name, sizeof name, "center %.10g", sink_center_of(sink, slice));
+    snprintf(name, sizeof name, "center %.10g", sink_center_of(sink, plane));
     const double voxel_um = sink_voxel_um(sink);
     return TIFFSetField(tiff, TIFFTAG_SOFTWARE, RECORD_SOFTWARE) &&
-           (isnan(sink_center_of(sink, slice)) || TIFFSetField(tiff, TIFFTAG_PAGENAME, name)) &&
+           (isnan(sink_center_of(sink, plane)) || TIFFSetField(tiff, TIFFTAG_PAGENAME, name)) &&
            (voxel_um <= 0 || (TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_NONE) &&
                               TIFFSetField(tiff, TIFFTAG_XRESOLUTION, 1 / voxel_um) &&
                               TIFFSetField(tiff, TIFFTAG_YRESOLUTION, 1 / voxel_um)));
@@ -109,25 +145,23 @@ static bool lay_out_page(TIFF *tiff, const struct sink *sink, const char *descri
            TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) &&
            TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
            (!description || TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description)) &&
-           place_pixels(tiff, offset, sink_slice_bytes(sink)) && TIFFWriteDirectory(tiff);
+           place_pixels(tiff, offset, volume_plane_bytes(&sink->volume)) && TIFFWriteDirectory(tiff);
 }
 
-static bool lay_out_pages(const struct sink *sink, int fd, struct range slices, int64_t *offsets,
-                          struct error *error) {
+static bool lay_out_pages(const struct sink *sink, int fd, struct range planes, struct error *error) {
     struct tiff_file file = {.fd = fd};
-    const int64_t pages = range_count(slices);
+    const int64_t pages = range_count(planes);
     char *description = describe(sink, pages);
-    const bool big = pages * (sink_slice_bytes(sink) + PAGE_OVERHEAD) + 4 * MIB > UINT32_MAX;
+    const bool big = pages * (volume_plane_bytes(&sink->volume) + PAGE_OVERHEAD) + 4 * MIB > UINT32_MAX;
     tiff_be_quiet();
     TIFF *tiff = TIFFClientOpen(sink->draft.final_path, big ? "wl8" : "wl", &file, file_read, file_write,
                                 file_seek, file_close, file_size, NULL, NULL);
     bool ok = tiff && description;
-    file.size = FIRST_PIXEL + pages * sink_slice_bytes(sink);
-    for (int64_t page = 0; ok && page < pages; page++) {
-        offsets[page] = FIRST_PIXEL + page * sink_slice_bytes(sink);
-        ok = label_page(tiff, sink, slices.first + page) &&
-             lay_out_page(tiff, sink, page == 0 ? description : NULL, offsets[page]);
-    }
+    file.size = FIRST_PIXEL + pages * volume_plane_bytes(&sink->volume);
+    for (int64_t page = 0; ok && page < pages; page++)
+        ok = label_page(tiff, sink, planes.first + page) &&
+             lay_out_page(tiff, sink, page == 0 ? description : NULL,
+                          FIRST_PIXEL + page * volume_plane_bytes(&sink->volume));
     if (tiff)
         TIFFClose(tiff);
     free(description);
@@ -135,26 +169,34 @@ static bool lay_out_pages(const struct sink *sink, int fd, struct range slices, 
            fail(error, STATUS_SYSTEM, "%s", strerror(file.failure ? file.failure : ENOMEM));
 }
 
+/* It is done again at the end, around the pixels, since the record has grown. */
 static bool lay_out(struct sink *sink, struct error *error) {
-    const int64_t first = sink->volume.first_slice;
-    return lay_out_pages(sink, sink->fd, (struct range){first, first + sink->volume.slices}, sink->offsets,
-                         error);
+    sink->first_offset = FIRST_PIXEL;
+    return lay_out_pages(sink, sink->fd, (struct range){0, volume_planes(&sink->volume)}, error);
 }
 
-static bool write_own_file(struct sink *sink, int64_t slice, const void *pixels, struct error *error) {
-    char path[PATH_MAX + 80], center[48] = "";
-    int64_t offset = 0;
-    const int digits = sink->volume.first_slice + sink->volume.slices > 100000 ? 7 : 5;
-    if (!isnan(sink_center_of(sink, slice)))
-        snprintf(center, sizeof center, "_center_%.10g", sink_center_of(sink, slice));
-    snprintf(path, sizeof path, "%s/slice_%0*" PRId64 "%s.tif", sink->draft.path, digits, slice, center);
-    const int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+/* With no pixels, it renews the record of a file that is there. */
+static bool write_own_file(struct sink *sink, int64_t plane, const void *pixels, struct error *error) {
+    const struct volume *volume = &sink->volume;
+    char path[PATH_MAX + 112], time[24] = "", center[48] = "";
+    const int digits = volume->first_slice + volume->slices > 100000 ? 7 : 5;
+    if (volume->times > 0)
+        snprintf(time, sizeof time, "%0*" PRId64 "_", volume->times > 100000 ? 7 : 5, plane / volume->slices);
+    if (!isnan(sink_center_of(sink, plane)))
+        snprintf(center, sizeof center, "_center_%.10g", sink_center_of(sink, plane));
+    snprintf(path, sizeof path, "%s/slice_%s%0*" PRId64 "%s.tif", sink->draft.path, time, digits,
+             volume->first_slice + plane % volume->slices, center);
+    const int fd = open(path, O_RDWR | O_CLOEXEC | (pixels ? O_CREAT | O_EXCL : 0), 0666);
     if (fd < 0)
         return fail(error, STATUS_SYSTEM, "%m");
-    const bool ok =
-        lay_out_pages(sink, fd, (struct range){slice, slice + 1}, &offset, error) &&
-        (write_at(fd, pixels, sink_slice_bytes(sink), offset) || fail(error, STATUS_SYSTEM, "%m"));
+    const bool ok = lay_out_pages(sink, fd, (struct range){plane, plane + 1}, error) &&
+                    (!pixels || write_at(fd, pixels, volume_plane_bytes(volume), FIRST_PIXEL) ||
+                     fail(error, STATUS_SYSTEM, "%m"));
     return (close(fd) == 0 || fail(error, STATUS_SYSTEM, "%m")) && ok;
+}
+
+static bool renew_first_file(struct sink *sink, struct error *error) {
+    return write_own_file(sink, 0, NULL, error);
 }
 
 /* Other programs use such names too. */
@@ -171,5 +213,18 @@ static bool owns(const char *folder, const char *name) {
     return ours;
 }
 
-const struct sink_format tiff_format = {NULL, lay_out, sink_write_at_offset, NULL};
-const struct sink_format tiff_folder_format = {owns, NULL, write_own_file, NULL};
+const struct sink_format tiff_format = {.name = "TIFF",
+                                        .takes = TAKES_SERIES | TAKES_FLOAT16,
+                                        .lay_out = lay_out,
+                                        .write = sink_write_at_offset,
+                                        .finish = lay_out};
+const struct sink_format ome_tiff_format = {.name = "OME-TIFF",
+                                            .takes = TAKES_SERIES,
+                                            .lay_out = lay_out,
+                                            .write = sink_write_at_offset,
+                                            .finish = lay_out};
+const struct sink_format tiff_folder_format = {.name = "TIFF",
+                                               .takes = TAKES_SERIES | TAKES_FLOAT16,
+                                               .owns = owns,
+                                               .write = write_own_file,
+                                               .finish = renew_first_file};

@@ -3,10 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
 #include "client/formats/hdf5_read.h"
+#include "client/formats/own_reels.h"
+#include "client/formats/raw_names.h"
 #include "client/formats/record.h"
 #include "client/formats/source_parts.h"
 #include "proto/pixels.h"
@@ -58,36 +61,77 @@ static struct reel *map_reel(struct source *source, const struct reel *plain, in
 
 /* ---- Volumes */
 
-/* Sets *recorded to the file that would have its record, or to NULL. It lives as long as the source. */
-static struct reel *open_reel(struct source *source, const char *path, const char **recorded,
+/* Leaves the record NULL for another program's volume. */
+static bool find_record(const char *path, json_t **record, struct error *error) {
+    *record = record_read(path, error);
+    return *record || error->status == STATUS_NOT_FOUND;
+}
+
+static struct reel *open_hdf5(struct source *source, struct place *place, json_t **record,
                               struct error *error) {
+    if (!place->object[0])
+        strcpy(place->object, VOLUME_DATASET);
+    if (strcmp(place->object, VOLUME_DATASET) == 0 && hdf5_is_file(place->file) &&
+        !find_record(place->file, record, error))
+        return NULL;
+    const struct volume stated = volume_in(*record);
+    if (stated.times == 0)
+        return hdf5_volume_reel_open(place, &source->findings, error);
+    findings_add_file(&source->findings, place->file);
+    return hdf5_series_reel_open(place->file, &stated, error);
+}
+
+static struct reel *open_tiff(struct source *source, const char *path, json_t **record, struct error *error) {
+    json_t *series = series_list(path, error);
+    const char *first = json_string_value(json_array_get(series, 0));
+    const bool ok =
+        series && series_check_names(series, error) &&
+        (!(has_suffix(first, ".tif") || has_suffix(first, ".tiff")) || find_record(first, record, error));
+    if (ok && message_integer(*record, "times") == 0)
+        series_warn_of_gaps(series, &source->findings);
+    struct reel *reel = ok ? tiff_reel_open(series, &source->findings, error) : NULL;
+    json_decref(series);
+    return reel;
+}
+
+static struct reel *open_own(struct source *source, const char *path, json_t **record, struct error *error) {
+    char attributes[PATH_MAX + 16];
+    if (access(path, R_OK) != 0) {
+        error_set(error, STATUS_INVALID, "%s: %m", path);
+        return NULL;
+    }
+    if (!(*record = record_read(path, error))) {
+        error_set(error, error->status, "Zarr, NRRD and raw volumes are read only as tomoctl writes them: %s",
+                  error->text);
+        return NULL;
+    }
+    const struct volume stated = volume_in(*record);
+    snprintf(attributes, sizeof attributes, "%s/.zattrs", path);
+    findings_add_file(&source->findings, is_folder(path) ? attributes : path);
+    return (is_folder(path) ? zarr_reel_open : bare_reel_open)(path, &stated, error);
+}
+
+/* The record is a new object, or NULL. */
+static struct reel *open_reel(struct source *source, const char *path, json_t **record, struct error *error) {
     *source = (struct source){.no_data = NAN,
                               .settings = json_object(),
                               .metadata = json_object(),
                               .findings = {json_array(), warnings_new()}};
+    *record = NULL;
     struct place place;
+    struct raw_names raw;
     place_parse(&place, path, "");
-    struct reel *reel = NULL;
-    bool may_have_record = false;
-    if (place.object[0] || hdf5_is_file(place.file)) {
-        if (!place.object[0])
-            strcpy(place.object, VOLUME_DATASET);
-        may_have_record = strcmp(place.object, VOLUME_DATASET) == 0;
-        reel = source_keep(source, hdf5_volume_reel_open(&place, &source->findings, error));
-    } else if (has_suffix(path, ".zarr") || has_suffix(path, ".zarr/")) {
-        error_set(error, STATUS_UNSUPPORTED, "%s is Zarr, but a volume is read from HDF5 or TIFF", path);
-    } else {
-        json_t *series = series_list(path, error);
-        if (series && series_check_names(series, error)) {
-            const char *first = json_string_value(json_array_get(series, 0));
-            may_have_record = has_suffix(first, ".tif") || has_suffix(first, ".tiff");
-            series_warn_of_gaps(series, &source->findings);
-            reel = source_keep(source, tiff_reel_open(series, &source->findings, error));
-        }
-        json_decref(series);
+    if (raw_names_for(&raw, path)) {
+        findings_add_file(&source->findings, raw.header);
+        if (has_suffix(path, ".vgi") && access(raw.voxels, F_OK) != 0)
+            memcpy(raw.voxels + strlen(raw.voxels) - strlen(".vol"), ".vol", sizeof ".vol");
+        return source_keep(source, open_own(source, raw.voxels, record, error));
     }
-    *recorded = may_have_record ? json_string_value(json_array_get(source->findings.files, 0)) : NULL;
-    return reel;
+    if (has_suffix(path, ".zarr") || has_suffix(path, ".zarr/") || has_suffix(path, ".nrrd"))
+        return source_keep(source, open_own(source, path, record, error));
+    return source_keep(source, place.object[0] || hdf5_is_file(place.file)
+                                   ? open_hdf5(source, &place, record, error)
+                                   : open_tiff(source, path, record, error));
 }
 
 static bool add_slices(struct source *source, struct reel *reel, struct error *error) {
@@ -101,13 +145,10 @@ static bool add_slices(struct source *source, struct reel *reel, struct error *e
 }
 
 /* Fills in what says how to read the values, and leaves the defaults for another program's volume. */
-static bool take_record(struct source *source, const char *path, struct settings *settings,
-                        struct error *error) {
+static bool take_record(struct source *source, const char *path, const json_t *record,
+                        struct settings *settings, struct error *error) {
     static const char *const wanted[] = {"unit", "output_type", "output_range"};
     fields_set_defaults(settings_table, settings);
-    json_t *record = path ? record_read(path, error) : NULL;
-    if (!record)
-        return !path || error->status == STATUS_NOT_FOUND;
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(wanted); i++) {
         json_t *value = json_object_get(json_object_get(record, "settings"), wanted[i]);
@@ -121,26 +162,91 @@ static bool take_record(struct source *source, const char *path, struct settings
         json_object_set_new(source->settings, "unit", json_string(setting_choice("unit", settings->unit)));
         ok = voxel_m > 0 || fail(error, STATUS_INVALID, "%s has a unit of length, but no voxel size", path);
     }
+    return ok;
+}
+
+/* Its values are multiplied by `gain`. */
+static bool add_values(struct source *source, struct reel *reel, const struct settings *settings, double gain,
+                       struct error *error) {
+    const struct interval range = settings->output_range;
+    const double largest = settings->output_type == PIXEL_UINT8 ? UINT8_MAX : UINT16_MAX;
+    if (isfinite(range.low))
+        reel = map_reel(source, reel, PIXEL_FLOAT32, gain * range.low,
+                        gain * (range.high - range.low) / largest, error);
+    else if (gain != 1)
+        reel = map_reel(source, reel, PIXEL_FLOAT32, 0, gain, error);
+    return reel && add_slices(source, reel, error);
+}
+
+static bool check_single(const char *path, const json_t *record, struct error *error) {
+    return message_integer(record, "times") == 0 ||
+           fail(error, STATUS_INVALID, "%s is a time series, not one volume", path);
+}
+
+bool volume_open(struct source *source, const char *path, struct error *error) {
+    json_t *record;
+    struct settings settings;
+    struct reel *reel = open_reel(source, path, &record, error);
+    const double gain = (double)max64(1, message_integer(record, RECORD_BINNED));
+    const bool ok = reel && check_single(path, record, error) &&
+                    take_record(source, path, record, &settings, error) &&
+                    add_values(source, reel, &settings, gain, error);
     json_decref(record);
     return ok;
 }
 
-bool volume_open(struct source *source, const char *path, struct error *error) {
-    const char *recorded;
-    struct settings settings;
-    struct reel *reel = open_reel(source, path, &recorded, error);
-    if (!reel || !take_record(source, recorded, &settings, error))
-        return false;
-    const struct interval range = settings.output_range;
-    const double largest = settings.output_type == PIXEL_UINT8 ? UINT8_MAX : UINT16_MAX;
-    if (!isnan(range.low))
-        reel = map_reel(source, reel, PIXEL_FLOAT32, range.low, (range.high - range.low) / largest, error);
-    return reel && add_slices(source, reel, error);
+bool volume_open_mask(struct source *source, const char *path, struct error *error) {
+    json_t *record;
+    struct reel *reel = open_reel(source, path, &record, error);
+    const bool ok = reel && check_single(path, record, error) &&
+                    (reel = map_reel(source, reel, PIXEL_UINT8, 0, 1, error)) &&
+                    add_slices(source, reel, error);
+    json_decref(record);
+    return ok;
 }
 
-bool volume_open_mask(struct source *source, const char *path, struct error *error) {
-    const char *recorded;
-    struct reel *reel = open_reel(source, path, &recorded, error);
-    return reel && (reel = map_reel(source, reel, PIXEL_UINT8, 0, 1, error)) &&
-           add_slices(source, reel, error);
+/* A folder may have lost or gained files, and a pattern may name only some. */
+static bool find_shape(struct volume_file *file, const struct reel *reel, struct error *error) {
+    const struct volume stated = volume_in(file->record);
+    const bool is_whole = stated.slices <= MAX_ROWS && stated.times >= 0 && stated.times <= MAX_FRAMES &&
+                          volume_planes(&stated) == reel->shape[0];
+    file->volume = (struct volume){is_whole ? stated.first_slice : 0,
+                                   is_whole ? stated.slices : reel->shape[0],
+                                   reel->shape[2],
+                                   reel->shape[1],
+                                   is_whole ? stated.times : 0,
+                                   reel->pixel_type};
+    return is_whole || !file->record || !is_folder(file->path) ||
+           fail(error, STATUS_INVALID,
+                "%s has %" PRId64 " slices, but was written with another number: to take "
+                "just those, name them by a pattern in quotes",
+                file->path, reel->shape[0]);
+}
+
+bool volume_file_open(struct volume_file *file, const char *path, struct error *error) {
+    struct settings settings;
+    file->path = path;
+    struct reel *reel = open_reel(&file->source, path, &file->record, error);
+    return reel && take_record(&file->source, path, file->record, &settings, error) &&
+           find_shape(file, reel, error) && add_values(&file->source, reel, &settings, 1, error);
+}
+
+bool volume_file_read(struct volume_file *file, int64_t plane, struct range lines, float *out,
+                      struct error *error) {
+    const int type = file->source.stacks[STACK_PROJECTIONS].pixel_type;
+    const int64_t count = range_count(lines) * file->volume.width;
+    void *stored = type == PIXEL_FLOAT32 ? out : malloc((size_t)(count * pixel_bytes(type)));
+    const bool ok =
+        (stored || fail(error, STATUS_NO_MEMORY, "out of memory")) &&
+        source_read(&file->source, STACK_PROJECTIONS, lines, (struct range){plane, plane + 1}, stored, error);
+    if (ok && stored != out)
+        pixels_to_float(out, stored, type, count);
+    if (stored != out)
+        free(stored);
+    return ok;
+}
+
+void volume_file_close(struct volume_file *file) {
+    source_close(&file->source);
+    json_decref(file->record);
 }

@@ -4,7 +4,9 @@
 
 #include "proto/plan/flats.h"
 #include "proto/plan/poses.h"
+#include "proto/plan/sample.h"
 #include "proto/plan/sections.h"
+#include "proto/plan/series.h"
 
 struct question {
     struct cargo cargo;
@@ -105,6 +107,31 @@ TOMOD_API tomod_status tomodx_join_sections(const char *parts, char **out, tomod
     const bool ok = give_json(json_incref(report), out, &error);
     json_decref(array);
     return conclude(ok, &error, said);
+}
+
+/* `options` are series, frames and helix_pitch. The answer is JSON for sections_join, for tomod_free. */
+TOMOD_API tomod_status tomodx_series(const tomod_options *options, int64_t frames, char **out,
+                                     tomod_error *said) {
+    struct settings settings;
+    struct series series;
+    struct error error;
+    const bool ok = fields_parse(settings_table, &settings, options->values, "setting", &error) &&
+                    series_plan(&series, &settings, frames, &error) &&
+                    give_json(series_describe(&series), out, &error);
+    return conclude(ok, &error, said);
+}
+
+/* Of a slice in float32. With no `out`, it only counts. */
+TOMOD_API int64_t tomodx_sample(const float *pixels, int64_t voxels, int64_t index, int64_t slices,
+                                float *out) {
+    const int64_t count = sample_count(slices, voxels);
+    if (out)
+        sample_take(out, count, index, pixels, PIXEL_FLOAT32, voxels);
+    return count;
+}
+
+TOMOD_API void tomodx_grey_range(float *samples, int64_t count, struct interval *range) {
+    *range = sample_grey_range(samples, count);
 }
 
 TOMOD_API tomod_status tomodx_poses_angles(const double *poses, int64_t count, double *angles_rad,

@@ -57,6 +57,14 @@ bool server_connect(tomod_client **out, const struct server_options *server, tom
     return ok;
 }
 
+tomod_job *library_open_job(tomod_scan *scan, json_t *values, struct error *error) {
+    tomod_options *options = tomod_options_new();
+    tomod_job *job = NULL;
+    const bool ok = options_add(options, values, error) && LIBRARY(tomod_job_open, &job, scan, options);
+    tomod_options_free(options);
+    return ok ? job : NULL;
+}
+
 /* Takes over the text. */
 static json_t *parse(char *text, struct error *error) {
     json_t *object = json_loads(text, 0, NULL);

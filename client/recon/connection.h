@@ -27,6 +27,9 @@ bool options_add(tomod_options *options, json_t *values, struct error *error);
 tomod_error *library_error(void);
 bool library_ok(tomod_status status, struct error *error);
 
+/* `values` are settings, as for options_add. NULL on failure. */
+tomod_job *library_open_job(tomod_scan *scan, json_t *values, struct error *error);
+
 /* New objects, or NULL. */
 json_t *library_report(tomod_job *job, struct error *error);
 json_t *library_description(const tomod_scan *scan, struct error *error);

@@ -70,8 +70,11 @@ bool download_slices(tomod_job *job, slice_writer *write, void *context, struct 
     if (download_wait_for_start(job, crew, &info, error)) {
         crew_start(crew, crew_size_for(WORK_WRITING), write_slices, &download);
         for (const double start = now_s(); !crew_is_done(crew);) {
-            struct progress progress = {
-                download.written, info->slices, "slices", {TOMOD_JOB_PROGRESS_INIT}, now_s() - start};
+            struct progress progress = {download.written,
+                                        info->slices,
+                                        "slices",
+                                        {TOMOD_JOB_PROGRESS_INIT},
+                                        .elapsed_s = now_s() - start};
             tomod_job_get_progress(job, &progress.job);
             crew->listener->progress(crew->listener, &progress);
         }
@@ -82,7 +85,7 @@ bool download_slices(tomod_job *job, slice_writer *write, void *context, struct 
     return crew_finish(crew, error);
 }
 
-bool download_to_sink(void *sink, const tomod_slice *slice, struct error *error) {
+static bool download_to_sink(void *sink, const tomod_slice *slice, struct error *error) {
     return sink_write(sink, slice->index, slice->pixels, error);
 }
 

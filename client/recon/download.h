@@ -22,8 +22,6 @@ bool download_here(tomod_job *job, slice_writer *write, void *context, struct cr
 bool download_wait_for_start(tomod_job *job, struct crew *crew, const tomod_job_info **info,
                              struct error *error);
 
-/* For a volume that several jobs make. The first's context is the sink. */
-slice_writer download_to_sink;
 typedef bool sink_step(struct sink *sink, const char *report, struct error *error);
 /* To sink_begin or sink_finish. Without a report it fails, and leaves the error as it is. */
 bool download_pass_report(const json_t *report, struct sink *sink, sink_step *step, struct error *error);

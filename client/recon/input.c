@@ -5,6 +5,7 @@
 
 #include "client/formats/angles.h"
 #include "client/formats/record.h"
+#include "client/formats/scanner.h"
 #include "client/formats/volume_file.h"
 #include "client/recon/movements.h"
 #include "proto/plan/flats.h"
@@ -228,18 +229,30 @@ static bool reuse_alignment(struct input *input, const json_t *record, const jso
     return stored_take_shifts(record, &input->source, error);
 }
 
+static bool open_source(struct input *input, struct error *error) {
+    if (input->joins_parts && !(input->parts = bruker_list_parts(input->path, error)))
+        return false;
+    const char *first = json_string_value(json_array_get(input->parts, 0));
+    input->options.is_joined = first;
+    if (!source_open(&input->source, first ? first : input->path, &input->options, error))
+        return false;
+    json_array_extend(input->source.findings.files, input->parts);
+    return true;
+}
+
 bool input_open(struct input *input, const char *path, json_t *typed_options, json_t *typed_settings,
                 struct error *error) {
     json_t *options = json_object();
     input->path = path;
+    input->typed_options = json_incref(typed_options);
+    input->typed_settings = json_incref(typed_settings);
     input->values = json_object();
     json_t *record = input->settings_from[0] ? read_stored(input, options, error) : NULL;
     drop_displaced(options, NULL, typed_options, typed_settings);
     json_object_update(options, typed_options);
     bool ok = (record || !input->settings_from[0]) &&
               fields_parse(source_fields, &input->options, options, "input option", error) &&
-              source_open(&input->source, path, &input->options, error) &&
-              fingerprint_take(&input->fingerprint, &input->source, error);
+              open_source(input, error) && fingerprint_take(&input->fingerprint, &input->source, error);
     if (ok)
         gather_values(input, record, typed_options, typed_settings);
     ok = ok && source_check_needs(&input->source, input->values, error);
@@ -282,6 +295,9 @@ void input_close(struct input *input) {
     source_close(&input->mask);
     source_close(&input->source);
     json_decref(input->values);
+    json_decref(input->parts);
+    json_decref(input->typed_options);
+    json_decref(input->typed_settings);
     json_decref(input->chosen);
     json_decref(input->additions);
 }

@@ -10,7 +10,9 @@
     "INPUT is an HDF5 file, FILE::DATASET, a TIFF file, folder or 'pattern', or a Nikon or Bruker scan:"
 
 struct input {
-    const struct listener *listener; /* the caller sets it */
+    /* The caller sets these. */
+    const struct listener *listener;
+    bool joins_parts;
 
     /* The flags' targets. After input_open they have what came from elsewhere too. */
     struct source_options options;
@@ -18,6 +20,8 @@ struct input {
     struct settings settings;
 
     const char *path;
+    json_t *parts; /* if it joins_parts, the logs of connected scans. The source is then the first of them */
+    json_t *typed_options, *typed_settings;
     struct source source;
     char stored_mask[PATH_MAX];
     struct source mask; /* it has no rows if there is none */

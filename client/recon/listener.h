@@ -11,6 +11,7 @@ struct progress {
     const char *things;     /* such as "slices" */
     tomod_job_progress job; /* the daemon's own account; it has no iteration unless the method iterates */
     double elapsed_s;
+    double share; /* of the work, where the things differ in size; else 0 */
 };
 
 struct listener {

@@ -1,7 +1,9 @@
 #include "client/recon/recon.h"
 
+#include "client/recon/connected.h"
 #include "client/recon/sections.h"
 #include "client/recon/survey.h"
+#include "client/recon/windows.h"
 
 json_t *recon_find_center(struct upload *upload, struct error *error) {
     struct input *input = &upload->input;
@@ -50,12 +52,23 @@ static bool open_job(struct upload *upload, struct error *error) {
            (sections_are_needed(upload) || upload_open_streamed(upload, values, true, error));
 }
 
-bool recon_input(struct upload *upload, struct sink *sink, struct error *error) {
-    return survey_input(&upload->input, false, error) && recon_surveyed(upload, sink, error);
+static bool make_series(struct upload *upload, struct sink *sink, struct error *error) {
+    struct input *input = &upload->input;
+    struct series series;
+    upload->is_windowed = true;
+    return series_plan(&series, &input->settings, input->source.stacks[STACK_PROJECTIONS].frames, error) &&
+           (json_is_number(json_object_get(input->values, "center")) || !isnan(input->settings.center) ||
+            input->source.poses || settle_center(upload, error)) &&
+           windows_of_input(upload, sink, error);
 }
 
-bool recon_surveyed(struct upload *upload, struct sink *sink, struct error *error) {
+static bool make_from_input(void *context, struct voxel_form form, struct sink *sink, struct error *error) {
+    struct upload *upload = context;
     struct crew crew = CREW_INIT(upload->input.listener);
+    voxel_form_store(form, upload->input.values);
+    sink->additions = upload->input.additions;
+    if (series_is_wanted(&upload->input.settings))
+        return make_series(upload, sink, error);
     if (!open_job(upload, error)) {
         /* Another client may have taken the room meanwhile, or it may be in pieces. */
         upload->is_frugal =
@@ -63,19 +76,73 @@ bool recon_surveyed(struct upload *upload, struct sink *sink, struct error *erro
         if (!upload->is_frugal || !open_job(upload, error))
             return false;
     }
-
-    sink->additions = upload->input.additions;
     if (sections_are_needed(upload))
         return sections_run(upload, sink, error);
     sender_start(&upload->sender, upload->job, &crew);
     return download_job(upload->job, sink, &crew, error);
 }
 
-bool recon_scan(tomod_scan *scan, const tomod_options *settings, struct sink *sink,
-                const struct listener *listener, struct error *error) {
-    struct crew crew = CREW_INIT(listener);
-    tomod_job *job = NULL;
-    const bool ok = LIBRARY(tomod_job_open, &job, scan, settings) && download_job(job, sink, &crew, error);
+static bool is_connected(const struct upload *upload) {
+    return json_array_size(upload->input.parts) > 0;
+}
+
+bool recon_input(struct upload *upload, struct sink *sink, struct error *error) {
+    return (is_connected(upload) || survey_input(&upload->input, false, error)) &&
+           recon_surveyed(upload, sink, error);
+}
+
+bool recon_surveyed(struct upload *upload, struct sink *sink, struct error *error) {
+    const struct settings *settings = &upload->input.settings;
+    return is_connected(upload)
+               ? connected_run(upload, sink, error)
+               : grey_range_make(make_from_input, upload,
+                                 (struct voxel_form){settings->output_type, settings->output_range}, sink,
+                                 error);
+}
+
+struct from_scan {
+    tomod_scan *scan;
+    struct settings settings;
+    json_t *values;
+    const struct listener *listener;
+};
+
+static bool make_from_scan(void *context, struct voxel_form form, struct sink *sink, struct error *error) {
+    const struct from_scan *from = context;
+    struct crew crew = CREW_INIT(from->listener);
+    struct series series;
+    voxel_form_store(form, from->values);
+    if (series_is_wanted(&from->settings))
+        return series_plan(&series, &from->settings, tomod_scan_get_shape(from->scan)->frames, error) &&
+               windows_of_scan(from->scan, &series, from->values, sink, from->listener, error);
+    tomod_job *job = library_open_job(from->scan, from->values, error);
+    const bool ok = job && download_job(job, sink, &crew, error);
     tomod_job_close(job);
+    return ok;
+}
+
+bool recon_settings_of(const tomod_scan *scan, json_t *values, struct settings *settings,
+                       struct error *error) {
+    static const char *const wanted[] = {"series", "frames", "helix_pitch", "output_type", "output_range"};
+    json_t *described = library_description(scan, error), *chosen = json_object();
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        json_object_set(chosen, wanted[i],
+                        json_object_get(json_object_get(described, "settings"), wanted[i]));
+    json_object_update(chosen, values);
+    const bool ok = described && fields_parse(settings_table, settings, chosen, "setting", error);
+    json_decref(chosen);
+    json_decref(described);
+    return ok;
+}
+
+bool recon_scan(tomod_scan *scan, json_t *values, struct sink *sink, const struct listener *listener,
+                struct error *error) {
+    struct from_scan from = {scan, .values = json_copy(values), .listener = listener};
+    const bool ok =
+        recon_settings_of(scan, values, &from.settings, error) &&
+        grey_range_make(make_from_scan, &from,
+                        (struct voxel_form){from.settings.output_type, from.settings.output_range}, sink,
+                        error);
+    json_decref(from.values);
     return ok;
 }

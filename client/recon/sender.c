@@ -146,10 +146,12 @@ void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew
     start(sender, tomod_job_get_input(job), crew);
 }
 
-void sender_start_whole(struct sender *sender, struct crew *crew) {
-    const struct source *source = sender->source;
+void sender_start_held(struct sender *sender, struct range frames, struct range rows, struct crew *crew) {
     start(sender,
-          &(tomod_job_input){
-              .frames = source->stacks[STACK_PROJECTIONS].frames, .rows = source->rows, .rows_per_slice = 1},
+          &(tomod_job_input){.first_frame = frames.first,
+                             .frames = range_count(frames),
+                             .first_row = rows.first,
+                             .rows = range_count(rows),
+                             .rows_per_slice = 1},
           crew);
 }

@@ -31,8 +31,8 @@ void sender_init(struct sender *sender, struct source *source, const struct sett
                  int64_t first_row);
 /* Has the crew send what the job needs, and then end the scan. */
 void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew);
-/* Likewise for the whole of a held scan. */
-void sender_start_whole(struct sender *sender, struct crew *crew);
+/* Likewise for these parts of a held scan. */
+void sender_start_held(struct sender *sender, struct range frames, struct range rows, struct crew *crew);
 /* Reads what it would send. The frames of flats and darks are their means. */
 bool sender_read(const struct sender *sender, int stack, struct range frames, struct range rows, void *pixels,
                  struct error *error);

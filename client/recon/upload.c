@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/plan/series.h"
+
 #define RECONNECT_US 100000
 
 #define AT(member) offsetof(struct private_flags, member)
@@ -44,6 +46,12 @@ json_t *upload_center_values(struct upload *upload, struct error *error) {
     return NULL;
 }
 
+int64_t upload_held_bytes(struct upload *upload) {
+    struct input *input = &upload->input;
+    const struct scan_shape scan = shape_of(&input->source, &input->settings);
+    return needs_held_bytes(&(struct cargo){.scan = scan, .mask = shape_of(&input->mask, &input->settings)});
+}
+
 static bool plan(struct upload *upload, json_t *values, int64_t room_bytes, struct error *error) {
     struct input *input = &upload->input;
     const struct projection *projection = &upload->projection;
@@ -53,11 +61,17 @@ static bool plan(struct upload *upload, json_t *values, int64_t room_bytes, stru
                                 .detector_columns = projection->columns,
                                 .by_passes = input->source.stacks[STACK_PROJECTIONS].whole_frames &&
                                              !projection->frames,
+                                .keeps_own_frames = upload->is_windowed,
                                 .room_bytes = room_bytes,
                                 .machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
     json_t *own = values_for(&cargo.scan, values);
     const bool ok = plan_needs(&upload->needs, own, &cargo, error);
     json_decref(own);
+    /* A private daemon has room for a whole series, if the machine can spare that. */
+    const int64_t held_bytes = upload_held_bytes(upload);
+    if (ok && series_is_wanted(&input->settings) && held_bytes < cargo.machine_bytes / 3)
+        upload->needs.pool_bytes =
+            max64(upload->needs.pool_bytes, held_bytes + upload->needs.slice_bytes + MIB);
     return ok;
 }
 
@@ -65,7 +79,7 @@ bool upload_plan(struct upload *upload, json_t *values, struct error *error) {
     return plan(upload, values, 0, error);
 }
 
-static bool reach_daemon(struct upload *upload, struct error *error) {
+bool upload_connect(struct upload *upload, struct error *error) {
     const struct private_flags *flags = &upload->private;
     tomod_options *options = tomod_options_new();
     tomod_options_set(options, "private", flags->devices[0] ? "always" : "auto");
@@ -86,6 +100,7 @@ static void close_scan(struct upload *upload) {
     tomod_scan_close(upload->sender.scan);
     upload->job = NULL;
     upload->sender.scan = NULL;
+    upload->is_held = false;
     if (upload->mask)
         tomod_scan_delete(upload->mask, NULL);
     tomod_scan_close(upload->mask);
@@ -94,13 +109,14 @@ static void close_scan(struct upload *upload) {
 
 bool upload_plan_with_daemon(struct upload *upload, json_t *values, struct error *error) {
     close_scan(upload);
-    if (!upload_plan(upload, values, error) || !(upload->client || reach_daemon(upload, error)))
+    if (!upload_plan(upload, values, error) || !(upload->client || upload_connect(upload, error)))
         return false;
     json_t *status = library_status(upload->client, error);
     const int64_t room_bytes = message_integer(json_object_get(status, "memory"), "scan_available_bytes");
     const bool ok = status && (upload->is_frugal || plan(upload, values, room_bytes, error));
     if (status) {
         snprintf(upload->epoch, sizeof upload->epoch, "%s", message_text(status, "epoch"));
+        upload->room_bytes = room_bytes;
         upload->daemon_has_state = json_is_object(json_object_get(status, "state"));
     }
     json_decref(status);
@@ -196,8 +212,9 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
     const struct recipe *recipe = &upload->needs.recipe;
     char kept[48];
     snprintf(kept, sizeof kept, "%" PRId64 ":%" PRId64, recipe->frames.first, recipe->frames.end);
-    tomod_options_set(options, "kept_frames",
-                      recipe_is_helical(recipe) && strcmp(kind, "streamed") == 0 ? kept : NULL);
+    tomod_options_set(
+        options, "kept_frames",
+        (recipe_is_helical(recipe) || upload->is_windowed) && strcmp(kind, "streamed") == 0 ? kept : NULL);
     const bool opened = ok && LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
                         send_shifts(sender, error);
     tomod_options_free(options);
@@ -206,13 +223,13 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
 }
 
 bool upload_open_job(struct upload *upload, json_t *changes, struct error *error) {
-    tomod_options *options = tomod_options_new();
+    json_t *values = changes ? json_copy(changes) : json_object();
+    if (upload->mask)
+        json_object_set_new(values, "mask_from", json_integer(tomod_scan_id(upload->mask)));
     tomod_job_close(upload->job);
-    upload->job = NULL;
-    const bool ok = options_add(options, changes, error) &&
-                    LIBRARY(tomod_job_open, &upload->job, upload->sender.scan, options);
-    tomod_options_free(options);
-    return ok;
+    upload->job = library_open_job(upload->sender.scan, values, error);
+    json_decref(values);
+    return upload->job;
 }
 
 static bool open_projection(struct upload *upload, json_t *values, struct error *error) {
@@ -226,14 +243,15 @@ static bool open_projection(struct upload *upload, json_t *values, struct error 
     return ok;
 }
 
-static bool open_masked_job(struct upload *upload, struct error *error) {
+static bool send_mask(struct upload *upload, struct error *error) {
     struct crew crew = CREW_INIT(upload->input.listener);
     struct sender sender = {.source = &upload->input.mask, .scan = upload->mask};
-    sender_start_whole(&sender, &crew);
-    json_t *changes = json_pack("{sI}", "mask_from", (json_int_t)tomod_scan_id(upload->mask));
-    const bool ok = crew_finish(&crew, error) && upload_open_job(upload, changes, error);
-    json_decref(changes);
-    return ok;
+    if (!upload->mask)
+        return true;
+    const struct source *mask = sender.source;
+    sender_start_held(&sender, (struct range){0, mask->stacks[STACK_PROJECTIONS].frames},
+                      (struct range){0, mask->rows}, &crew);
+    return crew_finish(&crew, error);
 }
 
 bool upload_open_streamed(struct upload *upload, json_t *values, bool masked, struct error *error) {
@@ -243,17 +261,24 @@ bool upload_open_streamed(struct upload *upload, json_t *values, bool masked, st
         !open_scan(upload, values, "streamed", rows, upload->needs.window_rows, error))
         return false;
     return upload->projection.angles_rad ? open_projection(upload, values, error)
-           : masked                      ? open_masked_job(upload, error)
-                                         : upload_open_job(upload, NULL, error);
+                                         : send_mask(upload, error) && upload_open_job(upload, NULL, error);
 }
 
 bool upload_open_held(struct upload *upload, json_t *values, struct range rows, struct error *error) {
     return open_scan(upload, values, "held", rows, 0, error);
 }
 
+bool upload_open_whole(struct upload *upload, json_t *values, struct error *error) {
+    upload->is_held = (upload->input.mask.rows == 0 || reserve_mask(upload, error)) &&
+                      upload_open_held(upload, values, (struct range){0, upload->input.source.rows}, error) &&
+                      send_mask(upload, error);
+    return upload->is_held;
+}
+
 void upload_close(struct upload *upload) {
     close_scan(upload);
-    tomod_disconnect(upload->client);
+    if (!upload->borrows_client)
+        tomod_disconnect(upload->client);
     input_close(&upload->input);
     free(upload->projection.angles_rad);
 }

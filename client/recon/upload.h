@@ -20,9 +20,14 @@ struct upload {
         double *angles_rad; /* NULL unless the input is a volume, to project. upload_close frees it */
     } projection;
 
-    bool is_frugal;                       /* whether to ask for no more of the pool than the job must have */
+    const char *output;  /* connected scans keep their parts' volumes beside it for a while */
+    bool borrows_client; /* the caller sets `client`, and disconnects it */
+    bool is_windowed;    /* its jobs are a series', so a streamed scan keeps only its job's frames */
+    bool is_held;        /* the scan that is open */
+    bool is_frugal;      /* whether to ask for no more of the pool than the job must have */
     char epoch[SESSION_TOKEN_LENGTH + 1]; /* the daemon's */
     bool daemon_has_state;
+    int64_t room_bytes; /* that the daemon had for scans, at the last plan */
     struct needs needs;
     tomod_client *client;
     tomod_job *job;
@@ -33,15 +38,22 @@ extern const struct field private_fields[];
 
 /* `values` are settings. This fills upload->needs, and needs no daemon. */
 bool upload_plan(struct upload *upload, json_t *values, struct error *error);
-/* Likewise for the room that the daemon has, once the upload's scan and job are closed. If it is the first to
- * connect, it sizes a private daemon. */
+/* A private daemon gets the pool that upload->needs asks for. */
+bool upload_connect(struct upload *upload, struct error *error);
+/* Like upload_plan, for the room that the daemon has, once the upload's scan and job are closed. If it is the
+ * first to connect, it sizes a private daemon. */
 bool upload_plan_with_daemon(struct upload *upload, json_t *values, struct error *error);
+
+/* Of the pool, what the whole scan would take. */
+int64_t upload_held_bytes(struct upload *upload);
 
 /* After that, a streamed scan with its job. If `masked`, the input's mask is sent and applied. */
 bool upload_open_streamed(struct upload *upload, json_t *values, bool masked, struct error *error);
 /* Or a held scan of these rows alone, numbered from 0, and no job. */
 bool upload_open_held(struct upload *upload, json_t *values, struct range rows, struct error *error);
-/* Replaces the job by one on the same scan. `changes` are settings, or NULL. */
+/* Or a held scan with room for all the rows, with the input's mask, and no job. */
+bool upload_open_whole(struct upload *upload, json_t *values, struct error *error);
+/* Replaces the job by one on the same scan, with the same mask. `changes` are settings, or NULL. */
 bool upload_open_job(struct upload *upload, json_t *changes, struct error *error);
 
 /* A new object with the settings of a job that only finds the centre, or NULL. */

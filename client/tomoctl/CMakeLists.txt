@@ -1,3 +1,3 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(tomoctl ${sources})
-target_link_libraries(tomoctl PRIVATE recon phantom PkgConfig::zmq)
+target_link_libraries(tomoctl PRIVATE batch phantom PkgConfig::zmq)

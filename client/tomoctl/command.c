@@ -3,6 +3,9 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <unistd.h>
+
+#include "client/tomoctl/completion.h"
 
 static atomic_bool interrupted;
 
@@ -13,7 +16,7 @@ void say(const char *format, ...) {
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     text_make_printable(line);
-    fprintf(stderr, "tomoctl: %s\n", line);
+    fprintf(stderr, "%stomoctl: %s\n", isatty(STDERR_FILENO) ? ERASE_LINE : "", line);
 }
 
 bool command_check(struct call *call, const char *reason) {
@@ -29,10 +32,14 @@ bool command_check(struct call *call, const char *reason) {
 bool command_parse(struct call *call, struct flag_group *groups, int operands) {
     struct command_line line = {.groups = groups};
     struct error error;
+    if (call->wants_completion) {
+        completion_print_flags(call->command->name, groups);
+        return false;
+    }
     bool parsed = flags_parse(&line, call->argc, call->argv, &error);
     for (const struct flag_group *group = groups; group->table; group++)
         json_array_append_new(call->given, group->given);
-    if (line.operand_count > operands && !line.wants_help)
+    if (operands != SOME_OPERANDS && line.operand_count > operands && !line.wants_help)
         parsed = fail(&error, STATUS_INVALID, "unexpected argument '%s'%s", line.operands[operands],
                       operands > 0 ? ": give one input, and put any pattern in quotes" : "");
     if (parsed && line.wants_help) {
@@ -42,10 +49,12 @@ bool command_parse(struct call *call, struct flag_group *groups, int operands) {
         call->status = EXIT_SUCCESS;
         return false;
     }
-    call->input = line.operands[0];
-    return command_check(call, !parsed                         ? error.text
-                               : line.operand_count < operands ? "the input is missing"
-                                                               : NULL);
+    call->inputs = line.operands;
+    call->input_count = line.operand_count;
+    call->input = line.operand_count > 0 ? line.operands[0] : NULL;
+    return command_check(call, !parsed                              ? error.text
+                               : line.operand_count < abs(operands) ? "the input is missing"
+                                                                    : NULL);
 }
 
 static void note_signal(int number) {

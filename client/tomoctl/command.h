@@ -12,24 +12,31 @@ struct call {
     const struct command *command;
     int argc;
     char **argv;
-    const char *input;
-    json_t *given; /* owns the flag groups' */
-    int status;    /* KEEP_GOING, until the help or a mistake has been printed */
+    char **inputs;
+    int input_count;
+    const char *input;     /* the first */
+    bool wants_completion; /* command_parse then only prints its flags for bash */
+    json_t *given;         /* owns the flag groups' */
+    int status;            /* KEEP_GOING, until the help or a mistake has been printed */
 };
 
 struct command {
     const char *name, *synopsis, *summary;
     bool (*run)(struct call *call, struct error *error);
 };
-extern const struct command recon_command, check_command, project_command, center_command, feed_command,
-    save_command, replay_command, web_command, keygen_command, phantom_command, status_command;
+extern const struct command recon_command, batch_command, convert_command, stitch_command, check_command,
+    project_command, center_command, feed_command, save_command, replay_command, web_command, keygen_command,
+    phantom_command, status_command;
 
-/* Parses the flags, and checks the number of operands: 0 or 1. False after printing the help or a mistake. */
+#define SOME_OPERANDS (-1)
+/* Parses the flags, and checks the number of operands: 0, 1 or SOME_OPERANDS. False after printing the help
+ * or a mistake. */
 bool command_parse(struct call *call, struct flag_group *groups, int operands);
 /* True if `reason` is NULL. Otherwise it prints that, as a mistake in the command line. */
 bool command_check(struct call *call, const char *reason);
 
-/* Prints a line on standard error, made printable. */
+#define ERASE_LINE "\r\033[K"
+/* Prints a line on standard error, made printable, in place of any progress bar. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* From now on SIGINT, SIGTERM and SIGHUP only make command_goes_on fail, so that the command can tidy up. */

@@ -2,18 +2,21 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "client/tomoctl/command.h"
+#include "client/tomoctl/completion.h"
 
 static const struct command *const commands[] = {
-    &recon_command,  &check_command, &project_command, &center_command,  &feed_command,   &save_command,
-    &replay_command, &web_command,   &keygen_command,  &phantom_command, &status_command,
+    &recon_command,   &batch_command,  &convert_command, &stitch_command, &check_command,
+    &project_command, &center_command, &feed_command,    &save_command,   &replay_command,
+    &web_command,     &keygen_command, &phantom_command, &status_command,
 };
 
 static void print_help(FILE *out) {
     fputs("Usage: tomoctl COMMAND [OPTION]...\n\nCommands:\n", out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n`tomoctl COMMAND --help` lists a command's options.\n", out);
+    fputs("\n`tomoctl COMMAND --help` lists a command's options. `tomoctl --completion` prints a script for "
+          "bash.\n",
+          out);
 }
 
 static int run(const struct command *command, int argc, char **argv) {
@@ -39,6 +42,10 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(word, commands[i]->name) == 0)
             return run(commands[i], argc - 1, argv + 1);
+    if (strcmp(word, "--completion") == 0) {
+        completion_print(commands, COUNT_OF(commands));
+        return EXIT_SUCCESS;
+    }
     if (strcmp(word, "--version") == 0) {
         puts("tomoctl " TOMOD_VERSION);
         return EXIT_SUCCESS;

@@ -1,20 +1,22 @@
 /* tomoctl recon: a scan in files to a volume in files. */
+#include <string.h>
+
+#include "client/formats/name_pattern.h"
 #include "client/tomoctl/terminal.h"
 
 struct options {
     char output[PATH_MAX], mask_from[PATH_MAX];
     struct sink_options sink;
     double reconnect_s;
-    bool quiet;
+    bool quiet, json;
 };
 
 #define AT(member) offsetof(struct options, member)
 static const struct field option_fields[] = {
-    {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1,
-     .help = "NAME.h5, NAME.tif, NAME.zarr, a folder for a TIFF per slice, or NAME.png for the middle slice"},
+    {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1, .help = SINK_OUTPUTS},
     {"force", FIELD_BOOL, AT(sink.force), "false", .help = "Replace an existing output"},
-    {"parts", FIELD_BOOL, AT(sink.parts), "false",
-     .help = "Keep NAME.h5's slices in a folder of files beside it, which is faster to write"},
+    SINK_FIELDS(AT(sink)),
+    {"json", FIELD_BOOL, AT(json), "false", .help = "Print the report as JSON"},
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
     {"mask_from", FIELD_TEXT, AT(mask_from), "", .max = PATH_MAX - 1,
      .help = "Keep voxels at zero where this volume is zero: HDF5 or TIFF, of one slice or of all; or none"},
@@ -78,20 +80,32 @@ static bool reconstruct(struct upload *upload, const struct options *options, do
     }
     if (ok)
         summarise_volume(&sink, now_s() - start, options->quiet);
+    if (ok && options->json)
+        print_json(json_incref(sink.report));
     if (ok && !options->quiet)
         suggest_fourier(upload, now_s() - start);
     sink_close(&sink);
     return ok;
 }
 
+/* As batch would name it. */
+static bool fill_in_name(char output[PATH_MAX], const char *input, struct error *error) {
+    char pattern[PATH_MAX], name[LONGEST_NAME + 1];
+    memcpy(pattern, output, sizeof pattern);
+    input_name(input, name);
+    return !strstr(pattern, "{name}") ||
+           pattern_fill(output, pattern, (struct name_field[]){{"{name}", name}, {0}}, "", error);
+}
+
 static bool run(struct call *call, struct error *error) {
     const double start = now_s();
     struct options options;
-    struct upload upload = {.input.listener = &terminal};
+    struct upload upload = {.input = {.listener = &terminal, .joins_parts = true}, .output = options.output};
     struct flag_group groups[] = {
         {"Output:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};
     const bool ok = upload_parse(&upload, call, groups) &&
                     command_check(call, options.output[0] ? NULL : "the output is missing") &&
+                    fill_in_name(options.output, call->input, error) &&
                     input_open(&upload.input, call->input, groups[UPLOAD_OPTIONS].given,
                                groups[UPLOAD_SETTINGS].given, error) &&
                     reconstruct(&upload, &options, start, error);

@@ -1,7 +1,10 @@
 #include "client/tomoctl/terminal.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "client/formats/record.h"
 
 #define BAR "##############################"
 #define ERASE_REST_OF_LINE "\033[K"
@@ -13,10 +16,12 @@ static void warn(const struct listener *listener, const char *code, const char *
 
 static void draw_bar(const struct progress *progress) {
     /* Short, since a line that wraps cannot be drawn over. */
-    char text[80], left[32] = "";
+    char text[80], left[40] = "";
     const tomod_job_progress *job = &progress->job;
     /* An iterative job works for long before its first slice. */
-    const double share = job->iteration > 0 ? job->done : (double)progress->done / (double)progress->total;
+    const double share = job->iteration > 0    ? job->done
+                         : progress->share > 0 ? progress->share
+                                               : (double)progress->done / (double)progress->total;
     if (job->iteration > 0)
         snprintf(text, sizeof text, "%" PRId64 "/%" PRId64 ", residual %.2e", job->iteration, job->iterations,
                  job->residual);
@@ -24,7 +29,8 @@ static void draw_bar(const struct progress *progress) {
         snprintf(text, sizeof text, "%" PRId64 "/%" PRId64 " %s", progress->done, progress->total,
                  progress->things);
     if (share > 0)
-        snprintf(left, sizeof left, ", %.0f s left", progress->elapsed_s * (1 - share) / share);
+        snprintf(left, sizeof left, ", %s left",
+                 duration_text(progress->elapsed_s * (1 - share) / share).text);
     const int width = (int)sizeof BAR - 1;
     fprintf(stderr, "\r[%-*.*s] %s%s" ERASE_REST_OF_LINE, width, (int)(width * share), BAR, text, left);
 }
@@ -34,7 +40,7 @@ static void show(const struct listener *listener, const struct progress *progres
     if (isatty(STDERR_FILENO) && progress)
         draw_bar(progress);
     else if (isatty(STDERR_FILENO))
-        fputs("\r" ERASE_REST_OF_LINE, stderr);
+        fputs(ERASE_LINE, stderr);
 }
 
 static bool goes_on(const struct listener *listener, struct error *error) {
@@ -50,10 +56,11 @@ void say_warnings(const json_t *report) {
         say("warning: %s", json_string_value(json_array_get(warnings, i)));
 }
 
-void print_json(json_t *value) {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+bool print_json(json_t *value) {
+    const bool ok = json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) == 0;
     putchar('\n');
     json_decref(value);
+    return ok;
 }
 
 static void join_texts(const json_t *texts, char *out, size_t size) {
@@ -91,16 +98,52 @@ void summarise_report(const json_t *report, const char *what, double seconds, bo
             devices, kernels, seconds);
 }
 
-void summarise_volume(const struct sink *sink, double seconds, bool quiet) {
+struct description {
+    char text[PATH_MAX + 192];
+};
+
+static struct description describe_output(const struct sink *sink) {
     const struct volume *volume = &sink->volume;
-    char what[PATH_MAX + 128];
-    snprintf(what, sizeof what, "%s: %" PRId64 " x %" PRId64 " x %" PRId64, sink->draft.final_path,
-             volume->slices, volume->height, volume->width);
-    summarise_report(sink->report, what, seconds, quiet);
+    const struct interval range = record_range(sink->report);
+    struct description what;
+    char times[32] = "", values[96] = "";
+    if (volume->times > 0)
+        snprintf(times, sizeof times, "%" PRId64 " x ", volume->times);
+    if (!isnan(range.low))
+        snprintf(values, sizeof values, ", %s for %g:%g", pixel_type_names[volume->pixel_type], range.low,
+                 range.high);
+    snprintf(what.text, sizeof what.text, "%s: %s%" PRId64 " x %" PRId64 " x %" PRId64 "%s",
+             sink->draft.final_path, times, volume->slices, volume->height, volume->width, values);
+    return what;
+}
+
+static void say_offsets(const json_t *report) {
+    const json_t *parts = json_object_get(report, "stitched");
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i), *offset = json_object_get(part, "offset");
+        say("%s begins at slice %.2f, row %.2f and column %.2f, with a confidence of %.2f",
+            message_text(part, "path"), json_number_value(json_array_get(offset, 0)),
+            json_number_value(json_array_get(offset, 1)), json_number_value(json_array_get(offset, 2)),
+            json_number_value(json_object_get(part, "confidence")));
+    }
+}
+
+void summarise_volume(const struct sink *sink, double seconds, bool quiet) {
+    if (!quiet)
+        say_offsets(sink->report);
+    summarise_report(sink->report, describe_output(sink).text, seconds, quiet);
+}
+
+void summarise_remade(const struct sink *sink, double seconds, bool quiet) {
+    if (!quiet && !json_object_get(sink->report, "converted"))
+        say_offsets(sink->report);
+    say_warnings(sink->report);
+    if (!quiet)
+        say("wrote %s in %.1f s", describe_output(sink).text, seconds);
 }
 
 bool upload_parse(const struct upload *upload, struct call *call, struct flag_group *groups) {
-    return command_parse(call, groups, 1) &&
+    return command_parse(call, groups, call->command == &batch_command ? SOME_OPERANDS : 1) &&
            command_check(call, upload->server.server[0] && upload->private.devices[0]
                                    ? "--devices starts a private daemon, so it does not go with --server"
                                    : NULL);

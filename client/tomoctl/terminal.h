@@ -8,10 +8,12 @@
 extern const struct listener terminal;
 
 /* On standard output. Takes over the value. */
-void print_json(json_t *value);
+bool print_json(json_t *value);
 void say_warnings(const json_t *report);
 /* Prints the report's warnings and, unless `quiet`, a line on what was written. */
 void summarise_volume(const struct sink *sink, double seconds, bool quiet);
+/* Likewise for one that was made from other volumes. */
+void summarise_remade(const struct sink *sink, double seconds, bool quiet);
 void summarise_report(const json_t *report, const char *what, double seconds, bool quiet);
 
 /* The flags of an upload, as the groups that follow a command's own. */
@@ -28,5 +30,5 @@ enum { UPLOAD_OPTIONS = 1, UPLOAD_SETTINGS = 3 };
         NULL, private_fields, &(upload)->private, NULL                                                       \
     }
 
-/* Like command_parse, for a command with those groups and one operand. */
+/* Like command_parse, for a command with those groups and its inputs. */
 bool upload_parse(const struct upload *upload, struct call *call, struct flag_group *groups);

@@ -1,6 +1,7 @@
 #include "daemon/jobs/job_inputs.h"
 
 #include "proto/plan/flip.h"
+#include "proto/plan/series.h"
 
 #include <inttypes.h>
 
@@ -11,6 +12,11 @@ bool job_inputs_plan(struct recipe *recipe, const struct open_job_request *reque
         return fail(error, STATUS_INVALID,
                     "scan %" PRId64 " holds projections: only one with content volume can be projected",
                     scan->id);
+    /* Slices leave as they are made, so both take several jobs. */
+    if (isinf(settings->output_range.low) || series_is_wanted(settings))
+        return fail(error, STATUS_UNSUPPORTED, "%s is for tomoctl and Python's recon: a job needs %s",
+                    series_is_wanted(settings) ? "series" : "output_range auto",
+                    series_is_wanted(settings) ? "series none, and one window's frames" : "LOW:HIGH");
     const struct scan_shape shape = scan_planned_shape(scan);
     if (scan->content == CONTENT_PROJECTIONS)
         return recipe_begin(recipe, settings, &shape, error);

@@ -34,6 +34,10 @@ endfunction()
 if(NOT TOMOD_SANITIZE) # what a sanitizer finds is for the tests to report, not the build
   add_manual(tomod 8 daemon "tomographic reconstruction as a service")
   add_manual(tomoctl 1 tools "reconstruct tomography scans, and work with the tomod daemon")
+  set(completion ${PROJECT_BINARY_DIR}/tomoctl.bash)
+  add_custom_command(OUTPUT ${completion} COMMAND tomoctl --completion > ${completion} DEPENDS tomoctl)
+  add_custom_target(completion ALL DEPENDS ${completion})
+  install(FILES ${completion} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME tomoctl COMPONENT tools)
 endif()
 
 # `cmake --install --prefix` and CPack choose the prefix late, so these files get their paths then.

@@ -19,15 +19,6 @@ bool host_own_volumes(const struct slab *slab, struct range slices, float **volu
     return true;
 }
 
-static uint16_t float_to_half(float value) {
-    const float size = fabsf(clamp_to_half(value));
-    int exponent;
-    frexpf(fmaxf(size, 0x1p-14F), &exponent);
-    /* The leading one of the rounded significand carries into the exponent's field. */
-    const int bits = (exponent + 13) * 1024 + (int)nearbyintf(ldexpf(size, 11 - exponent));
-    return (uint16_t)(signbit(value) ? bits | 0x8000 : bits);
-}
-
 static void convert(const struct recipe *recipe, const float *values, const uint8_t *mask, void *out) {
     const int64_t count = recipe_output_pixels(recipe);
     const int type = recipe->settings.output_type;

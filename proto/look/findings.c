@@ -3,6 +3,7 @@
 
 #include "proto/look/look.h"
 #include "proto/plan/frame_list.h"
+#include "proto/plan/series.h"
 #include "proto/warnings.h"
 
 /* Of a list, in a sentence. */
@@ -80,6 +81,8 @@ void look_decide(struct look *look, struct settings *settings, bool mends_flats)
     const char *list = projections->list;
     for (struct range range; frame_list_next(&list, &range);)
         projections->is_cut |= !frame_list_append(excluded, range);
+    if (series_is_wanted(settings)) /* its sample is meant to change */
+        look->sample_changed = look->opposed_views_differ = false;
     look->is_put_right = look->swapped && mends && mends_flats;
     for (int stack = 0; stack < STACK_COUNT; stack++)
         look->bad[stack].is_left_out =

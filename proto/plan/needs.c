@@ -7,6 +7,7 @@
 #include "proto/plan/flip.h"
 #include "proto/plan/geometry.h"
 #include "proto/plan/poses.h"
+#include "proto/plan/series.h"
 
 /* A private daemon's window has this many rows besides one slice's, within this many bytes. */
 #define LEAST_WINDOW_ROWS 32
@@ -93,6 +94,25 @@ static struct stack_shape stack_of(const struct scan_shape *scan, int64_t frames
                                 .pixel_type = type};
 }
 
+/* All but the projections. */
+static int64_t bytes_beside(const struct cargo *cargo) {
+    const struct scan_shape *scan = &cargo->scan, *mask = &cargo->mask;
+    const struct stack_shape others[] = {stack_of(scan, scan->flats, PIXEL_FLOAT32, scan->rows),
+                                         stack_of(scan, scan->darks, PIXEL_FLOAT32, scan->rows),
+                                         stack_of(mask, mask->frames, PIXEL_UINT8, mask->rows)};
+    int64_t bytes = round_up(8 * cargo->projected_views, EXTENT_ALIGNMENT);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        bytes += stack_bytes(&others[i]);
+    return bytes;
+}
+
+int64_t needs_held_bytes(const struct cargo *cargo) {
+    struct stack_shape whole =
+        stack_of(&cargo->scan, cargo->scan.frames, cargo->scan.pixel_type, cargo->scan.rows);
+    whole.has_poses = cargo->scan.motion.poses;
+    return stack_bytes(&whole) + bytes_beside(cargo);
+}
+
 /* Enough to keep the devices busy. Slabs that share many rows had best be as thick as those. */
 static int64_t wanted_window(const struct cargo *cargo, int64_t least) {
     const struct scan_shape *scan = &cargo->scan;
@@ -120,7 +140,7 @@ static void size_sections(struct needs *needs, const struct cargo *cargo, struct
 
 static void size_window(struct needs *needs, const struct cargo *cargo) {
     const struct recipe *recipe = &needs->recipe;
-    const struct scan_shape *scan = &cargo->scan, *mask = &cargo->mask;
+    const struct scan_shape *scan = &cargo->scan;
     const struct range own = recipe_rows_for(recipe, recipe->slices);
     const bool finds_center = isnan(recipe->settings.center);
     const struct range center = finds_center ? needs_center_rows(recipe, MAX_ROWS) : (struct range){0, 0};
@@ -128,12 +148,7 @@ static void size_window(struct needs *needs, const struct cargo *cargo) {
     const int64_t rows = range_count(needs->rows), least = min64(rows, needs_rows_per_slice(recipe));
     const int64_t wanted = min64(wanted_window(cargo, least), rows);
 
-    const struct stack_shape others[] = {stack_of(scan, scan->flats, PIXEL_FLOAT32, scan->rows),
-                                         stack_of(scan, scan->darks, PIXEL_FLOAT32, scan->rows),
-                                         stack_of(mask, mask->frames, PIXEL_UINT8, mask->rows)};
-    int64_t other_bytes = round_up(8 * cargo->projected_views, EXTENT_ALIGNMENT);
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        other_bytes += stack_bytes(&others[i]);
+    const int64_t other_bytes = bytes_beside(cargo);
     /* Like the daemon, it leaves a quarter of the room to others, unless that costs passes. */
     const int64_t room_bytes = (cargo->room_bytes - other_bytes) / 4 * (cargo->by_passes ? 4 : 3);
     struct stack_shape window = stack_of(scan, scan->frames, scan->pixel_type,
@@ -142,6 +157,8 @@ static void size_window(struct needs *needs, const struct cargo *cargo) {
     needs->section_slices = 0;
     if (recipe_is_helical(recipe))
         size_sections(needs, cargo, &window, room_bytes);
+    else if (cargo->keeps_own_frames)
+        window.frames_after = window.frames - range_count(recipe->frames);
     const int64_t fit = stack_fit_window(window, 0, room_bytes);
     needs->center_first =
         finds_center && (recipe_is_helical(recipe) || fit < rows || range_count(own) < rows);
@@ -186,6 +203,8 @@ bool plan_center_job(json_t *values, const struct scan_shape *scan, struct error
         return fail(error, STATUS_INVALID, "center_rows reaches beyond the scan's %" PRId64 " rows",
                     scan->rows);
     const bool slices_are_rows = geometries[geometry_for(&settings, scan->motion.poses)]->slices_are_rows;
+    if (series_is_wanted(&settings) && series_surveyed(&settings, scan->frames).end >= 0)
+        set_range(values, "frames", series_surveyed(&settings, scan->frames));
     settings_drop(values, NOT_FOR_CENTER);
     json_object_set_new(values, "size", json_integer(CENTER_JOB_SIZE));
     if (settings.weighting == WEIGHTING_UNIFORM) /* or too short an arc would be refused */

@@ -63,11 +63,16 @@ struct range needs_center_rows(const struct recipe *recipe, int64_t window_rows)
 struct cargo {
     struct scan_shape scan, mask;              /* the mask has no rows if there is none */
     int64_t projected_views, detector_columns; /* if the scan is a volume */
-    bool by_passes;      /* whether each band of rows costs a pass over all its frames, as when compressed */
-    int64_t window_rows; /* if the user states it */
-    int64_t room_bytes;  /* what the daemon has for scans */
+    bool by_passes; /* whether each band of rows costs a pass over all its frames, as when compressed */
+    bool keeps_own_frames; /* whether the scan will have room only for the job's frames, as a helix always has
+                            */
+    int64_t window_rows;   /* if the user states it */
+    int64_t room_bytes;    /* what the daemon has for scans */
     int64_t machine_bytes;
 };
+
+/* What it takes of the pool if it is held instead. */
+int64_t needs_held_bytes(const struct cargo *cargo);
 
 struct needs {
     struct recipe recipe;

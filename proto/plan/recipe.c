@@ -9,6 +9,7 @@
 #include "proto/plan/flip.h"
 #include "proto/plan/frame_list.h"
 #include "proto/plan/geometry.h"
+#include "proto/plan/series.h"
 
 /* A full turn is taken for an offset-axis scan when the axis is this share of the width off the middle. */
 #define OFFSET_AXIS_SHARE 0.1
@@ -57,7 +58,7 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
         return fail(error, STATUS_INVALID, "unit 1/mm or 1/cm needs pixel_size");
     const bool integers = settings->output_type == PIXEL_UINT16 || settings->output_type == PIXEL_UINT8;
     if (integers && isnan(settings->output_range.low))
-        return fail(error, STATUS_INVALID, "output_type %s needs output_range, such as -0.001:0.01",
+        return fail(error, STATUS_INVALID, "output_type %s needs output_range, such as -0.001:0.01 or auto",
                     pixel_type_names[settings->output_type]);
     if (!integers && !isnan(settings->output_range.low))
         return fail(error, STATUS_INVALID, "output_range applies only to output_type uint16 and uint8");
@@ -212,6 +213,7 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
                               .path.has_poses = scan->motion.poses};
     struct settings *settings = &recipe->settings;
     settings->flip &= FLIP_BOTH;
+    settings->frames = series_surveyed(settings, scan->frames);
     recipe->reverses_slices = settings->flip & FLIP_ROWS;
     if (isnan(settings->center_row))
         settings->center_row = (double)(scan->rows - 1) / 2;

@@ -26,6 +26,7 @@ WRONG = 0.15
 FEED_CONNECTIONS = 8
 CHECKED_SLICES = 12
 TILT_DEG = 20
+BATCH_SCANS = 8
 TWIN_DIFFERS = 5e-3  # relative L2, from float64 at some voxels
 FILES_DIFFER = 1e-3  # of the largest value: a slice may depend a little on how the job was cut
 
@@ -362,6 +363,40 @@ class Bench:
         renew(outputs)
         packed.unlink()
 
+    def batch(self) -> None:
+        """Eight scans in a batch beside one of all their rows, and a pyramid, with a running daemon, in s"""
+        scan, night, outputs = self.scan_file(), self.folder / "night", self.folder / "outputs"
+        rows = self.rows // BATCH_SCANS
+        renew(night)
+        output_of("tomoctl", "phantom", output=night / "0.h5", width=self.size, height=rows, noise=1)
+        for number in range(1, BATCH_SCANS):
+            shutil.copy(night / "0.h5", night / f"{number}.h5")
+        pool = self.scan_bytes // 2 + 16 * self.slice_bytes
+        with running_daemon(
+            devices=self.devices, memory=pool, heat_shapes=f"{self.size}x{self.size}"
+        ) as daemon:
+            flags = [f"--server={daemon.local}", "--mask=none", *(f"--{each}" for each in self.file_settings)]
+            ways = [
+                ("one scan to Zarr", "recon", scan, "0.zarr", []),
+                ("the batch to Zarr", "batch", night, "{name}.zarr", []),
+                ("one scan to Zarr with a pyramid", "recon", scan, "0.zarr", ["--pyramid"]),
+                ("one scan to one HDF5 file", "recon", scan, "0.h5", []),
+                ("the batch to HDF5 files", "batch", night, "{name}.h5", []),
+            ]
+            for name, verb, source, output, own in ways:
+                times, height = [], self.rows if verb == "recon" else rows
+                for _ in range(self.file_runs):
+                    renew(outputs)
+                    start = time.perf_counter()
+                    output_of("tomoctl", verb, source, "--quiet", *flags, *own, output=outputs / output)
+                    times.append(f"{time.perf_counter() - start:.2f}")
+                truth = truth_of(self.size, height, height // 2)
+                volumes = outputs.glob(f"[0-9]*{Path(output).suffix}")
+                error = max(error_of(read_slice(path, height // 2, self.size), truth) for path in volumes)
+                show(f"tomod, {name}", ", ".join(times), error)
+        renew(outputs)
+        renew(night)
+
     def laminography(self) -> None:
         """Laminography with a tilt of 20 degrees, file to file with a running daemon, in s for each run"""
         self.release_client()
@@ -404,6 +439,7 @@ def main() -> None:
         "python",
         "memory",
         "files",
+        "batch",
         "laminography",
         "live",
         "restart",
@@ -425,10 +461,10 @@ def main() -> None:
         nargs="+",
         default=[],
         metavar="NAME=VALUE",
-        help="flags for `files` and `laminography`, such as filter=hann",
+        help="flags for the parts that write files, such as filter=hann",
     )
     parser.add_argument(
-        "--runs", type=int, default=2, help="of each way in `files` and `laminography`: %(default)s"
+        "--runs", type=int, default=2, help="of each way in the parts that write files: %(default)s"
     )
     arguments = parser.parse_args()
     size, rows = (

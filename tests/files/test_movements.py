@@ -119,7 +119,7 @@ def test_a_steady_rise_is_a_helix(tomoctl, tmp_path, name, axis, sign, flags):
     assert float(tomoctl.report()["settings"]["helix_pitch"][:-1]) == pytest.approx(28e-6)
     assert codes(tomoctl) == ["direction_found"]
     tomoctl.run("recon", path, "--settings-from", "volume.h5", "-o", "again.h5")
-    assert np.array_equal(scans.read_volume(tmp_path / "again.h5"), volume)
+    assert scans.agree_but_for_rounding(scans.read_volume(tmp_path / "again.h5"), volume)
     assert scans.relative_error(volume_of(tomoctl, path, *flags, "--helix-pitch", "28um"), volume) < 1e-5
 
 

@@ -26,9 +26,16 @@ static const char report[] =
     "{\"first_slice\": 0, \"slices\": 3, \"width\": 24, \"height\": 24, \"pixel_type\": \"float32\"}";
 static const struct output {
     const char *name;
-    bool parts, is_scan;
+    struct sink_options options;
+    int more_files;
+    bool is_scan;
 } outputs[] = {{.name = "v.h5"},
-               {.name = "v.h5", .parts = true},
+               {.name = "v.h5", .options.parts = true, .more_files = 1},
+               {.name = "v.h5", .options.compress = true},
+               {.name = "v.zarr", .options = {.compress = true, .pyramid = true}},
+               {.name = "v.ome.tif"},
+               {.name = "v.nrrd"},
+               {.name = "v.vgi", .more_files = 2},
                {.name = "v.tif"},
                {.name = "v/"},
                {.name = "v.zarr"},
@@ -53,8 +60,7 @@ __attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *bytes,
 
 static bool write_volume(const struct output *output, struct error *error) {
     struct sink sink;
-    bool ok = sink_open(&sink, output->name, (struct sink_options){.parts = output->parts}, error) &&
-              sink_begin(&sink, report, error);
+    bool ok = sink_open(&sink, output->name, output->options, error) && sink_begin(&sink, report, error);
     for (int slice = 0; ok && slice < SLICES; slice++)
         ok = sink_write(&sink, slice, pixels, error);
     ok = ok && sink_finish(&sink, report, error);
@@ -106,7 +112,7 @@ static int64_t try_until_written(const struct output *output, void (*limit)(int6
         const bool ok = (output->is_scan ? write_scan : write_volume)(output, &error);
         limit(-1);
         assert_int_equal(count_entries("/proc/self/fd"), descriptors);
-        assert_int_equal(count_entries("."), ok ? 1 + output->parts : 0);
+        assert_int_equal(count_entries("."), ok ? 1 + output->more_files : 0);
         if (ok)
             return moment;
         if (!strstr(error.text, "cannot write ") || !strstr(error.text, cause))

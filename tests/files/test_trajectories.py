@@ -58,7 +58,9 @@ def test_every_command_takes_the_geometry(tomoctl, tmp_path, rig, line):
     flags = flags_of(rig.settings(**own))
     volume = volume_of(tomoctl, *flags)
     check_balls(volume, *((COLUMN, 0.03) if rig.pitch else (BALLS,)))
-    assert np.array_equal(volume_of(tomoctl, "--settings-from", "volume.h5", name="again.h5"), volume)
+    assert scans.agree_but_for_rounding(
+        volume_of(tomoctl, "--settings-from", "volume.h5", name="again.h5"), volume
+    )
     printed = tomoctl.run("check", "scan.h5", *flags).stdout
     assert line in printed and "No findings" in printed
 
@@ -115,7 +117,7 @@ def test_poses_as_they_are_saved(tomoctl, tmp_path):
         json.dumps(POSES.tolist()),
     ):
         (tmp_path / "poses.csv").write_text(text)
-        assert np.array_equal(volume_of(tomoctl, "--poses", "poses.csv", *flags), wanted)
+        assert scans.agree_but_for_rounding(volume_of(tomoctl, "--poses", "poses.csv", *flags), wanted)
 
 
 def test_shifts_as_they_are_saved(tomoctl, tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -50,3 +51,15 @@ def wait_until(condition, what="the condition"):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def peak_bytes(program, *arguments, **options):
+    """The most memory that it had. The kernel's own count would begin at this process's."""
+    peak = 0
+    with subprocess.Popen(command(program, *arguments), stderr=subprocess.DEVNULL, **options) as process:
+        while process.poll() is None:
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = 1024 * int(found[1]) if found else peak
+            time.sleep(0.005)
+    assert process.returncode == 0
+    return peak

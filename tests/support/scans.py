@@ -65,6 +65,11 @@ def relative_error(found, wanted):
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
 
 
+def agree_but_for_rounding(found, wanted):
+    """Where slices are not rows, float32's last bits depend on how a job was cut into slabs."""
+    return found.shape == wanted.shape and np.abs(found - wanted).max() <= 2e-6 * np.abs(wanted).max()
+
+
 def write_exchange(path, projections, angles_rad, flats=None, darks=None, **dataset_options):
     with h5py.File(path, "w") as file:
         for name, stack in (("data", projections), ("data_white", flats), ("data_dark", darks)):

@@ -140,6 +140,9 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
 UNPUBLISHED: dict[str, tuple[Any, ...]] = {
     "plan": (c_int, P, P, P, P, P),
     "join_sections": (c_int, c_char_p, P, P),
+    "series": (c_int, P, c_int64, P, P),
+    "sample": (c_int64, P, c_int64, c_int64, c_int64, P),
+    "grey_range": (None, P, c_int64, P),
     "poses_angles": (c_int, P, c_int64, P, P),
     "glimpse_new": (c_int, P, P, P, c_int, P, P, P),
     "glimpse_add": (None, P, c_int, c_int64, c_int64, c_int64, P, c_int),

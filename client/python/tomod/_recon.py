@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from tomod._arrays import Data, Stack, angles
 from tomod._client import Client
 from tomod._errors import InvalidError, NoMemoryError, warn
+from tomod._grey_range import AS_FLOATS, Sampler, grey_range, is_on_auto
 from tomod._job import Progress
 from tomod._library import call_for_json, library
 from tomod._look import survey
 from tomod._motion import Motion
 from tomod._scan import steps
+from tomod._series import OneTime, Series, plan_series
 from tomod._source import Source, scan_source
 from tomod._transfer import Transfer
-from tomod._upload import Needs, Upload
+from tomod._upload import Needs, Upload, plan
 
 Report = dict[str, Any]
 Callback = Callable[[Progress], object]
@@ -66,6 +68,19 @@ def find_axis(upload: Upload, settings: dict[str, Any]) -> Report:
     return job.report()
 
 
+def with_center(settings: dict[str, Any], axis: Report) -> dict[str, Any]:
+    return settings | {name: axis["settings"][name] for name in ("center", "center_rows")}
+
+
+def add_center(report: Report, axis: Report | None) -> None:
+    """Says how it was found, if a job of its own did that."""
+    if axis:
+        report["center_confidence"] = axis.get("center_confidence")
+        for text in warnings_with("center_doubtful", axis):  # the others came again
+            report["warnings"].append(text)
+            report.get("warning_codes", []).append("center_doubtful")
+
+
 def run_sections(
     upload: Upload, settings: dict[str, Any], needs: Needs, out: Any, progress: Callback | None
 ) -> tuple[Any, Report]:
@@ -92,7 +107,7 @@ def reconstruct(
     needs, axis, given = upload.plan(settings), None, settings
     if needs.center_first:
         axis = find_axis(upload, settings)
-        settings = settings | {name: axis["settings"][name] for name in ("center", "center_rows")}
+        settings = with_center(settings, axis)
         needs = upload.plan(settings)
     if 0 < needs.section_slices < len(needs.slices):
         volume, report = run_sections(upload, settings, needs, out, progress)
@@ -106,12 +121,58 @@ def reconstruct(
             return reconstruct(upload, given, out, progress)
         volume = Transfer(upload, job, settings, out).run(progress)
         report = job.report()
-    if axis:
-        report["center_confidence"] = axis.get("center_confidence")
-        for text in warnings_with("center_doubtful", axis):  # the others came again
-            report["warnings"].append(text)
-            report.get("warning_codes", []).append("center_doubtful")
+    add_center(report, axis)
     return volume, report
+
+
+def run_windows(
+    upload: Upload, settings: dict[str, Any], series: Series, out: Any, progress: Callback | None
+) -> tuple[Any, Report]:
+    """Makes a series by a job for each window. They share the centre, and the first one's size."""
+    times = len(series.windows)
+    if out is not None and not isinstance(out, Sampler) and tuple(getattr(out, "shape", ()))[:-3] != (times,):
+        raise InvalidError(f"out must be [t, z, y, x], with {times} times")
+    axis = None if "center" in settings or "poses" in settings else find_axis(upload, settings)
+    settings = (with_center(settings, axis) if axis else settings) | {"series": "none"}
+    earlier: list[Report] = []
+
+    def show(time: int, own: Progress) -> None:
+        if progress:
+            progress(dataclasses.replace(own, done=(time + own.done) / times))
+
+    for time, window in enumerate(series.windows):
+        if isinstance(out, Sampler):
+            own: Any = dataclasses.replace(out, times=times, time=time)
+        else:
+            own = None if out is None else out[time] if isinstance(out, np.ndarray) else OneTime(out, time)
+        volume, report = reconstruct(
+            upload, settings | {"frames": window}, own, functools.partial(show, time)
+        )
+        if out is None:
+            out = np.empty((times, *volume.shape), volume.dtype)
+            out[0] = volume
+        settings["size"] = report["settings"]["size"]
+        earlier = [
+            call_for_json(
+                library().tomodx_join_sections, json.dumps([report, series.whole, *earlier]).encode()
+            )
+        ]
+    add_center(earlier[0], axis)
+    return out, earlier[0]
+
+
+def run_passes(
+    upload: Upload, settings: dict[str, Any], out: Any, progress: Callback | None
+) -> tuple[Any, Report]:
+    series = plan_series(settings, upload.source.shape[0])
+    if is_on_auto(settings):
+        plan(upload.source, settings)  # which refuses a type that has no range
+        sampler = Sampler()
+        run_passes(upload, settings | AS_FLOATS, sampler, progress)
+        settings = settings | {"output_range": grey_range(sampler.samples)}
+    if series:
+        return run_windows(upload, settings, series, out, progress)
+    return reconstruct(upload, settings, out, progress)
 
 
 def conclude(result: Any, report: Report, return_report: bool) -> Any:
@@ -159,7 +220,7 @@ def recon(
     return_report: bool = False,
     **settings: Any,
 ) -> Any:
-    """Reconstructs a scan, and returns the volume as [z, y, x].
+    """Reconstructs a scan, and returns the volume as [z, y, x], or with `series` as [t, z, y, x].
 
     projections    [angle, row, column], or one sinogram. Anything with a shape, a dtype and slicing will do,
                    such as an HDF5 dataset: it is read in blocks.
@@ -186,7 +247,7 @@ def recon(
     check_apart(out, source)
     source, settings, findings = survey(source, settings)
     with contextlib.closing(Upload(source, server, client)) as upload:
-        volume, report = reconstruct(upload, settings, out, progress)
+        volume, report = run_passes(upload, settings, out, progress)
     findings.add_to(report)
     return conclude(volume, report, return_report)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tomod._errors import AbortedError, InvalidError, TimedOutError
+from tomod._grey_range import Sampler
 from tomod._handle import PATIENCE_MS
 from tomod._job import Job, JobInfo, Progress
 from tomod._upload import Upload
@@ -63,6 +64,8 @@ class Transfer:
         with self.out_lock:
             if self.out is None:
                 self.out = np.empty(shape, info.dtype)
+            elif isinstance(self.out, Sampler):
+                self.out.shape = shape
         check_out(self.out, shape, info.dtype)
 
     def key(self, index: int) -> tuple[slice | int, ...]:

@@ -20,16 +20,19 @@ from dask.delayed import delayed
 import tomod
 from tomod._arrays import Data, Stack
 from tomod._client import Client
+from tomod._dask_batch import batch
 from tomod._dask_worker import with_daemon
 from tomod._errors import Error, InvalidError, warn
+from tomod._grey_range import AS_FLOATS, grey_range, is_on_auto, sample
 from tomod._look import survey
 from tomod._options import whole
 from tomod._recon import Report, find_axis, reconstruct, stated, warnings_with
 from tomod._scan import steps
+from tomod._series import plan_series
 from tomod._source import Source, scan_source
 from tomod._upload import Needs, Upload, plan
 
-__all__ = ["find_center", "recon"]
+__all__ = ["batch", "find_center", "recon"]
 
 # The warnings that a job gives without any of the scan's pixels.
 OF_THE_GEOMETRY = (
@@ -148,16 +151,16 @@ class Order:
         needs = plan(source, self.settings)
         # Only a job that has started knows the slices' shape, which depends on the centre and the angles.
         with contextlib.closing(Upload(source, None, client)) as upload:
-            sample, report = reconstruct(upload, self.settings_for(needs.slices[:1]), None, None)
+            first, report = reconstruct(upload, self.settings_for(needs.slices[:1]), None, None)
         neighbours = needs.rows_per_slice // report["settings"]["bin"]
-        wanted = max(chunk_bytes // sample.nbytes, LEAST_SLICES, neighbours)
-        thickness = chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // sample.nbytes))
+        wanted = max(chunk_bytes // first.nbytes, LEAST_SLICES, neighbours)
+        thickness = chunk_slices or max(1, min(wanted, LARGEST_CHUNK_BYTES // first.nbytes))
         slices = list(steps(needs.slices, thickness))
         if needs.reverses_slices:
             slices.reverse()
         reaches = [reach_of(plan(source, self.settings, slices=some)) for some in slices]
         warnings = [text for code in OF_THE_GEOMETRY for text in warnings_with(code, report)]
-        return Layout(slices, reaches, sample.shape[1:], sample.dtype, warnings + needs.whole["warnings"])
+        return Layout(slices, reaches, first.shape[1:], first.dtype, warnings + needs.whole["warnings"])
 
     def chunk(self, slices: range, pieces: Pieces, mask: Any, client: Client) -> Any:
         arguments = self.bands(pieces) | self.motion | self.settings_for(slices)
@@ -279,6 +282,47 @@ def cut_mask(mask_from: Data | None, slices: list[range]) -> list[Any]:
     return list(mask.rechunk((heights, -1, -1)).to_delayed().ravel())
 
 
+def build_volume(order: Order, layout: Layout, arrays: dict[str, Any], masks: list[Any]) -> Any:
+    parts = zip(layout.slices, cut(arrays, layout.reaches), masks, strict=True)
+    shared, shape, dtype = as_input(order), layout.slice_shape, layout.dtype
+    return da.concatenate(
+        [
+            da.from_delayed(task(Order.chunk, shared, slices, pieces, mask), (len(slices), *shape), dtype)
+            for slices, pieces, mask in parts
+        ]
+    )
+
+
+def build(order: Order, arrays: dict[str, Any], mask_from: Data | None, chunks: int | None) -> da.Array:
+    series = plan_series(order.settings, len(arrays["projections"]))
+    windows = series.windows if series else []
+    orders = [
+        replace(order, settings=order.settings | {"series": "none", "frames": window}) for window in windows
+    ]
+    chunk_bytes = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    layout = task((orders[0] if orders else order).layout, chunks, chunk_bytes).compute()
+    for text in layout.warnings:
+        warn(text)
+    masks = cut_mask(mask_from, layout.slices)
+    times = [
+        build_volume(
+            own, replace(layout, reaches=[Reach(window, each.rows) for each in layout.reaches]), arrays, masks
+        )
+        for own, window in zip(orders, windows, strict=True)
+    ]
+    volume: da.Array = da.stack(times) if series else build_volume(order, layout, arrays, masks)
+    return volume
+
+
+def find_grey_range(volume: Any) -> tuple[float, float]:
+    planes = da.concatenate(list(volume)) if volume.ndim == 4 else volume
+    firsts = itertools.accumulate(planes.chunks[0], initial=0)
+    blocks = zip(planes.to_delayed().ravel(), firsts, strict=False)
+    return grey_range(
+        list(dask.compute(*(delayed(sample)(block, first, len(planes)) for block, first in blocks)))
+    )
+
+
 def recon(
     projections: Data,
     theta: Data | None = None,
@@ -294,23 +338,15 @@ def recon(
 
     `chunks` is the number of slices in each of its chunks, which is one task.
     Three things are computed at once: the checks and, unless it is given, the centre, each from a few rows;
-    and the volume's shape, from none.
+    and the volume's shape, from none. With output_range="auto", so is the whole volume, for its percentiles.
     """
     if chunks is not None and whole("chunks", chunks) < 1:
         raise InvalidError(f"chunks must be 1 or more slices, not {chunks}")
     order, arrays = prepare(projections, theta, flats, darks, {"center": center, **settings})
     if "center" not in order.settings and "poses" not in order.motion:
         order = replace(order, settings=order.settings | {"center": settle_center(order, arrays)})
-    chunk_bytes = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
-    layout = task(order.layout, chunks, chunk_bytes).compute()
-    for text in layout.warnings:
-        warn(text)
-    parts = zip(layout.slices, cut(arrays, layout.reaches), cut_mask(mask_from, layout.slices), strict=True)
-    shared, shape, dtype = as_input(order), layout.slice_shape, layout.dtype
-    volume: da.Array = da.concatenate(
-        [
-            da.from_delayed(task(Order.chunk, shared, slices, pieces, mask), (len(slices), *shape), dtype)
-            for slices, pieces, mask in parts
-        ]
-    )
-    return volume
+    if is_on_auto(order.settings):
+        plan(order.source(), order.settings)  # which refuses a type that has no range
+        floats = build(replace(order, settings=order.settings | AS_FLOATS), arrays, mask_from, chunks)
+        order = replace(order, settings=order.settings | {"output_range": find_grey_range(floats)})
+    return build(order, arrays, mask_from, chunks)

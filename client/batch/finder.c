@@ -1,0 +1,130 @@
+#include "client/batch/finder.h"
+
+#include <dirent.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/formats/draft_lock.h"
+#include "client/formats/file_io.h"
+#include "client/formats/hdf5_read.h"
+#include "client/formats/record.h"
+#include "client/formats/scanner.h"
+
+#define MOST_DEPTH 16
+/* Fewer are taken for stray pictures. */
+#define LEAST_IMAGES 3
+
+static bool is_tiff(const char *path) {
+    return has_suffix(path, ".tif") || has_suffix(path, ".tiff");
+}
+
+static bool is_named_hdf5(const char *path) {
+    static const char *const suffixes[] = {".h5", ".hdf5", ".hdf", ".nx", ".nxs", ".nx5"};
+    bool is = false;
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+        is |= has_suffix(path, suffixes[i]);
+    return is;
+}
+
+static bool is_an_output(const char *path) {
+    json_t *record = record_read(path, &(struct error){0});
+    json_decref(record);
+    return record;
+}
+
+/* Or lies in one. */
+static bool is_named_as_output(const char *path) {
+    return strstr(path, DRAFT_MARK) || strstr(path, PARTS_MARK) || strstr(path, ".zarr/") ||
+           has_suffix(path, ".zarr");
+}
+
+static bool is_known(const struct finder *finder, const char *path) {
+    return json_object_get(finder->known, path);
+}
+
+static void add(struct finder *finder, const char *path) {
+    json_object_set_new_nocheck(finder->known, path, json_true());
+    json_array_append_new(finder->found, json_string_nocheck(path));
+}
+
+static int is_visible(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && !is_named_as_output(entry->d_name);
+}
+
+static json_t *list_folder(const char *folder) {
+    struct dirent **entries = NULL;
+    json_t *paths = json_array();
+    const int count = scandir(folder, &entries, is_visible, versionsort);
+    for (int i = 0; i < count; i++) {
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%s%s%s", folder, has_suffix(folder, "/") ? "" : "/",
+                     entries[i]->d_name) < PATH_MAX)
+            json_array_append_new(paths, json_string_nocheck(path));
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return paths;
+}
+
+/* A folder is one scan if it has a series of TIFF files, and no file that says more. */
+// NOLINTNEXTLINE(misc-no-recursion): to MOST_DEPTH
+static void add_folder(struct finder *finder, const char *folder, int depth) {
+    json_t *paths = is_known(finder, folder) || depth > MOST_DEPTH ? NULL : list_folder(folder);
+    int images = 0, scanners = 0, files = 0;
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const char *path = json_string_value(json_array_get(paths, i));
+        const bool is_scanners = scanner_describes_a_scan(path);
+        images += is_tiff(path);
+        scanners += is_scanners;
+        files += is_named_hdf5(path);
+        if (!is_known(finder, path) && (is_scanners || (is_named_hdf5(path) && !is_folder(path))))
+            add(finder, path);
+    }
+    const bool is_series = images >= LEAST_IMAGES && scanners + files == 0 && !is_an_output(folder);
+    if (is_series)
+        add(finder, folder);
+    /* A scanner's own subfolders hold its projections, and its maker's slices. */
+    for (size_t i = 0; !is_series && scanners == 0 && i < json_array_size(paths); i++) {
+        const char *path = json_string_value(json_array_get(paths, i));
+        if (!is_tiff(path) && is_folder(path))
+            add_folder(finder, path, depth + 1);
+    }
+    json_decref(paths);
+}
+
+static void add_path(struct finder *finder, const char *path) {
+    if (is_known(finder, path) || is_named_as_output(path))
+        return;
+    if (is_folder(path))
+        add_folder(finder, path, 0);
+    else if (is_named_hdf5(path) || is_tiff(path) || scanner_describes_a_scan(path) || hdf5_is_file(path))
+        add(finder, path);
+}
+
+bool finder_add(struct finder *finder, const char *operand, struct error *error) {
+    struct place place;
+    glob_t matches = {0};
+    place_parse(&place, operand, "");
+    if (access(place.file, F_OK) == 0) {
+        if (!place.object[0])
+            add_path(finder, operand);
+        else if (!is_known(finder, operand))
+            add(finder, operand);
+        return true;
+    }
+    if (!strpbrk(place.file, "*?["))
+        return fail(error, STATUS_NOT_FOUND, "%s: %m", place.file);
+    const bool any = glob(place.file, 0, NULL, &matches) == 0;
+    for (size_t i = 0; i < matches.gl_pathc; i++) {
+        snprintf(place.file, sizeof place.file, "%s", matches.gl_pathv[i]);
+        if (!place.object[0])
+            add_path(finder, place.file);
+        else if (!is_known(finder, place_text(&place).text))
+            add(finder, place_text(&place).text);
+    }
+    globfree(&matches);
+    return any || fail(error, STATUS_NOT_FOUND, "no file matches %s", operand);
+}

@@ -1,0 +1,1 @@
+add_fuzzer(table fuzz_table.c batch)
