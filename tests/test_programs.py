@@ -1,5 +1,6 @@
 """Runs the tests that are written in C."""
 
+import os
 import subprocess
 
 import pytest
@@ -19,7 +20,8 @@ def marks_of(name):
     "name", [pytest.param(path.name, marks=marks_of(path.name)) for path in sorted(BIN.glob("test-*"))]
 )
 def test_program(name):
-    done = subprocess.run([BIN / name], capture_output=True, text=True, errors="replace")
+    seeds = os.environ.get("TOMOD_SIMULATION_SEEDS", "").split() if name == "test-simulation" else []
+    done = subprocess.run([BIN / name, *seeds], capture_output=True, text=True, errors="replace")
     if done.returncode == SKIPPED:
         pytest.skip(done.stdout.strip())
     assert done.returncode == 0, done.stdout + done.stderr

@@ -51,8 +51,7 @@ def is_sure(record):
     return all(part["confidence"] > 0.5 for part in record["stitched"]) and record["warning_codes"] == []
 
 
-@pytest.mark.threads
-@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+@pytest.mark.parametrize("order", [[0, 1, 2], pytest.param([2, 0, 1], marks=pytest.mark.threads)])
 def test_three_parts_join_into_the_whole(tmp_path, order):
     names = write_parts(tmp_path, [sample((SLICES, SIZE, SIZE), offset) for offset in OFFSETS[order]])
     whole, offsets, record = stitch(tmp_path, *names)
@@ -125,6 +124,7 @@ def write_nxtomo(path, frames, angles_rad, height_mm):
 @pytest.mark.parametrize(
     ("source", "sense"), [(None, 1), (None, -1), (300, 1)], ids=["parallel", "stage reversed", "cone"]
 )
+@pytest.mark.slow
 def test_reconstructed_scans_start_from_their_stage(tomoctl, tmp_path, source, sense):
     rig, angles = Rig(SIZE, SLICES, source), np.arange(120) * np.pi / (60 if source else 120)
     balls = grains(26, 110, 150, 0.11, middle=(0, 0, 26))

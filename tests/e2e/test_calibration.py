@@ -55,6 +55,7 @@ def shift_errors(report, rig, shifts, angles_rad, used=...):
 
 
 @pytest.mark.parametrize("angles_rad", [turn(120, 180), TURN], ids=["half", "full"])
+@pytest.mark.slow
 def test_a_roll_is_found_within_three_hundredths_of_a_degree(client, angles_rad):
     rig = Rig(columns=512, rows=40, off_column=-7.4, roll=0.7)
     frames = noisy(shadows(rig, angles_rad, grains(200, 40, 60, 0.04)))
@@ -116,6 +117,7 @@ def test_the_centre_is_found_where_rows_do_not_mirror_themselves(client, kind):
 
 
 @pytest.mark.parametrize("flip", ["columns", "rows"])
+@pytest.mark.slow
 def test_values_describe_the_true_instrument_whatever_is_flipped_or_left_out(client, flip):
     rig = replace(SMALL, rows=64, tilt=20, roll=1.5, source=400)
     frames = np.flip(noisy(shadows(rig, -TURN, GRAINS), 0.01), 2 if flip == "columns" else 1).copy()
@@ -142,6 +144,7 @@ def test_values_describe_the_true_instrument_whatever_is_flipped_or_left_out(cli
     ],
     ids=["half turn", "cone", "laminography"],
 )
+@pytest.mark.slow
 def test_drift_and_jitter_are_found_within_a_fifth_of_a_pixel(client, rig, angles_rad, balls):
     shifts = wander(len(angles_rad), 3, 1.5)
     frames = noisy(shadows(rig, angles_rad, balls, shifts), 0.01)
@@ -155,6 +158,7 @@ def test_drift_and_jitter_are_found_within_a_fifth_of_a_pixel(client, rig, angle
 @pytest.mark.parametrize(
     "kind", ["noise", "nothing", "rods", "two rows", "four frames", "drift in a wide sample"]
 )
+@pytest.mark.slow
 def test_what_the_data_cannot_tell_is_doubted(client, kind):
     rig, angles_rad = (
         replace(SMALL, rows=2 if kind == "two rows" else 24),

@@ -132,6 +132,7 @@ def helix_of(rig):
     ],
     ids=["fine", "one turn", "steep", "steepest", "arc", "rolled", "parallel", "steepest parallel"],
 )
+@pytest.mark.slow
 def test_a_helix_is_right_throughout(each_client, rig):
     volume, report = each_client.reconstruct(helix_of(rig), helix_angles(rig), **rig.settings())
     assert report["warnings"] == [] and 58 <= len(volume) <= 84
@@ -285,6 +286,7 @@ def test_rings_go_before_the_frames_are_moved(client):
     ],
     ids=["roll", "tilt", "tilted cone", "steep helix", "parallel helix"],
 )
+@pytest.mark.slow
 def test_flips_come_before_the_geometry(client, rig, flip):
     frames, angles_rad = (helix_of(rig), helix_angles(rig)) if rig.pitch else (scan_of(rig), TURN)
     mirrored = np.flip(frames, {"columns": 2, "rows": 1, "both": (1, 2)}[flip])
@@ -310,6 +312,7 @@ def test_flips_come_before_the_geometry(client, rig, flip):
     ],
     ids=["half turn", "cone", "short scan", "tilted cone", "tilted and rolled", "offset", "helix"],
 )
+@pytest.mark.slow
 def test_poses_give_what_their_settings_give(each_client, rig, angles_rad):
     frames = rig.scan(angles_rad, BALLS)
     sizes = {"size": 60, "slices": 30, "precision": "single"}

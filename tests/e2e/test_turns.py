@@ -99,7 +99,6 @@ def test_interrupted_iterations_give_the_same_bits(start_daemon, devices, gpu_me
         assert again_report["residuals"] == pytest.approx(report["residuals"], rel=1e-9)
 
 
-@pytest.mark.threads
 @pytest.mark.parametrize("devices", DEVICES)
 def test_paused_slabs_begin_again_after_their_worker_dies(start_daemon, devices):
     daemon = start(start_daemon, devices)

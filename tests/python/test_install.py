@@ -68,8 +68,9 @@ def test_a_wheel(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_git_url(tmp_path):
+def test_a_git_url(tmp_path, monkeypatch):
     """Of a copy, since pip sees only what is committed."""
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "Debug")  # quicker to compile; the wheel is a release
     copy = tmp_path / "repository"
     shutil.copytree(
         ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "build-*", "tests", "__pycache__")
