@@ -41,8 +41,10 @@ static void shrink_line(const struct thumbnail *thumbnail, int64_t row, const ch
     for (int64_t col = 0; col < thumbnail->width; col++) {
         const struct range own = {col * count / thumbnail->width, (col + 1) * count / thumbnail->width};
         float sum = 0, value;
-        for (int64_t i = own.first; i < own.end; i++, sum += value)
+        for (int64_t i = own.first; i < own.end; i++) {
             pixels_to_float(&value, pixels + (first + i * step) * pixel_bytes(type), type, 1);
+            sum += value;
+        }
         thumbnail->values[row * thumbnail->width + col] = sum / (float)range_count(own);
     }
 }

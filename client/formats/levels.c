@@ -31,7 +31,7 @@ static float *take_plane(struct levels *levels, struct level *level) {
     if (plane)
         memcpy((void *)&level->spare, plane, sizeof level->spare);
     pthread_mutex_unlock(&levels->mutex);
-    return plane ? plane : malloc((size_t)(2 * volume->height + 4) * (size_t)volume->width * sizeof *plane);
+    return plane ? plane : calloc((size_t)((2 * volume->height + 4) * volume->width), sizeof *plane);
 }
 
 static void give_plane(struct levels *levels, struct level *level, float *plane) {

@@ -20,12 +20,12 @@
 #define DOUBTFUL_MATCH 0.7
 
 void align_plan_blocks(struct part *parts, int count) {
-    int64_t slices = 0, widest = 0;
+    int64_t slices = 1, widest = 1;
     for (const struct part *part = parts; part < parts + count; part++) {
         slices = max64(slices, part_size(part, 0));
         widest = max64(widest, max64(part_size(part, 1), part_size(part, 2)));
     }
-    const int64_t deep = divide_up(slices, COARSE_LAYERS), bin = divide_up(widest, COARSE_WIDTH);
+    const int64_t deep = max64(1, divide_up(slices, COARSE_LAYERS)), bin = divide_up(widest, COARSE_WIDTH);
     for (struct part *part = parts; part < parts + count; part++)
         part->coarse = (struct block){
             {0, (part_size(part, 1) - bin * COARSE_WIDTH) / 2, (part_size(part, 2) - bin * COARSE_WIDTH) / 2},

@@ -149,7 +149,7 @@ bool fit_refine(struct fit *fit, const struct block *first, const struct block *
     if (!moved)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     struct fit trial = *fit;
-    struct sums sums;
+    struct sums sums = {0};
     bool is_sound = true;
     double longest = INFINITY;
     for (int i = 0; is_sound && i < MOST_STEPS && longest > SETTLED_STEP; i++) {

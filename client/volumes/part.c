@@ -89,7 +89,8 @@ static void blur(const struct block *block) {
     const int64_t strides[] = {block->size[1] * block->size[2], block->size[2], 1};
     for (int axis = 0; axis < 3; axis++) {
         const int64_t stride = strides[axis], size = block->size[axis];
-        for (int64_t line = 0; line < block_cells(block) / size; line++) {
+        const int64_t lines = stride > 0 && size > 0 ? block_cells(block) / size : 0;
+        for (int64_t line = 0; line < lines; line++) {
             float *cells = block->values + line / stride * stride * size + line % stride, before = NAN;
             for (int64_t i = 0; i < size; i++) {
                 const float own = cells[i * stride];

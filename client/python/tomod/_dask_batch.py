@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import dask
+from dask.base import compute
 from dask.delayed import delayed
 
 from tomod._errors import Error, InvalidError, warn
@@ -65,7 +66,7 @@ def write_report(inputs: list[str], flags: list[str], folder: str) -> list[dict[
 
 
 def for_each(stage: str, scans: list[dict[str, Any]], flags: list[str]) -> None:
-    for said in dask.compute(*(delayed(do_scan)(stage, scan["input"], flags) for scan in scans)):
+    for said in compute(*(delayed(do_scan)(stage, scan["input"], flags) for scan in scans)):
         if said:
             warn(said)
 

@@ -15,6 +15,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import compute
 from dask.delayed import delayed
 
 import tomod
@@ -318,9 +319,7 @@ def find_grey_range(volume: Any) -> tuple[float, float]:
     planes = da.concatenate(list(volume)) if volume.ndim == 4 else volume
     firsts = itertools.accumulate(planes.chunks[0], initial=0)
     blocks = zip(planes.to_delayed().ravel(), firsts, strict=False)
-    return grey_range(
-        list(dask.compute(*(delayed(sample)(block, first, len(planes)) for block, first in blocks)))
-    )
+    return grey_range(list(compute(*(delayed(sample)(block, first, len(planes)) for block, first in blocks))))
 
 
 def recon(
