@@ -85,20 +85,21 @@ static void mark_outside(const struct part *part, const struct block *block) {
                         : NAN;
 }
 
+static void blur_line(float *cells, int64_t count, int64_t stride) {
+    float before = NAN;
+    for (int64_t i = 0; i < count; i++) {
+        const float own = cells[i * stride];
+        cells[i * stride] = (before + 2 * own + (i + 1 < count ? cells[(i + 1) * stride] : NAN)) / 4;
+        before = own;
+    }
+}
+
 static void blur(const struct block *block) {
     const int64_t strides[] = {block->size[1] * block->size[2], block->size[2], 1};
-    for (int axis = 0; axis < 3; axis++) {
-        const int64_t stride = strides[axis], size = block->size[axis];
-        const int64_t lines = stride > 0 && size > 0 ? block_cells(block) / size : 0;
-        for (int64_t line = 0; line < lines; line++) {
-            float *cells = block->values + line / stride * stride * size + line % stride, before = NAN;
-            for (int64_t i = 0; i < size; i++) {
-                const float own = cells[i * stride];
-                cells[i * stride] = (before + 2 * own + (i + 1 < size ? cells[(i + 1) * stride] : NAN)) / 4;
-                before = own;
-            }
-        }
-    }
+    for (int axis = 0; axis < 3; axis++)
+        for (int64_t start = 0; start < block_cells(block); start += strides[axis] * block->size[axis])
+            for (int64_t i = 0; i < strides[axis]; i++)
+                blur_line(block->values + start + i, block->size[axis], strides[axis]);
 }
 
 bool part_read_block(struct part *part, struct block *block, struct crew *crew, struct error *error) {
