@@ -131,6 +131,17 @@ static bool begin(struct batch *batch, struct error *error) {
     return options->stage == STAGE_LIST || report_open(&batch->report, options->output, error);
 }
 
+/* A report that left them out would look whole. */
+static void note_unfinished(struct batch *batch, const struct error *cause) {
+    struct error reason;
+    error_set(&reason, cause->status, "the batch ended before this scan was made: %s", cause->text);
+    for (struct item *item = batch->items; item < batch->items + batch->count; item++)
+        if (item->state == ITEM_PENDING) {
+            item_fail(item, &reason);
+            ledger_note_failure(&batch->report.ledger, item_subject(item), reason.text, &(struct error){0});
+        }
+}
+
 static void summarise(const struct batch *batch) {
     int64_t written = 0;
     for (int64_t i = 0; i < batch->count; i++)
@@ -149,6 +160,8 @@ bool batch_run(struct batch *batch, struct error *error) {
     if (stage == STAGE_LIST)
         return settle_range(batch, error);
     const bool ok = (batch->options.watch ? watch : work)(batch, error);
+    if (!ok && stage == STAGE_ALL)
+        note_unfinished(batch, error);
     if (stage == STAGE_ALL || stage == STAGE_REPORT) {
         if (!report_write(&batch->report, ok ? error : &(struct error){0}))
             return false;

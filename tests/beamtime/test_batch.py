@@ -313,6 +313,14 @@ def test_it_outlives_its_daemon(start_daemon, tmp_path):
     assert len(identities(tmp_path / "out")) == 8
 
 
+def test_scans_that_it_never_came_to_are_in_the_report(tomoctl, tmp_path):
+    write_scan(tmp_path / "a.h5")
+    tomoctl.run("batch", "a.h5", *OUT, "--server", f"ipc://{tmp_path}/none", status=1)
+    assert "ended before this scan was made: no daemon listens" in summary(tmp_path / "out")["a"]["error"]
+    tomoctl.run("batch", "a.h5", *OUT)
+    assert "0 failed, 0 doubtful and 1 fine" in (tmp_path / "out" / "index.html").read_text()
+
+
 def test_the_list_of_scans_does_no_work(tomoctl, tmp_path):
     write_scan(tmp_path / "a.h5")
     (scan,) = json.loads(tomoctl.run("batch", ".", *OUT, "--stage", "list").stdout)["scans"]
