@@ -17,22 +17,12 @@
 /* Fewer are taken for stray pictures. */
 #define LEAST_IMAGES 3
 
-static bool is_tiff(const char *path) {
-    return has_suffix(path, ".tif") || has_suffix(path, ".tiff");
-}
-
 static bool is_named_hdf5(const char *path) {
     static const char *const suffixes[] = {".h5", ".hdf5", ".hdf", ".nx", ".nxs", ".nx5"};
     bool is = false;
     for (size_t i = 0; i < COUNT_OF(suffixes); i++)
         is |= has_suffix(path, suffixes[i]);
     return is;
-}
-
-static bool is_an_output(const char *path) {
-    json_t *record = record_read(path, &(struct error){0});
-    json_decref(record);
-    return record;
 }
 
 /* Or lies in one. */
@@ -77,19 +67,19 @@ static void add_folder(struct finder *finder, const char *folder, int depth) {
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
         const bool is_scanners = scanner_describes_a_scan(path);
-        images += is_tiff(path);
+        images += is_named_tiff(path);
         scanners += is_scanners;
         files += is_named_hdf5(path);
         if (!is_known(finder, path) && (is_scanners || (is_named_hdf5(path) && !is_folder(path))))
             add(finder, path);
     }
-    const bool is_series = images >= LEAST_IMAGES && scanners + files == 0 && !is_an_output(folder);
+    const bool is_series = images >= LEAST_IMAGES && scanners + files == 0 && !record_exists(folder);
     if (is_series)
         add(finder, folder);
     /* A scanner's own subfolders hold its projections, and its maker's slices. */
     for (size_t i = 0; !is_series && scanners == 0 && i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
-        if (!is_tiff(path) && is_folder(path))
+        if (!is_named_tiff(path) && is_folder(path))
             add_folder(finder, path, depth + 1);
     }
     json_decref(paths);
@@ -100,7 +90,8 @@ static void add_path(struct finder *finder, const char *path) {
         return;
     if (is_folder(path))
         add_folder(finder, path, 0);
-    else if (is_named_hdf5(path) || is_tiff(path) || scanner_describes_a_scan(path) || hdf5_is_file(path))
+    else if (is_named_hdf5(path) || is_named_tiff(path) || scanner_describes_a_scan(path) ||
+             hdf5_is_file(path))
         add(finder, path);
 }
 

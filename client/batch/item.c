@@ -177,7 +177,7 @@ static void note_use(struct batch *batch, const struct item *item, const json_t 
     place_parse(&own, item->path, "");
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *path = json_string_value(json_array_get(files, i));
-        const bool is_image = has_suffix(path, ".tif") || has_suffix(path, ".tiff");
+        const bool is_image = is_named_tiff(path);
         folder_of(path, folder);
         if (is_image && strcmp(folder, last_folder) == 0)
             continue;
@@ -185,10 +185,6 @@ static void note_use(struct batch *batch, const struct item *item, const json_t 
         if (!is_same_file(is_image ? folder : path, own.file) && realpath(is_image ? folder : path, real))
             json_object_set_new_nocheck(batch->used, real, json_true());
     }
-}
-
-static void keep_quiet(const struct listener *listener, const char *code, const char *text) {
-    (void)listener, (void)code, (void)text;
 }
 
 static void recall_range(const struct batch *batch, struct item *item) {
@@ -210,12 +206,6 @@ static void take_stock(const struct batch *batch, struct item *item, const struc
     item->takes_one_range = takes_one_range(batch, input);
 }
 
-static bool is_a_volume(const char *path) {
-    json_t *record = record_read(path, &(struct error){0});
-    json_decref(record);
-    return record;
-}
-
 /* As when --flats names a file among the inputs. */
 static bool is_only_flats(const struct source *source) {
     const struct source_stack *projections = &source->stacks[STACK_PROJECTIONS];
@@ -228,11 +218,11 @@ static bool is_only_flats(const struct source *source) {
 }
 
 void item_examine(struct batch *batch, struct item *item) {
-    const struct listener quiet = {keep_quiet, batch->listener->progress, batch->listener->goes_on};
+    const struct listener quiet = {NULL, batch->listener->progress, batch->listener->goes_on};
     struct upload upload;
     struct error error;
     item->is_in_ledger = false;
-    if (!is_folder(item->path) && is_a_volume(item->path)) {
+    if (!is_folder(item->path) && record_exists(item->path)) {
         item->state = ITEM_IGNORED;
         return;
     }
@@ -316,7 +306,7 @@ static void show_nothing(const struct listener *listener, const struct progress 
 
 /* A volume that cannot be read again, such as a picture, gets an entry without thumbnails. */
 bool item_mend_entry(const struct batch *batch, const struct item *item, struct error *error) {
-    const struct listener quiet = {keep_quiet, show_nothing, batch->listener->goes_on};
+    const struct listener quiet = {NULL, show_nothing, batch->listener->goes_on};
     json_t *entry = ledger_find(&batch->report.ledger, item->output, LEDGER_ENTRY),
            *wanted = describe(batch, item);
     const bool is_there = json_equal(json_object_get(json_object_get(entry, RECORD_BATCH), "stamp"),

@@ -5,8 +5,6 @@
 
 #include "client/batch/item.h"
 
-/* A daemon that keeps its state is meant to come back. */
-#define RECONNECT_S 120.0
 #define RECONNECT_US 200000
 
 struct pass {
@@ -89,10 +87,6 @@ static double patience_for(const struct batch *batch) {
 }
 
 /* ---- A lane */
-
-static void keep_quiet(const struct listener *listener, const char *code, const char *text) {
-    (void)listener, (void)code, (void)text;
-}
 
 static void note_progress(const struct listener *listener, const struct progress *progress) {
     struct lane *lane = (struct lane *)listener;
@@ -227,7 +221,7 @@ static bool go_through(struct pass *pass, struct error *error) {
     pass->lane_count = pass->wants_one_lane ? 1 : (int)batch->options.lanes;
     pass->next = 0;
     for (struct lane *lane = pass->lanes; lane < pass->lanes + pass->lane_count; lane++)
-        *lane = (struct lane){{keep_quiet, note_progress, goes_on}, pass, NULL, 0};
+        *lane = (struct lane){{NULL, note_progress, goes_on}, pass, NULL, 0};
     for (int i = 0; i < pass->lane_count; i++)
         crew_start(&pass->crew, 1, run_lane, &pass->lanes[i]);
     while (!crew_is_done(&pass->crew))

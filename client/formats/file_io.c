@@ -81,6 +81,10 @@ bool has_suffix(const char *path, const char *suffix) {
     return strlen(path) >= strlen(suffix) && strcasecmp(path + strlen(path) - strlen(suffix), suffix) == 0;
 }
 
+bool is_named_tiff(const char *path) {
+    return has_suffix(path, ".tif") || has_suffix(path, ".tiff");
+}
+
 static bool open_and_write(const char *path, int flags, const void *bytes, int64_t count) {
     const int fd = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
     if (fd < 0)

@@ -26,6 +26,7 @@ const char *skip_byte_order_mark(const char *text);
 
 /* Without regard to case. */
 bool has_suffix(const char *path, const char *suffix);
+bool is_named_tiff(const char *path);
 /* What follows the last slash. */
 const char *last_name(const char *path);
 /* What comes before that, which ends in a slash. */

@@ -67,7 +67,7 @@ json_t *series_list(const char *path, struct error *error) {
     if (glob(folder ? pattern : path, GLOB_NOSORT, NULL, &found) == 0)
         qsort((void *)found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, compare_paths);
     for (size_t i = 0; i < found.gl_pathc; i++)
-        if (!folder || has_suffix(found.gl_pathv[i], ".tif") || has_suffix(found.gl_pathv[i], ".tiff"))
+        if (!folder || is_named_tiff(found.gl_pathv[i]))
             json_array_append_new(series, json_string_nocheck(found.gl_pathv[i]));
     globfree(&found);
     if (json_array_size(series) > 0)

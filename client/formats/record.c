@@ -115,7 +115,7 @@ static char *text_in(const char *path, struct error *error) {
     snprintf(attributes, sizeof attributes, "%s/.zattrs", path);
     if (access(attributes, F_OK) == 0)
         return read_text_file(attributes, &size, error);
-    if (is_folder(path) || has_suffix(path, ".tif") || has_suffix(path, ".tiff"))
+    if (is_folder(path) || is_named_tiff(path))
         return text_in_tiff(path, error);
     if (raw_names_for(&raw, path))
         return access(raw.record, F_OK) == 0 ? read_text_file(raw.record, &size, error)
@@ -135,5 +135,11 @@ json_t *record_read(const char *path, struct error *error) {
     if (text && !record)
         error_set(error, error->status, "%s: %s", path, error->text);
     free(text);
+    return record;
+}
+
+bool record_exists(const char *path) {
+    json_t *record = record_read(path, &(struct error){0});
+    json_decref(record);
     return record;
 }

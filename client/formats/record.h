@@ -35,3 +35,4 @@ struct interval record_range(const json_t *record);
 /* From any output, or from a JSON file. These return a new object, or NULL. */
 json_t *record_read(const char *path, struct error *error);
 json_t *record_parse(const char *text, struct error *error);
+bool record_exists(const char *path);

@@ -84,9 +84,8 @@ static struct reel *open_hdf5(struct source *source, struct place *place, json_t
 static struct reel *open_tiff(struct source *source, const char *path, json_t **record, struct error *error) {
     json_t *series = series_list(path, error);
     const char *first = json_string_value(json_array_get(series, 0));
-    const bool ok =
-        series && series_check_names(series, error) &&
-        (!(has_suffix(first, ".tif") || has_suffix(first, ".tiff")) || find_record(first, record, error));
+    const bool ok = series && series_check_names(series, error) &&
+                    (!is_named_tiff(first) || find_record(first, record, error));
     if (ok && message_integer(*record, "times") == 0)
         series_warn_of_gaps(series, &source->findings);
     struct reel *reel = ok ? tiff_reel_open(series, &source->findings, error) : NULL;

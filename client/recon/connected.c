@@ -17,11 +17,6 @@ struct relay {
     const struct listener *users;
 };
 
-/* The first part's files have been warned of, and stand for all. */
-static void keep_quiet(const struct listener *listener, const char *code, const char *text) {
-    (void)listener, (void)code, (void)text;
-}
-
 static void pass_progress(const struct listener *listener, const struct progress *progress) {
     const struct listener *users = ((const struct relay *)listener)->users;
     users->progress(users, progress);
@@ -33,7 +28,8 @@ static bool ask_users(const struct listener *listener, struct error *error) {
 }
 
 static bool make_part(const struct upload *whole, const char *log, const char *output, struct error *error) {
-    const struct relay relay = {{keep_quiet, pass_progress, ask_users}, whole->input.listener};
+    /* The first part's files have been warned of, and stand for all. */
+    const struct relay relay = {{NULL, pass_progress, ask_users}, whole->input.listener};
     struct upload part = {.input.listener = &relay.listener, .client = whole->client, .borrows_client = true};
     struct sink sink;
     json_t *settings = json_copy(whole->input.typed_settings);

@@ -175,7 +175,7 @@ static json_t *describe_options(struct input *input) {
 /* To the listener, and to the stored report. */
 static void pass_warnings(const struct input *input, const struct source *source) {
     const json_t *found = source->findings.warnings, *codes = json_object_get(found, "warning_codes");
-    for (size_t i = 0; i < json_array_size(codes); i++)
+    for (size_t i = 0; input->listener->warn && i < json_array_size(codes); i++)
         input->listener->warn(input->listener, json_string_value(json_array_get(codes, i)),
                               json_string_value(json_array_get(json_object_get(found, "warnings"), i)));
     warnings_copy(json_object_get(input->additions, "input"), found, NULL);

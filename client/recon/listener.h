@@ -15,7 +15,7 @@ struct progress {
 };
 
 struct listener {
-    /* Of the input's files, as soon as they are open. A job's warnings are in its report. */
+    /* Of the input's files, as soon as they are open. A job's warnings are in its report. May be NULL. */
     void (*warn)(const struct listener *listener, const char *code, const char *text);
     /* About ten times a second, and with NULL at the end. */
     void (*progress)(const struct listener *listener, const struct progress *progress);

@@ -59,7 +59,7 @@ static bool make_series(struct upload *upload, struct sink *sink, struct error *
     return series_plan(&series, &input->settings, input->source.stacks[STACK_PROJECTIONS].frames, error) &&
            (json_is_number(json_object_get(input->values, "center")) || !isnan(input->settings.center) ||
             input->source.poses || settle_center(upload, error)) &&
-           windows_of_input(upload, sink, error);
+           windows_of_input(upload, &series, sink, error);
 }
 
 static bool make_from_input(void *context, struct voxel_form form, struct sink *sink, struct error *error) {

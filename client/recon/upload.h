@@ -6,6 +6,9 @@
 #include "client/recon/sender.h"
 #include "proto/plan/needs.h"
 
+/* How long to wait for a daemon that keeps its state, and so is meant to come back. */
+#define RECONNECT_S 120.0
+
 /* An input, how to reach a daemon, and what is open there. Starts zeroed. */
 struct upload {
     struct input input;

@@ -69,12 +69,11 @@ static bool try_to_hold(struct upload *upload, const struct series *series, stru
     return crew_finish(&crew, error);
 }
 
-bool windows_of_input(struct upload *upload, struct sink *sink, struct error *error) {
+bool windows_of_input(struct upload *upload, const struct series *series, struct sink *sink,
+                      struct error *error) {
     struct input *input = &upload->input;
-    struct series series;
-    return series_plan(&series, &input->settings, input->source.stacks[STACK_PROJECTIONS].frames, error) &&
-           (upload->is_held || try_to_hold(upload, &series, error)) &&
-           run(&series, input->values, upload->is_held ? open_on_held : open_streamed, upload, sink,
+    return (upload->is_held || try_to_hold(upload, series, error)) &&
+           run(series, input->values, upload->is_held ? open_on_held : open_streamed, upload, sink,
                input->listener, error);
 }
 

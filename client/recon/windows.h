@@ -6,7 +6,8 @@
 #include "proto/plan/series.h"
 
 /* The input's values must have a centre, or its poses. */
-bool windows_of_input(struct upload *upload, struct sink *sink, struct error *error);
+bool windows_of_input(struct upload *upload, const struct series *series, struct sink *sink,
+                      struct error *error);
 /* Of a scan that a daemon has. `values` override its settings. */
 bool windows_of_scan(tomod_scan *scan, const struct series *series, json_t *values, struct sink *sink,
                      const struct listener *listener, struct error *error);

@@ -16,11 +16,6 @@ static const struct field option_fields[] = {
     {0},
 };
 
-/* The files' warnings are printed with the rest. */
-static void keep_quiet(const struct listener *listener, const char *code, const char *text) {
-    (void)listener, (void)code, (void)text;
-}
-
 static double largest(const double *shifts, int64_t count) {
     double found = 0;
     for (int64_t i = 0; shifts && i < count; i++)
@@ -131,7 +126,7 @@ static bool check(struct upload *upload, const struct options *options, struct e
 static bool run(struct call *call, struct error *error) {
     struct options options;
     struct listener listener = terminal;
-    listener.warn = keep_quiet;
+    listener.warn = NULL; /* the files' warnings are printed with the rest */
     struct upload upload = {.input.listener = &listener};
     struct flag_group groups[] = {
         {"Options:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};

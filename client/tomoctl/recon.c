@@ -49,9 +49,6 @@ static void suggest_fourier(const struct upload *upload, double elapsed_s) {
         say("--method fourier would save the devices about %.0f s on this scan", saved_s);
 }
 
-/* A daemon that keeps its state is meant to come back. */
-#define RECONNECT_S 120.0
-
 static bool daemon_comes_back(struct upload *upload, const struct options *options, struct error *error) {
     const double seconds = !isnan(options->reconnect_s) ? options->reconnect_s
                            : upload->daemon_has_state   ? RECONNECT_S

@@ -2,35 +2,14 @@
 
 #include "proto/look/parts.h"
 #include "proto/plan/frame_list.h"
-
-/* The value that would be at `place` if they were sorted. */
-static float select_place(float *values, int count, int place) {
-    for (int low = 0, high = count - 1; low < high;) {
-        const float pivot = values[place];
-        int i = low, k = high;
-        while (i <= k) {
-            while (values[i] < pivot)
-                i++;
-            while (values[k] > pivot)
-                k--;
-            if (i <= k) {
-                const float kept = values[i];
-                values[i++] = values[k];
-                values[k--] = kept;
-            }
-        }
-        low = k < place ? i : low;
-        high = place < i ? k : high;
-    }
-    return values[place];
-}
+#include "proto/plan/sample.h"
 
 float quantile(const struct looking *looking, const float *values, int count, double share) {
     int kept = 0;
     for (int i = 0; i < count; i++)
         if (!isnan(values[i]))
             looking->sort[kept++] = values[i];
-    return kept ? select_place(looking->sort, kept, (int)min64(kept - 1, (int64_t)(share * kept))) : NAN;
+    return kept ? sample_select(looking->sort, kept, min64(kept - 1, (int64_t)(share * kept))) : NAN;
 }
 
 float mean_of(const float *values, int count) {

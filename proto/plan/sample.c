@@ -26,9 +26,9 @@ void sample_take(float *out, int64_t count, int64_t index, const void *pixels, i
 }
 
 /* Hoare's selection: sorting would take ten times as long. */
-static float select_rank(float *values, int64_t count, int64_t rank) {
+float sample_select(float *values, int64_t count, int64_t rank) {
     for (int64_t low = 0, high = count - 1; low < high;) {
-        const float pivot = values[low + (high - low) / 2];
+        const float pivot = values[rank];
         int64_t left = low, right = high;
         while (left <= right) {
             while (values[left] < pivot)
@@ -58,8 +58,8 @@ struct interval sample_percentiles(float *values, int64_t count, double outer_sh
     if (finite == 0)
         return (struct interval){0, 0};
     const int64_t outer = (int64_t)(outer_share * (double)finite);
-    const double low = select_rank(values, finite, outer);
-    return (struct interval){low, select_rank(values, finite, finite - 1 - outer)};
+    const double low = sample_select(values, finite, outer);
+    return (struct interval){low, sample_select(values, finite, finite - 1 - outer)};
 }
 
 struct interval sample_grey_range(float *values, int64_t count) {

@@ -10,6 +10,8 @@ int64_t sample_count(int64_t slices, int64_t slice_voxels);
 void sample_take(float *out, int64_t count, int64_t index, const void *pixels, int type,
                  int64_t slice_voxels);
 
+/* The value that would be at `rank` if they were sorted. They are reordered, and none may be NaN. */
+float sample_select(float *values, int64_t count, int64_t rank);
 /* Those that are not finite are passed over. The values are reordered. */
 struct interval sample_percentiles(float *values, int64_t count, double outer_share);
 /* What output_range auto stands for. */
