@@ -8,6 +8,7 @@
 #include "daemon/devices/dispatch.h"
 #include "daemon/jobs/job.h"
 #include "daemon/live/live.h"
+#include "daemon/projectors/projector.h"
 #include "daemon/scans/ingest.h"
 #include "daemon/scans/source.h"
 #include "daemon/scans/watch.h"
@@ -41,6 +42,7 @@ static void advance(struct server *server) {
     watchers_advance(server);
     scans_advance(server);
     jobs_advance(server);
+    projectors_advance(server);
     rings_advance(server);
     spool_advance(server);
     live_advance(server);
@@ -80,6 +82,7 @@ void server_close(struct server *server) {
         scan_delete(scan);
     live_advance(server);
     jobs_advance(server);
+    projectors_advance(server);
     scans_advance(server);
     sources_free(server);
     rings_advance(server);

@@ -38,9 +38,10 @@ struct server {
     struct source *sources;
     struct watcher *watchers;
     struct job *jobs;
-    int64_t last_client_id, last_ring_id, last_scan_id, last_job_id;
-    int64_t scans_evicted, scans_lost;      /* the second, to watchers */
-    bool sources_changed, watchers_changed; /* since they were stored */
+    struct projector *projectors;
+    int64_t last_client_id, last_ring_id, last_scan_id, last_job_id; /* projectors count as jobs */
+    int64_t scans_evicted, scans_lost;                               /* the second, to watchers */
+    bool sources_changed, watchers_changed;                          /* since they were stored */
 
     struct live_view *live_views; /* in the order of their next turns */
     int64_t last_live_id, last_frame_set_id;

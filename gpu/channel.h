@@ -33,7 +33,9 @@ enum order_kind {
     ORDER_MAP,     /* with a ring's descriptor */
     ORDER_UNMAP,   /* has no answer */
     ORDER_OFFER,   /* how would the device do this recipe? */
-    ORDER_SLAB,    /* this and the next three are answered in the order given */
+    ORDER_FORGET,  /* a job is over whose whole volume the worker may have; has no answer */
+    ORDER_SLAB,    /* this and the next four are answered in the order given */
+    ORDER_CALL,    /* on a projector */
     ORDER_CENTER,  /* from the rows in settings.center_rows */
     ORDER_RESUME,  /* another turn for the job's paused slab: a worker has at most one of each job */
     ORDER_CANCEL,  /* that slab is answered undone */
@@ -43,9 +45,17 @@ enum order_kind {
 /* What an ORDER_CENTER is after. The last two take the whole of a held scan. */
 enum inquiry { INQUIRY_CENTER, INQUIRY_LOOK, INQUIRY_CALIBRATION };
 
+/* Its input is `in_offset` bytes into a segment. Its output is at out[0]. */
+struct call_order {
+    bool adjoint, is_on_gpu; /* the second, of its input and its output alike */
+    int64_t in_segment, in_offset;
+};
+
 struct order {
     enum order_kind kind;
-    int64_t id; /* of the ring or the job */
+    int64_t id;        /* of the ring, the job or the projector */
+    int64_t gpu_bytes; /* of a ring that lies in the device's memory; else 0 */
+    struct call_order call;
     struct worker_setup setup;
     struct recipe recipe;
     struct stack_place stacks[STACK_COUNT], mask; /* the mask has no frames if there is none */
@@ -75,6 +85,9 @@ static inline void order_place_slab(const struct order *order, const char *pool,
     slab->shifts = order->shifts ? (const double *)(pool + order->shifts) : NULL;
     slab->row_shifts = order->row_shifts ? (const double *)(pool + order->row_shifts) : NULL;
     slab->poses = order->poses ? (const double *)(pool + order->poses) : NULL;
+    if (order->kind == ORDER_CALL &&
+        order->recipe.path.has_poses) /* a projector has them in place of angles */
+        slab->poses = slab->angles_rad;
     for (int i = 0; i < STACK_COUNT; i++)
         slab->stacks[i] = stack_at(&order->stacks[i], pool);
     slab->mask = stack_at(&order->mask, pool);
@@ -106,7 +119,8 @@ struct offer {
     int kernel;
     int64_t step, most;
     double fixed_s, slice_s;
-    bool takes_turns; /* its slabs may pause */
+    bool takes_turns;  /* its slabs may pause */
+    bool solves_whole; /* its first slab solves for all, so the device must get the others too */
 };
 
 struct center {
@@ -124,6 +138,7 @@ struct slab_result {
     int64_t missing_frames;
     bool is_empty; /* none of its frames arrived */
     double wedge_rad;
+    struct interval tv_weights; /* NaN if it chose none */
     int64_t repaired[MAX_SLAB_SLICES];
 };
 

@@ -48,8 +48,8 @@ bool device_open(const struct device_config *config, struct device_info *info, s
 void device_close(void);
 
 int device_kernels(const struct kernel_info **kernels);
-/* How many slices of a slab fit the device's memory, each with this many floats of arrays: perhaps none. */
-int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats);
+/* How many slices of a slab without arrays fit the device's memory: perhaps none. */
+int64_t device_slab_limit(const struct recipe *recipe, int kernel);
 
 /* Provided by the program. A device calls it, from any thread, as a long computation gets on. */
 void report_progress(void);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/walk.h"
 #include "proto/plan/flats.h"
 #include "proto/plan/flip.h"
 #include "proto/plan/frame_list.h"
@@ -14,7 +15,8 @@ bool slab_init(struct slab *slab, struct error *error) {
     memset(slab, 0, sizeof *slab);
     slab->view_shifts = calloc(MAX_JOB_FRAMES, sizeof *slab->view_shifts);
     slab->sights = calloc(MAX_JOB_FRAMES, sizeof *slab->sights);
-    return (views_init(&slab->views) && slab->view_shifts && slab->sights) ||
+    slab->fans = calloc(MAX_JOB_FRAMES, sizeof *slab->fans);
+    return (views_init(&slab->views) && slab->view_shifts && slab->sights && slab->fans) ||
            fail(error, STATUS_NO_MEMORY, "no memory for a slab's views");
 }
 
@@ -22,6 +24,7 @@ void slab_destroy(struct slab *slab) {
     views_destroy(&slab->views);
     free(slab->view_shifts);
     free(slab->sights);
+    free(slab->fans);
     free(slab->calibration);
 }
 
@@ -76,6 +79,15 @@ static void place_views(struct slab *slab) {
         slab->corrects |= slab->view_shifts[i].columns != 0;
         if (geometry_of(&slab->recipe)->sight)
             slab->sights[i] = slab_sight(slab, frame, slab->views.list[i].angle_rad);
+    }
+}
+
+void slab_take_all_views(struct slab *slab, int count) {
+    views_clear(&slab->views);
+    for (int i = 0; i < count; i++) {
+        views_add(&slab->views, i, slab->poses ? 0 : slab_angle(slab, i));
+        if (geometry_of(&slab->recipe)->sight)
+            slab->sights[i] = slab_sight(slab, i, slab->views.list[i].angle_rad);
     }
 }
 
@@ -156,7 +168,9 @@ bool slab_prepare(struct slab *slab, struct range rows, struct error *error) {
     slab->rows = rows;
     memset(slab->repaired, 0, sizeof slab->repaired);
     if (recipe_is_helical(&slab->recipe) && range_count(slab->slices) > 0)
-        recipe_narrow(&slab->recipe, helix_frames_for(&slab->recipe, slab->angles_rad, slab->slices));
+        recipe_narrow(&slab->recipe,
+                      helix_frames_for(&slab->recipe, slab->angles_rad,
+                                       slab->recipe.domain.is_whole ? slab->recipe.slices : slab->slices));
     find_views(slab);
     place_views(slab);
     if (slab->recipe.projected_views && slab->views.count < slab->recipe.scan.frames)
@@ -235,10 +249,14 @@ struct raw_line slab_line(const struct slab *slab, int64_t row, int view) {
     return raw_line_at(&raw, (int)row, slab->views.list[view].frame);
 }
 
-const uint8_t *slab_mask(const struct slab *slab, int64_t slice) {
+int64_t slab_mask_place(const struct slab *slab, int64_t slice) {
     const struct recipe *recipe = &slab->recipe;
-    const int64_t place = flip_slice(recipe, slice) - flip_slices(recipe, recipe->slices).first;
-    return slab->mask.pixels ? (const uint8_t *)stack_line(&slab->mask, place, 0) : NULL;
+    return flip_slice(recipe, slice) - flip_slices(recipe, recipe->slices).first;
+}
+
+const uint8_t *slab_mask(const struct slab *slab, int64_t slice) {
+    return slab->mask.pixels ? (const uint8_t *)stack_line(&slab->mask, slab_mask_place(slab, slice), 0)
+                             : NULL;
 }
 
 void slab_undo_flip(const struct slab *slab) {

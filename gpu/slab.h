@@ -77,6 +77,7 @@ struct slab {
     float *drift;       /* likewise; NULL unless flats are interpolated */
     struct view_shift *view_shifts;
     struct sight *sights; /* by view too, unless slices are rows */
+    struct fan *fans;     /* room for rays_of */
     bool corrects;        /* whether the views need more than the flat, the dark and the logarithm */
     int64_t serial;       /* differs after every slab_prepare */
 
@@ -94,6 +95,9 @@ void slab_destroy(struct slab *slab);
 /* Does what is the same for every device: finds and weighs the views that all of `rows` have, and
  * averages those rows' flats and darks. */
 bool slab_prepare(struct slab *slab, struct range rows, struct error *error);
+
+/* For forward projection: the slab's views become all its angles or poses. */
+void slab_take_all_views(struct slab *slab, int count);
 
 /* Of one of the scan's frames. The pool may change under a live view, so shifts are kept within bounds. */
 double slab_angle(const struct slab *slab, int64_t frame);
@@ -117,6 +121,8 @@ struct raw_rows slab_raw_rows(const struct slab *slab);
 /* The columns in use of `row`, unbinned, in one of the slab's views. */
 struct raw_line slab_line(const struct slab *slab, int64_t row, int view);
 
+/* Which of a mask's slices that is, if it has many. */
+int64_t slab_mask_place(const struct slab *slab, int64_t slice);
 /* NULL if there is none. */
 const uint8_t *slab_mask(const struct slab *slab, int64_t slice);
 

@@ -2,11 +2,13 @@
  * its last `output`, or to a `pause`, before the next one begins. Each stage may only queue its work, unless
  * it gives the host a result.
  *
- * Arrays are float32 in the device's memory, with a part for each slice: volumes are [slice][row][col], and
- * sinograms [slice][view][column]. */
+ * Arrays are float32 in the device's memory: volumes are [slice][row][col], and sinograms
+ * [slice][view][column]. A *part* of one is what can be solved for alone: a slice, or all where rays cross
+ * slices. */
 #pragma once
 
-#include "gpu/slab.h"
+#include "gpu/passes.h"
+#include "gpu/rays.h"
 
 /* How much of a slab a device takes at once. */
 struct cut {
@@ -25,31 +27,9 @@ static inline bool piece_adds(const struct piece *piece) {
     return piece->band.first > piece->sinograms.first || piece->moment > 0;
 }
 
-enum mix_ending { MIX_AS_IT_IS, MIX_NONNEGATIVE, MIX_INVERTED, MIX_WHERE_POSITIVE };
-
-/* out = ending(constant + a_factor * a + b_factor * b * weights), with the factors by slice. Any input may be
- * NULL, or `out` itself. */
-struct mix {
-    float *out;
-    const float *a, *b, *weights;
-    int64_t count; /* in each slice */
-    int slices;
-    enum mix_ending ending;
-    float constant, a_factor[MAX_SLAB_SLICES], b_factor[MAX_SLAB_SLICES];
-};
-
-EVERYWHERE float mix_value(const struct mix *mix, int slice, int64_t at) {
-    const float a = mix->a ? mix->a_factor[slice] * mix->a[at] : 0;
-    const float b = mix->b ? mix->b_factor[slice] * mix->b[at] * (mix->weights ? mix->weights[at] : 1) : 0;
-    const float value = mix->constant + a + b;
-    if (mix->ending == MIX_AS_IT_IS)
-        return value;
-    /* A ray that only grazes a voxel is not given the weight of its tiny length. */
-    return value <= 0                       ? 0
-           : mix->ending == MIX_NONNEGATIVE ? value
-           : mix->ending == MIX_INVERTED    ? 1 / (value > 1 ? value : 1)
-                                            : 1;
-}
+/* How much of a device's memory a slab's arrays may take: what leaves room for two more like it, what leaves
+ * room for small jobs, or all. In the last case other slabs wait for its arrays to be moved away. */
+enum array_room { ROOM_SHARED, ROOM_OWN, ROOM_ALL };
 
 struct stages {
     /* Borrows a prepared slab that has at least one view, and finds room for this many floats of arrays. */
@@ -62,21 +42,29 @@ struct stages {
      * later band adds to them. */
     bool (*backproject)(struct slab *slab, const struct piece *piece, double scale, float *volumes,
                         struct error *error);
-    /* Masks and converts these slices' results, and delivers them to the slab's outputs. */
+    /* Masks and converts these slices' results, and delivers them to the slab's outputs. Results from
+     * arrays have arrived when it returns. */
     bool (*output)(struct slab *slab, struct range slices, const float *results, struct error *error);
 
     /* A device whose stages have finished when they return leaves out these four. */
     /* A slab's pixels and outputs travel fastest from and to pinned memory. */
     bool (*pin)(void *base, int64_t bytes, struct error *error);
     void (*unpin)(void *base);
-    /* Whether the oldest slab that has had its last output is delivered. It does not wait. */
+    /* Whether the oldest slab without arrays that has had its last output is delivered. It does not wait. */
     bool (*poll)(struct slab *slab, bool *done, struct error *error);
     /* Ends the slab at hand after a failure, which it may find to be the device's.  */
     void (*abandon)(struct error *error);
 
+    /* Maps a client's memory on this GPU. Only a CUDA device has these two. */
+    bool (*import)(int fd, int64_t bytes, char **base, struct error *error);
+    void (*release)(char *base, int64_t bytes);
+
     /* A device that has no arrays leaves out the rest. */
-    int most_array_slices;
-    double projection_cost; /* a forward projection's time, over that of the fastest back-projection */
+    int most_array_slices; /* in a slab that needs no halo */
+    /* Of Joseph's projector in slices and in space, over that of the fastest back-projection. */
+    double projection_cost, walk_cost;
+    /* In bytes, beside what the stages need for a slab of that many slices. */
+    int64_t (*array_room)(const struct recipe *recipe, int kernel, int64_t slices, enum array_room room);
     /* Keeps the arrays of the slab at hand, and nothing else of it, while other slabs have the device. */
     bool (*pause)(struct slab *slab, struct error *error);
     /* Makes a paused slab the one at hand, once all others are paused or delivered. Its arrays may have
@@ -84,16 +72,21 @@ struct stages {
     bool (*resume)(struct slab *slab, float **arrays, struct error *error);
     /* Ends a paused slab. */
     void (*forget)(struct slab *slab);
-    /* The slab's corrected lines. */
+    /* The corrected lines of all the sinograms that the slab is made from. */
     bool (*correct)(struct slab *slab, float *sinograms, struct error *error);
     /* As `filter`, but takes the piece's sinograms as they are. */
     bool (*load)(struct slab *slab, const struct piece *piece, const float *sinograms, struct error *error);
-    bool (*project)(const struct slab *slab, const float *volumes, float *sinograms, struct error *error);
-    /* One inside the slab's mask, and zero outside. */
-    bool (*mask)(const struct slab *slab, float *volumes, struct error *error);
+    bool (*project)(const struct rays *rays, const float *volumes, float *projections, struct error *error);
+    bool (*transpose)(const struct rays *rays, const float *projections, float *volumes, struct error *error);
+    bool (*convolve)(const struct convolving *job, struct error *error);
+    bool (*cut_out)(const struct cutout *job, struct error *error);
+    bool (*vary)(const struct variation *job, struct error *error);
     bool (*mix)(const struct mix *mix, struct error *error);
-    /* The sum of a * b in each slice, in the host's memory. */
-    bool (*dot)(const float *a, const float *b, int64_t count, int slices, double *sums, struct error *error);
+    /* The sum of a * b in each part, in the host's memory. */
+    bool (*dot)(const float *a, const float *b, int64_t count, int parts, double *sums, struct error *error);
+    bool (*is_finite)(const float *values, struct runs runs, bool *is_finite, struct error *error);
+    /* Between the host's memory and the device's, either way. The runs are in bytes, and `to_step` apart. */
+    bool (*copy)(void *to, int64_t to_step, const void *from, struct runs runs, struct error *error);
 };
 
 extern const struct stages device_stages;

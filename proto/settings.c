@@ -11,12 +11,13 @@
 
 const struct field settings_table[] = {
     {SETTING(center, REAL, "auto"), .min = -MAX_COLUMNS, .max = 2 * MAX_COLUMNS, .follows = "poses",
-     .flags = FOR_PROJECTION | NOT_FOR_CENTER,
+     .flags = FOR_PROJECTOR | FOR_PROJECTION | NOT_FOR_CENTER,
      .help = "Detector column of the rotation axis; the middle of N columns is (N-1)/2"},
     {SETTING(center_slope, REAL, "0"), .min = -0.2, .max = 0.2, .flags = NOT_WITH_POSES,
      .follows = "detector_roll poses",
      .help = "Columns by which the axis moves from one detector row to the next"},
-    {SETTING(center_row, REAL, "auto"), .min = -MAX_ROWS, .max = 2 * MAX_ROWS, .flags = FOR_LOOK,
+    {SETTING(center_row, REAL, "auto"), .min = -MAX_ROWS, .max = 2 * MAX_ROWS,
+     .flags = FOR_PROJECTOR | FOR_LOOK,
      .help =
          "Detector row of a cone's central ray, and where a sloping axis is at center; auto is the middle"},
     {SETTING(center_rows, RANGE, "auto"), .max = MAX_ROWS, .flags = NOT_FOR_LIVE, .follows = "center",
@@ -35,33 +36,36 @@ const struct field settings_table[] = {
     {SETTING(roi, TEXT, "all"), .max = MAX_ROI_TEXT, .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Part of the slice to make, as TOP:BOTTOM,LEFT:RIGHT in its voxels"},
     {SETTING(rotation, CHOICE, "cw"), CHOICES("cw", "ccw"),
-     .flags = FOR_LOOK | FOR_PROJECTION | NOT_WITH_POSES, .follows = "poses",
+     .flags = FOR_PROJECTOR | FOR_LOOK | FOR_PROJECTION | NOT_WITH_POSES, .follows = "poses",
      .help = "How the sample turns as the angle grows, seen from above"},
     {SETTING(flip, CHOICE, "auto"), CHOICES("none", "columns", "rows", "both", "auto"), .flags = FOR_LOOK,
      .help = "What is mirrored in the frames; auto is as their file says, or else none"},
     {SETTING(detector_roll, REAL, "0"), .min = -MAX_ROLL_DEGREES, .max = MAX_ROLL_DEGREES, .word = "auto",
-     .flags = FOR_LOOK | NOT_WITH_POSES, .follows = "center_slope poses",
+     .flags = FOR_PROJECTOR | FOR_LOOK | NOT_WITH_POSES, .follows = "center_slope poses",
      .help = "Degrees by which the detector is turned in its plane, with the sign of center_slope; or auto"},
     {SETTING(axis_tilt, REAL, "0"), .min = -MAX_TILT_DEGREES, .max = MAX_TILT_DEGREES, .word = "auto",
-     .flags = FOR_LOOK | NOT_WITH_POSES, .follows = "poses",
+     .flags = FOR_PROJECTOR | FOR_LOOK | NOT_WITH_POSES, .follows = "poses",
      .help = "Degrees by which the axis leans along the beam, as in laminography; or auto"},
-    {SETTING(helix_pitch, LENGTH, "0mm"), .min = -100, .max = 100, .flags = FOR_LOOK | NOT_WITH_POSES,
-     .follows = "poses", .help = "How far the sample moves towards lower rows in each turn"},
+    {SETTING(helix_pitch, LENGTH, "0mm"), .min = -100, .max = 100,
+     .flags = FOR_PROJECTOR | FOR_LOOK | NOT_WITH_POSES, .follows = "poses",
+     .help = "How far the sample moves towards lower rows in each turn"},
     {SETTING(align, CHOICE, "none"), CHOICES("none", "auto"), .flags = NOT_FOR_LIVE | NOT_WITH_POSES,
      .help = "Whether to find how far each frame has drifted, and shift it back"},
 
-    {SETTING(beam, CHOICE, "parallel"), CHOICES("parallel", "cone"), .flags = FOR_LOOK,
+    {SETTING(beam, CHOICE, "parallel"), CHOICES("parallel", "cone"), .flags = FOR_PROJECTOR | FOR_LOOK,
      .help = "A cone needs source_axis, source_detector and pixel_size; a fan is a cone with one row"},
     {SETTING(detector, CHOICE, "flat"), CHOICES("flat", "arc"),
-     .flags = FOR_LOOK | ONLY_CONE | NOT_WITH_POSES,
+     .flags = FOR_PROJECTOR | FOR_LOOK | ONLY_CONE | NOT_WITH_POSES,
      .help = "For a cone: a plane, or an arc about the source"},
-    {SETTING(source_axis, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = ONLY_CONE,
+    {SETTING(source_axis, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = FOR_PROJECTOR | ONLY_CONE,
      .help = "For a cone: from the source to the rotation axis"},
-    {SETTING(source_detector, LENGTH, "none"), .min = 1e-9, .max = 1e9, .flags = FOR_LOOK | ONLY_CONE,
-     .help = "For a cone: from the source to the detector"},
-    {SETTING(pixel_height, LENGTH, "auto"), .min = 1e-10, .max = 1, .flags = FOR_LOOK | ONLY_CONE,
-     .follows = "pixel_size", .help = "For a cone: from one detector row to the next; auto is pixel_size"},
-    {SETTING(voxel_size, LENGTH, "auto"), .min = 1e-12, .max = 100, .flags = ONLY_OWN_SLICES | NOT_FOR_CENTER,
+    {SETTING(source_detector, LENGTH, "none"), .min = 1e-9, .max = 1e9,
+     .flags = FOR_PROJECTOR | FOR_LOOK | ONLY_CONE, .help = "For a cone: from the source to the detector"},
+    {SETTING(pixel_height, LENGTH, "auto"), .min = 1e-10, .max = 1,
+     .flags = FOR_PROJECTOR | FOR_LOOK | ONLY_CONE, .follows = "pixel_size",
+     .help = "For a cone: from one detector row to the next; auto is pixel_size"},
+    {SETTING(voxel_size, LENGTH, "auto"), .min = 1e-12, .max = 100,
+     .flags = FOR_PROJECTOR | ONLY_OWN_SLICES | NOT_FOR_CENTER,
      .follows = "bin source_axis source_detector pixel_size",
      .help = "Where slices are not rows: a voxel's side; auto is the binned pixel, scaled to the axis"},
     {SETTING(slices, INTEGER, "auto"), .min = 1, .max = MAX_SLICE_WIDTH, .flags = ONLY_OWN_SLICES,
@@ -71,11 +75,12 @@ const struct field settings_table[] = {
      .follows = VOXEL " pixel_height slices rows helix_pitch poses",
      .help = "Likewise the slices to make, without B"},
     {SETTING(volume_offset_x, LENGTH, "0mm"), .min = -100, .max = 100,
-     .flags = ONLY_OWN_SLICES | NOT_FOR_CENTER, .help = "Likewise the x of the volume's middle"},
+     .flags = FOR_PROJECTOR | ONLY_OWN_SLICES | NOT_FOR_CENTER,
+     .help = "Likewise the x of the volume's middle"},
     {SETTING(volume_offset_y, LENGTH, "0mm"), .min = -100, .max = 100,
-     .flags = ONLY_OWN_SLICES | NOT_FOR_CENTER, .help = "Likewise its y"},
+     .flags = FOR_PROJECTOR | ONLY_OWN_SLICES | NOT_FOR_CENTER, .help = "Likewise its y"},
     {SETTING(volume_offset_z, LENGTH, "0mm"), .min = -100, .max = 100,
-     .flags = ONLY_OWN_SLICES | NOT_FOR_CENTER,
+     .flags = FOR_PROJECTOR | ONLY_OWN_SLICES | NOT_FOR_CENTER,
      .help = "Likewise its z, from the central ray towards higher rows"},
 
     {SETTING(values, CHOICE, "counts"), CHOICES("counts", "transmission", "attenuation"), .flags = FOR_LOOK,
@@ -126,15 +131,22 @@ const struct field settings_table[] = {
     {SETTING(rings_sigma, REAL, "1"), .min = 0.1, .max = 20,
      .help = "Strength of wavelet: the width of the damped band, in cycles per scan"},
 
-    {SETTING(method, CHOICE, "fbp"), CHOICES("fbp", "sirt", "cgls", "fourier"),
+    {SETTING(method, CHOICE, "fbp"), CHOICES("fbp", "sirt", "cgls", "fourier", "tv"),
      .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
-     .help = "fbp is filtered back-projection, or FDK for a cone. The others are for a parallel beam; "
-             "fourier is the fastest"},
+     .help = "fbp is filtered back-projection, or FDK for a cone. fourier is faster, for a parallel beam. "
+             "The others iterate; tv suits few or noisy views"},
+    {SETTING(projector, CHOICE, "joseph"), CHOICES("joseph", "fourier"),
+     .flags = FOR_PROJECTOR | FOR_PROJECTION | ONLY_ITERATIVE | NOT_FOR_LIVE | NOT_FOR_CENTER,
+     .follows = "method",
+     .help =
+         "For projection and iteration; fourier is for an upright parallel beam, and faster with many views"},
     {SETTING(iterations, INTEGER, "auto"), .min = 1, .max = MAX_ITERATIONS,
      .flags = ONLY_ITERATIVE | NOT_FOR_LIVE | NOT_FOR_CENTER, .follows = "method",
-     .help = "How many; auto is 100 for sirt and 20 for cgls"},
+     .help = "How many; auto is 100 for sirt, 20 for cgls and 60 for tv"},
+    {SETTING(tv_weight, REAL, "auto"), .max = 1e30, .flags = ONLY_TV | NOT_FOR_LIVE | NOT_FOR_CENTER,
+     .follows = "method", .help = "For tv: more gives smoother slices; auto follows the noise"},
     {SETTING(nonnegative, BOOL, "false"), .flags = ONLY_BOUNDED | NOT_FOR_LIVE | NOT_FOR_CENTER,
-     .follows = "method", .help = "For sirt: keep every voxel at zero or above"},
+     .follows = "method", .help = "For sirt and tv: keep every voxel at zero or above"},
     {SETTING(filter, CHOICE, "ramp"),
      CHOICES("ramp", "shepp-logan", "cosine", "hamming", "hann", "parzen", "butterworth", "none"),
      .help = "Filter"},
@@ -147,13 +159,14 @@ const struct field settings_table[] = {
      .help = "How rays that were measured twice are shared"},
     {SETTING(interpolation, CHOICE, "linear"), CHOICES("linear", "nearest", "oversampled"),
      .flags = NOT_FOR_LIVE, .help = "Interpolation between detector columns"},
-    {SETTING(precision, CHOICE, "mixed"), CHOICES("mixed", "single"), .flags = FOR_PROJECTION | NOT_FOR_LIVE,
+    {SETTING(precision, CHOICE, "mixed"), CHOICES("mixed", "single"),
+     .flags = FOR_PROJECTOR | FOR_PROJECTION | NOT_FOR_LIVE,
      .help = "Arithmetic; mixed allows float16 operands"},
     {SETTING(kernel, TEXT, "auto"), .max = MAX_KERNEL_NAME, .flags = NOT_FOR_LIVE | NOT_FOR_CENTER,
      .help = "Back-projector; `tomoctl status` lists each device's"},
 
-    {SETTING(pixel_size, LENGTH, "none"), .min = 1e-10, .max = 1, .flags = FOR_LOOK | FOR_PROJECTION,
-     .help = "Width of a detector pixel"},
+    {SETTING(pixel_size, LENGTH, "none"), .min = 1e-10, .max = 1,
+     .flags = FOR_PROJECTOR | FOR_LOOK | FOR_PROJECTION, .help = "Width of a detector pixel"},
     {SETTING(unit, CHOICE, "1/voxel"), CHOICES("1/voxel", "1/mm", "1/cm"), .flags = FOR_PROJECTION,
      .help = "Unit of the attenuation"},
     {SETTING(output_type, CHOICE, "float32"), CHOICES("float32", "float16", "uint16", "uint8"),
@@ -185,6 +198,18 @@ const struct field *settings_find_given(const struct settings *settings, unsigne
             return field;
     }
     return NULL;
+}
+
+bool settings_check_taken(const struct settings *settings, unsigned flag, const char *taker,
+                          struct error *error) {
+    const struct field *given = settings_find_given(settings, 0, flag);
+    char taken[384] = "";
+    int used = 0;
+    for (const struct field *field = settings_table; given && field->name; field++)
+        if (field->flags & flag)
+            used += snprintf(taken + used, sizeof taken - (size_t)used, used ? ", %s" : "%s", field->name);
+    return !given || fail(error, STATUS_INVALID, "%s does not take the setting %s, but only %s", taker,
+                          given->name, taken);
 }
 
 void settings_drop(json_t *values, unsigned flags) {

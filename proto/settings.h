@@ -28,9 +28,19 @@ enum { WEIGHTING_AUTO, WEIGHTING_UNIFORM, WEIGHTING_OFFSET, WEIGHTING_PARKER };
 enum { BEAM_PARALLEL, BEAM_CONE };
 enum { DETECTOR_FLAT, DETECTOR_ARC };
 enum { ALIGN_NONE, ALIGN_AUTO };
-/* The last is no choice of the setting, but what a job on a volume does. */
-enum { METHOD_FBP, METHOD_SIRT, METHOD_CGLS, METHOD_FOURIER, METHOD_PROJECT, METHOD_COUNT };
-/* Likewise, the last is what the Fourier method does. */
+/* The last two are no choices of the setting, but what a job on a volume does, and a projector. */
+enum {
+    METHOD_FBP,
+    METHOD_SIRT,
+    METHOD_CGLS,
+    METHOD_FOURIER,
+    METHOD_TV,
+    METHOD_PROJECT,
+    METHOD_CALL,
+    METHOD_COUNT
+};
+enum { PROJECTOR_JOSEPH, PROJECTOR_FOURIER };
+/* The last is no choice either, but what the Fourier method does. */
 enum { INTERPOLATION_LINEAR, INTERPOLATION_NEAREST, INTERPOLATION_OVERSAMPLED, INTERPOLATION_BAND_LIMITED };
 enum { PRECISION_MIXED, PRECISION_SINGLE };
 enum { UNIT_PER_VOXEL, UNIT_PER_MM, UNIT_PER_CM };
@@ -47,10 +57,12 @@ enum setting_flag {
     NOT_FOR_CENTER = 32,   /* it only shapes slices, so a job that is after the centre leaves it out */
     FOR_LOOK = 64,         /* the findings of the checks depend on it */
     ONLY_OWN_SLICES = 128, /* geometries whose slices are not detector rows */
-    NOT_WITH_POSES = 256
+    NOT_WITH_POSES = 256,
+    ONLY_TV = 512,
+    FOR_PROJECTOR = 1024 /* a projector refuses all others */
 };
 #define ONLY_SOME_GEOMETRIES (ONLY_CONE | ONLY_OWN_SLICES)
-#define ONLY_SOME_METHODS (ONLY_ITERATIVE | ONLY_BOUNDED)
+#define ONLY_SOME_METHODS (ONLY_ITERATIVE | ONLY_BOUNDED | ONLY_TV)
 
 #define MAX_KERNEL_NAME 23
 #define MAX_ROI_TEXT 31
@@ -102,8 +114,9 @@ struct settings {
     int64_t rings_size, rings_large_size, rings_levels;
     double rings_snr, rings_sigma;
 
-    int method;
+    int method, projector;
     int64_t iterations;
+    double tv_weight;
     bool nonnegative;
     int filter, padding, mask, weighting;
     int interpolation, precision;
@@ -122,6 +135,9 @@ const char *setting_choice(const char *name, int choice);
 /* The first setting that is not at its default, has none of the flags `without`, and has one of `with` unless
  * that is 0. NULL if there is none. */
 const struct field *settings_find_given(const struct settings *settings, unsigned with, unsigned without);
+/* Refuses those that lack the flag. `taker` is as in "... does not take". */
+bool settings_check_taken(const struct settings *settings, unsigned flag, const char *taker,
+                          struct error *error);
 /* Deletes the settings with any of these flags from a JSON object. */
 void settings_drop(json_t *values, unsigned flags);
 /* A new object of those with any of them. */

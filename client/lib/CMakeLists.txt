@@ -4,6 +4,7 @@ add_library(
   calibration.c
   client.c
   connect.c
+  gpu_memory.c
   job.c
   link.c
   options.c
@@ -11,6 +12,7 @@ add_library(
   look.c
   plan.c
   private_daemon.c
+  projector.c
   reconnect.c
   ring.c
   scan.c

@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "client/lib/parcel.h"
+#include "client/lib/projector.h"
 #include "client/lib/view.h"
 
 _Static_assert((int)TOMOD_SYSTEM == STATUS_SYSTEM && STATUS_SYSTEM + 1 == STATUS_COUNT,
@@ -178,13 +179,22 @@ void client_close_own(tomod_client *client, const char *request, const char *nou
 static void take_answer(tomod_client *client, json_t *answer) {
     struct call *call = client->call;
     if (!call || call->reply || message_integer(answer, "id") != message_integer(call->request, "id")) {
-        if (!client_take_reopening(client, answer))
+        if (!projectors_take_answer(client, answer) && !client_take_reopening(client, answer))
             parcels_take_answer(client, answer);
         return;
     }
     call->reply = json_incref(answer);
     if (call->hook && message_is(answer, "reply"))
         call->hook(call->context, answer);
+}
+
+void client_take_frame(tomod_client *client, const json_t *reply, const void *frame, int64_t bytes) {
+    struct call *call = client->call;
+    if (call && call->wanted && bytes == call->bytes &&
+        message_integer(reply, "id") == message_integer(call->request, "id")) {
+        memcpy(call->wanted, frame, (size_t)bytes);
+        call->wanted = NULL;
+    }
 }
 
 void client_take_message(tomod_client *client, json_t *message) {
@@ -215,6 +225,8 @@ void client_resume(tomod_client *client, struct link *link) {
     parcels_resend(client, link);
     jobs_resume(client);
     views_resume(client);
+    if (link == client->links)
+        projectors_resume(client);
     client_notify(client);
 }
 

@@ -44,8 +44,9 @@ struct call {
     reply_hook *hook;
     void *context;
     struct proviso proviso;
-    bool has_lapsed;       /* it failed by its proviso */
-    const double *numbers; /* its second frame, or NULL */
+    bool has_lapsed;     /* it failed by its proviso */
+    const void *numbers; /* its second frame, or NULL */
+    void *wanted;        /* or else where that of its reply goes; NULL once it has come */
     int64_t bytes;
 };
 
@@ -91,6 +92,8 @@ struct tomod_client {
     int64_t watch_news_spent; /* that count, when the daemon last had none */
     struct tomod_job *jobs;
     struct tomod_view *views;
+    struct tomod_projector *projectors;
+    struct tomod_gpu_memory *gpu_memories;
     struct held_slice *spare_slices;
 };
 
@@ -112,7 +115,7 @@ bool client_call(tomod_client *client, json_t *request, json_t **reply, reply_ho
  * success. */
 bool client_make_call(tomod_client *client, struct call *call, struct error *error);
 
-/* Closes a job or a view, unless its session is over. */
+/* Closes a job, a view or a projector, unless its session is over. */
 void client_close_own(tomod_client *client, const char *request, const char *noun, int64_t id,
                       int64_t session_number);
 
@@ -129,6 +132,8 @@ void client_fail(tomod_client *client, const struct error *reason);
 
 /* From the connections' threads. */
 void client_take_message(tomod_client *client, json_t *message);
+/* A reply's second frame, before the reply itself. */
+void client_take_frame(tomod_client *client, const json_t *reply, const void *frame, int64_t bytes);
 /* A connection has joined the session, perhaps again: sends what may have been lost. */
 void client_resume(tomod_client *client, struct link *link);
 

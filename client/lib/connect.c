@@ -9,6 +9,7 @@
 
 #include "client/lib/job.h"
 #include "client/lib/parcel.h"
+#include "client/lib/projector.h"
 
 #define TCP_DATA_CONNECTIONS 8
 
@@ -30,6 +31,7 @@ static const struct field option_fields[] = {
     {"private_devices", FIELD_TEXT, AT(daemon.devices), "auto", .max = MAX_DEVICES_TEXT},
     {"private_memory", FIELD_BYTES, AT(daemon.memory), "1GiB", .min = MIB, .max = 0x1p48},
     {"private_slice_memory", FIELD_BYTES, AT(daemon.slice_memory), "auto", .min = 64 * KIB, .max = 0x1p48},
+    {"private_gpu_memory", FIELD_BYTES, AT(daemon.gpu_memory), "auto", .min = 1, .max = 0x1p48},
     {0},
 };
 
@@ -149,6 +151,11 @@ tomod_status tomod_connect(tomod_client **out, const char *endpoint, const tomod
     return conclude(ok, &error, out_error);
 }
 
+/* For the Python package. */
+TOMOD_API int tomodx_is_private(const tomod_client *client) {
+    return client->daemon.pid > 0;
+}
+
 void tomod_disconnect(tomod_client *client) {
     if (!client)
         return;
@@ -172,6 +179,10 @@ void tomod_disconnect(tomod_client *client) {
         tomod_job_close(client->jobs);
     while (client->views)
         tomod_view_close(client->views);
+    while (client->projectors)
+        tomod_projector_close(client->projectors);
+    while (client->gpu_memories)
+        tomod_gpu_memory_close(client->gpu_memories);
     /* After this ZeroMQ no longer reads from the input ring. */
     while (client->context && zmq_ctx_term(client->context) != 0 && errno == EINTR)
         continue;

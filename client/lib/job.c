@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/gpu_memory.h"
 #include "client/lib/scan.h"
 #include "proto/pixels.h"
 
@@ -42,6 +43,8 @@ void job_reopen(tomod_job *job) {
         return;
     if (job->epoch_number != job->client->epoch_number) {
         abandon(job, SCAN_IS_LOST);
+    } else if (job->is_on_gpu) {
+        abandon(job, "its GPU memory was shared with its session");
     } else if (job->is_on_ring) {
         abandon(job, "its copy of the ring's frames went with its session");
     } else {
@@ -118,13 +121,18 @@ static bool start_reading(tomod_job *job, const json_t *opened, struct error *er
                                    .slices = job->info.slices};
     job->arrived = calloc((size_t)divide_up(job->info.slices, 64), sizeof *job->arrived);
     job->released = calloc((size_t)divide_up(job->info.slices, 64), sizeof *job->released);
-    job->ring = ring_borrow(client, min64(space_bytes, slot_bytes * message_integer(opened, "best_slots")));
+    job->ring =
+        job->is_on_gpu
+            ? NULL
+            : ring_borrow(client, min64(space_bytes, slot_bytes * message_integer(opened, "best_slots")));
     job->read_request =
         json_pack("{ss sI sI sI}", "type", "read_job", "job", (json_int_t)job->id, "space_bytes",
                   (json_int_t)space_bytes, "band_bytes", (json_int_t)BAND_BYTES);
     if (!job->arrived || !job->released || !job->read_request)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
     pthread_mutex_lock(&client->mutex);
+    if (job->is_on_gpu)
+        json_object_set_new(job->read_request, "on_gpu", json_true());
     if (job->ring && ring_is_shared(client, job->ring))
         json_object_set_new(job->read_request, "ring", json_integer(job->ring->id));
     struct call call = {json_deep_copy(job->read_request),
@@ -161,6 +169,16 @@ static json_t *make_request(const tomod_scan *scan, const tomod_options *options
     return request;
 }
 
+/* That option is the library's own. */
+static bool take_on_gpu(tomod_job *job, struct error *error) {
+    static const struct field field = {"on_gpu", FIELD_BOOL, 0, .fallback = "false"};
+    json_t *settings = json_object_get(job->open_request, "settings"),
+           *value = json_object_get(settings, field.name);
+    const bool ok = !value || field_set(&field, &job->is_on_gpu, value, error);
+    json_object_del(settings, field.name);
+    return ok;
+}
+
 static tomod_status open_job(tomod_job **out, tomod_scan *scan, int64_t frames, const double *angles_rad,
                              const tomod_options *options, tomod_error *out_error) {
     struct error error = {STATUS_NO_MEMORY, "out of memory"};
@@ -172,7 +190,8 @@ static tomod_status open_job(tomod_job **out, tomod_scan *scan, int64_t frames, 
     job->epoch_number = scan->epoch_number;
     job->is_on_ring = scan->is_rolling;
     job->open_request = make_request(scan, options);
-    bool ok = !angles_rad || add_numbers(job->open_request, "angles_rad", angles_rad, frames, &error);
+    bool ok = take_on_gpu(job, &error) &&
+              (!angles_rad || add_numbers(job->open_request, "angles_rad", angles_rad, frames, &error));
     struct call call = {json_copy(job->open_request), .hook = note_session, .context = job,
                         .proviso = {&job->client->epoch_number, scan->epoch_number}};
     ok = ok && client_vouch_for_id(job->client, &call, "mask_from", &error) &&
@@ -195,6 +214,23 @@ tomod_status tomod_job_open_projection(tomod_job **out, tomod_scan *volume, int6
                                        const double *angles_rad, const tomod_options *options,
                                        tomod_error *error) {
     return open_job(out, volume, frames, angles_rad, options, error);
+}
+
+tomod_status tomod_job_place(tomod_job *job, tomod_gpu_memory *volume, tomod_error *out_error) {
+    tomod_client *client = job->client;
+    struct error error = {STATUS_STATE, "the job was not opened with on_gpu, or has its place already"};
+    pthread_mutex_lock(&client->mutex);
+    bool ok = job->is_on_gpu && !json_object_get(job->read_request, "gpu_ring") &&
+              gpu_memory_check(client, volume, &error);
+    if (ok)
+        json_object_set_new(job->read_request, "gpu_ring", json_integer(volume->ring.id));
+    struct call call = {json_deep_copy(job->read_request),
+                        .proviso = {&client->session_number, job->session_number}};
+    pthread_mutex_unlock(&client->mutex);
+    ok = ok && client_make_call(client, &call, &error);
+    json_decref(call.request);
+    json_decref(call.reply);
+    return conclude(ok, &error, out_error);
 }
 
 void tomod_job_close(tomod_job *job) {

@@ -22,7 +22,7 @@ struct tomod_job {
     int64_t id;        /* 0 while the present session does not have it */
     int64_t reopening; /* the id of the request that opens it again */
     int64_t session_number, epoch_number;
-    bool is_on_ring, was_reopened;
+    bool is_on_ring, is_on_gpu, was_reopened;
     struct ring *ring;
     json_t *open_request, *read_request;
 

@@ -56,7 +56,7 @@ void link_post(struct link *link, const json_t *header, const void *pixels, int6
 
 void link_post_call(struct link *link, const struct call *call) {
     if (link->joined)
-        enqueue(link, call->request, call->numbers, call->bytes, true);
+        enqueue(link, call->request, call->numbers, call->numbers ? call->bytes : 0, true);
 }
 
 static void remove_first(struct link *link) {
@@ -177,10 +177,11 @@ static bool receive(struct link *link) {
                                               (int64_t)zmq_msg_size(&pixels), &error)
                 : !got || fail(&error, STATUS_DISCONNECTED, "%s is no tomod daemon", client->endpoint);
     zmq_msg_close(&header);
-    zmq_msg_close(&pixels);
 
     pthread_mutex_lock(&client->mutex);
     const bool is_news = message && link->session_number == client->session_number;
+    if (is_news && message_is(message, "reply"))
+        client_take_frame(client, message, zmq_msg_data(&pixels), (int64_t)zmq_msg_size(&pixels));
     if (!ok)
         client_fail(client, &error);
     else if (is_news && !link->joined)
@@ -189,6 +190,7 @@ static bool receive(struct link *link) {
         client_take_message(client, message);
     json_decref(message); /* here, since the caller's threads may now share it */
     pthread_mutex_unlock(&client->mutex);
+    zmq_msg_close(&pixels);
     if (got)
         link->silent_ticks = 0;
     return got;

@@ -30,14 +30,17 @@ static void find_program(char program[PATH_MAX], const struct private_options *o
 
 static bool spawn(struct private_daemon *daemon, const struct private_options *options, int its_end,
                   struct error *error) {
-    char program[PATH_MAX], memory[32], slice_memory[32];
+    char program[PATH_MAX], memory[32], slice_memory[32], gpu_memory[32];
     find_program(program, options);
     snprintf(memory, sizeof memory, "%" PRId64, options->memory);
     snprintf(slice_memory, sizeof slice_memory, options->slice_memory > 0 ? "%" PRId64 : "auto",
              options->slice_memory);
+    snprintf(gpu_memory, sizeof gpu_memory, options->gpu_memory > 0 ? "%" PRId64 : "auto",
+             options->gpu_memory);
     char *arguments[] = {
-        program,    "--private", "--listen",       daemon->endpoint, "--devices", (char *)options->devices,
-        "--memory", memory,      "--slice-memory", slice_memory,     NULL};
+        program,    "--private", "--listen",       daemon->endpoint, "--devices",    (char *)options->devices,
+        "--memory", memory,      "--slice-memory", slice_memory,     "--gpu-memory", gpu_memory,
+        NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);

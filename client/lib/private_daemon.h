@@ -11,7 +11,7 @@
 
 struct private_options {
     char program[PATH_MAX], devices[MAX_DEVICES_TEXT + 1];
-    int64_t memory, slice_memory;
+    int64_t memory, slice_memory, gpu_memory;
 };
 
 /* Starts zeroed. */

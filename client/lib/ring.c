@@ -37,25 +37,31 @@ bool ring_is_shared(const tomod_client *client, const struct ring *ring) {
     return ring->id && ring->session_number == client->session_number;
 }
 
-/* Sets the ring's id if the daemon takes it. */
-static void attach(tomod_client *client, struct ring *ring, const char *use) {
+bool ring_attach(tomod_client *client, struct ring *ring, int own_fd, json_t *fields, struct error *error) {
     char text[1024];
     int fd = -1;
     pthread_mutex_lock(&client->mutex);
-    const bool is_there = client->links[0].joined;
+    const bool is_there = may_share(client) && client->links[0].joined;
     ring->session_number = is_there ? client->session_number : 0;
-    ssize_t size =
-        snprintf(text, sizeof text, "{\"session\": \"%s\", \"use\": \"%s\"}", client->session, use);
+    json_object_set_new(fields, "session", json_string(client->session));
     pthread_mutex_unlock(&client->mutex);
-    ring->connection = is_there ? unix_connect(client->socket_path, RING_SOCKET_SUFFIX, SOCK_SEQPACKET) : -1;
+    ssize_t size = (ssize_t)json_dumpb(fields, text, sizeof text, JSON_COMPACT);
+    json_decref(fields);
+    error_set(error, STATUS_UNSUPPORTED, "the daemon on %s shares no memory with this client",
+              client->endpoint);
+    ring->connection = is_there && size < (ssize_t)sizeof text
+                           ? unix_connect(client->socket_path, RING_SOCKET_SUFFIX, SOCK_SEQPACKET)
+                           : -1;
     if (ring->connection < 0)
-        return;
+        return false;
     struct pollfd answer = {ring->connection, POLLIN, 0};
-    if (packet_send(ring->connection, text, (size_t)size, ring->segment.fd) == size &&
+    if (packet_send(ring->connection, text, (size_t)size, own_fd) == size &&
         TEMP_FAILURE_RETRY(poll(&answer, 1, ATTACH_TIMEOUT_MS)) == 1 &&
         (size = packet_receive(ring->connection, text, sizeof text, &fd)) > 0) {
         json_t *reply = json_loadb(text, (size_t)size, 0, NULL);
         ring->id = message_integer(reply, "ring");
+        if (!ring->id)
+            message_to_error(reply, error);
         json_decref(reply);
     }
     if (fd >= 0)
@@ -64,6 +70,12 @@ static void attach(tomod_client *client, struct ring *ring, const char *use) {
         packet_send(ring->connection, "{}", 2, -1);
         close(ring->connection);
     }
+    return ring->id;
+}
+
+static void attach(tomod_client *client, struct ring *ring, const char *use) {
+    struct error ignored;
+    ring_attach(client, ring, ring->segment.fd, json_pack("{ss}", "use", use), &ignored);
 }
 
 static void detach(struct ring *ring) {
@@ -173,5 +185,12 @@ void ring_return(tomod_client *client, struct ring *ring) {
     pthread_mutex_lock(&client->output_mutex);
     if (ring)
         ring->borrowed = false;
+    pthread_mutex_unlock(&client->output_mutex);
+}
+
+void ring_discard(tomod_client *client, struct ring *ring) {
+    pthread_mutex_lock(&client->output_mutex);
+    if (ring)
+        ring_close(ring);
     pthread_mutex_unlock(&client->output_mutex);
 }

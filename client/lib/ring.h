@@ -1,6 +1,8 @@
 /* The client's rings: memory that it shares with a daemon on the same host. */
 #pragma once
 
+#include <jansson.h>
+
 #include "proto/segment.h"
 
 /* Three views of 2048 x 2048, each with a picture being drawn, one waiting and one lent, fit it. */
@@ -30,10 +32,15 @@ bool ring_prepare_input(struct tomod_client *client, struct error *error);
 /* Likewise for the ring of pictures. If it cannot be had, they come by socket. */
 void ring_prepare_pictures(struct tomod_client *client);
 
-/* An output ring of at least `bytes`, for one job. NULL if none can be had: slices then come by socket. */
+/* An output ring of at least `bytes`, for one job or call. NULL if none can be had: slices then come by
+ * socket. */
 struct ring *ring_borrow(struct tomod_client *client, int64_t bytes);
 /* Accepts NULL. */
 void ring_return(struct tomod_client *client, struct ring *ring);
+/* Likewise for one that a device may still be writing to. */
+void ring_discard(struct tomod_client *client, struct ring *ring);
+/* Offers memory to the daemon, and sets the ring's id if that takes it. Takes over `fields`. */
+bool ring_attach(struct tomod_client *client, struct ring *ring, int fd, json_t *fields, struct error *error);
 void ring_close(struct ring *ring);
 
 /* A descriptor connected to the Unix socket at path + suffix, or -1 with errno set. */

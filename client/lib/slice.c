@@ -60,7 +60,9 @@ static bool hand_over(struct link *link, const json_t *header) {
     const int64_t index = held->slice.index, offset = message_integer(header, "offset");
     if (index < job->info.first_slice || index >= job->info.first_slice + job->info.slices)
         return false;
-    if (json_object_get(header, "offset")) {
+    if (job->is_on_gpu) {
+        held->slice.pixels = NULL;
+    } else if (json_object_get(header, "offset")) {
         if (!job->ring || offset < 0 || offset > job->ring->segment.bytes - slice_bytes(&held->slice))
             return false;
         held->slice.pixels = job->ring->segment.base + offset;

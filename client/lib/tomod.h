@@ -57,6 +57,8 @@ typedef struct tomod_client tomod_client;
 typedef struct tomod_scan tomod_scan;
 typedef struct tomod_job tomod_job;
 typedef struct tomod_view tomod_view;
+typedef struct tomod_projector tomod_projector;
+typedef struct tomod_gpu_memory tomod_gpu_memory;
 
 TOMOD_API const char *tomod_version(void);
 /* The code's name in the protocol, such as "no_memory". */
@@ -80,7 +82,7 @@ TOMOD_API tomod_status tomod_options_set_number(tomod_options *options, const ch
  * What the daemon has not kept then fails with TOMOD_ABORTED. */
 TOMOD_API tomod_status tomod_connect(tomod_client **out, const char *endpoint, const tomod_options *options,
                                      tomod_error *error);
-/* Also closes the client's jobs, views and scan handles. Like every close call, it accepts NULL. */
+/* Also closes all of the client's handles. Like every close call, it accepts NULL. */
 TOMOD_API void tomod_disconnect(tomod_client *client);
 
 /* The daemon's devices, scans, jobs and memory, as JSON. */
@@ -264,6 +266,50 @@ typedef struct tomod_slice {
 TOMOD_API tomod_status tomod_job_read(tomod_job *job, const tomod_slice **out, int timeout_ms,
                                       tomod_error *error);
 TOMOD_API void tomod_job_release(tomod_job *job, const tomod_slice *slice);
+
+/* ---- Projectors: from volumes to projections, and the exact transpose */
+
+typedef struct tomod_projector_shape {
+    size_t size;
+    int64_t slices, height, width; /* of a volume, which is float32 as [slice][row][column] */
+    int64_t frames, rows, columns; /* of its projections, float32 as [frame][row][column] */
+    const double *angles_rad;      /* one for each frame */
+    const double *poses;           /* or else twelve numbers for each */
+} tomod_projector_shape;
+#define TOMOD_PROJECTOR_SHAPE_INIT .size = sizeof(tomod_projector_shape)
+
+typedef enum tomod_direction { TOMOD_FORWARD = 0, TOMOD_ADJOINT = 1 } tomod_direction;
+
+/* docs/projector.md lists the settings. */
+TOMOD_API tomod_status tomod_projector_open(tomod_projector **out, tomod_client *client,
+                                            const tomod_projector_shape *shape, const tomod_options *settings,
+                                            tomod_error *error);
+/* Cancels a call that has not ended. */
+TOMOD_API void tomod_projector_close(tomod_projector *projector);
+/* Begins a call on `count` arrays that follow each other, and copies them. A projector takes one call at a
+ * time, which lasts until tomod_projector_finish has returned anything but TOMOD_TIMEOUT or TOMOD_AGAIN. */
+TOMOD_API tomod_status tomod_projector_start(tomod_projector *projector, tomod_direction direction,
+                                             int64_t count, const float *input, tomod_error *error);
+/* Waits for the call, and copies its result. `output` may be NULL. Values that are not finite are
+ * TOMOD_INVALID. */
+TOMOD_API tomod_status tomod_projector_finish(tomod_projector *projector, float *output, int timeout_ms,
+                                              tomod_error *error);
+
+/* ---- Memory on a GPU. The caller's own work on it must have ended before the daemon's begins. */
+
+/* Shares memory from CUDA's cuMemCreate, by the descriptor from cuMemExportToShareableHandle, which stays the
+ * caller's. `gpu` is the UUID as nvidia-smi spells it. TOMOD_UNSUPPORTED if the daemon is on another machine,
+ * or does not use that GPU. A client may share 16 at a time. */
+TOMOD_API tomod_status tomod_gpu_memory_share(tomod_gpu_memory **out, tomod_client *client, int fd,
+                                              int64_t bytes, const char *gpu, tomod_error *error);
+TOMOD_API void tomod_gpu_memory_close(tomod_gpu_memory *memory);
+/* As tomod_projector_start, but nothing is copied. Each array begins where its memory does. */
+TOMOD_API tomod_status tomod_projector_start_on_gpu(tomod_projector *projector, tomod_direction direction,
+                                                    int64_t count, tomod_gpu_memory *input,
+                                                    tomod_gpu_memory *output, tomod_error *error);
+/* A job that was opened with the option on_gpu makes nothing until it has this place for its whole volume,
+ * whose size tomod_job_get_info tells. Its slices must still be read and released, but have no pixels. */
+TOMOD_API tomod_status tomod_job_place(tomod_job *job, tomod_gpu_memory *volume, tomod_error *error);
 
 /* ---- Views: one plane of a running scan, drawn again as frames arrive */
 

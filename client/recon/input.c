@@ -284,6 +284,7 @@ bool input_open_mask(struct input *input, const char *typed, struct error *error
 bool input_open_volume(struct input *input, const char *path, json_t *typed_settings, struct error *error) {
     input->path = path;
     input->values = json_copy(typed_settings);
+    input->typed_settings = json_copy(typed_settings);
     if (!volume_open(&input->source, path, error))
         return false;
     pass_warnings(input, &input->source);

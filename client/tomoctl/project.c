@@ -1,17 +1,20 @@
-/* tomoctl project: a volume in files to a parallel-beam scan. */
+/* tomoctl project: a volume in files to a scan. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "client/formats/angles.h"
 #include "client/formats/scan_file.h"
+#include "client/recon/whole_projection.h"
 #include "client/tomoctl/terminal.h"
 #include "proto/pixels.h"
+#include "proto/plan/geometry.h"
 
 struct options {
-    char output[PATH_MAX], angles[PATH_MAX];
+    char output[PATH_MAX], angles[PATH_MAX], poses[PATH_MAX];
     bool force, quiet, angles_inclusive;
-    int64_t frames, columns;
+    int64_t frames, columns, rows;
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -19,30 +22,40 @@ static const struct field option_fields[] = {
     {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1, .help = "The Data Exchange file to write"},
     {"force", FIELD_BOOL, AT(force), "false", .help = "Replace an existing output"},
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
-    {"angles", FIELD_TEXT, AT(angles), "0:180", .max = PATH_MAX - 1,
-     .help = "START:STOP in degrees, without STOP, or a text file"},
+    {"angles", FIELD_TEXT, AT(angles), "auto", .max = PATH_MAX - 1,
+     .help = "START:STOP in degrees, without STOP, or a text file; auto is 0:180, or 0:360 where rays cross "
+             "slices"},
+    {"poses", FIELD_TEXT, AT(poses), "", .max = PATH_MAX - 1, .help = POSES_HELP},
     {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .help = "The last projection is at STOP"},
     {"projections", FIELD_INTEGER, AT(frames), "auto", 1, MAX_JOB_FRAMES,
      .help = "How many; auto is the width, or as many as the file has angles"},
     {"width", FIELD_INTEGER, AT(columns), "auto", 1, MAX_COLUMNS,
-     .help = "Detector columns, each as wide as a voxel; auto is the volume's width"},
+     .help = "Detector columns; auto is the volume's width"},
+    {"height", FIELD_INTEGER, AT(rows), "auto", 1, MAX_SLICE_WIDTH,
+     .help = "Detector rows, where rays cross slices; auto is the volume's slices"},
     {0},
 };
 
-/* The settings that are flags here, with what they mean here if that differs. */
+/* Settings that mean something else here. */
 static const struct {
     const char *name, *help;
-} setting_flags[] = {
+} own_helps[] = {
     {"center", "Detector column of the rotation axis; auto is the middle, (N-1)/2"},
     {"rows", "Slices to project, without B"},
-    {"rotation", NULL},
-    {"precision", NULL},
+    {"voxel_size", "Where rays cross slices: a voxel's side; auto is the volume's own, or else the pixel, "
+                   "scaled to the axis"},
 };
 
+#define MOST_SETTING_FLAGS 32
+
 static void make_setting_fields(struct field *fields) {
-    for (size_t i = 0; i < COUNT_OF(setting_flags); i++) {
-        fields[i] = *fields_find(settings_table, setting_flags[i].name);
-        fields[i].help = setting_flags[i].help ? setting_flags[i].help : fields[i].help;
+    for (const struct field *field = settings_table; field->name; field++) {
+        if (!(field->flags & FOR_PROJECTOR) && strcmp(field->name, "rows") != 0)
+            continue;
+        *fields = *field;
+        for (size_t i = 0; i < COUNT_OF(own_helps); i++)
+            fields->help = strcmp(field->name, own_helps[i].name) == 0 ? own_helps[i].help : fields->help;
+        fields++;
     }
 }
 
@@ -140,8 +153,66 @@ static bool project(struct upload *upload, const struct options *options, double
     return ok;
 }
 
+static bool project_whole(struct upload *upload, const struct options *options, double start,
+                          struct error *error) {
+    const struct input *input = &upload->input;
+    const struct source *volume = &input->source;
+    struct projection *projection = &upload->projection;
+    struct stated_motion motion = {0};
+    struct scan_file file = {.fd = -1};
+    projection->frames = options->frames;
+    projection->columns = options->columns > 0 ? options->columns : volume->columns;
+    json_t *settings = whole_projection_settings(upload, error);
+    /* So that recon gives the volume back. */
+    json_object_del(settings, "projector");
+    json_object_del(settings, "precision");
+    json_object_update_new(
+        settings,
+        json_pack("{ss sI sI sO*}", "values", "attenuation", "size",
+                  (json_int_t)max64(volume->columns, volume->stacks[STACK_PROJECTIONS].frames), "slices",
+                  (json_int_t)volume->rows, "unit", json_object_get(volume->settings, "unit")));
+    if (isnan(input->settings.center) && !options->poses[0])
+        json_object_set_new(settings, "center", json_real((double)(projection->columns - 1) / 2));
+    if (geometry_for(&input->settings, options->poses[0]) == GEOMETRY_PARALLEL)
+        settings_drop(settings, ONLY_OWN_SLICES);
+    command_catch_signals();
+    bool ok = settings && source_check_output(volume, options->output, error) &&
+              (options->poses[0] ? stated_motion_read(&motion, options->poses, "", &projection->frames, error)
+                                 : choose_angles(projection, options, error));
+    const struct stated_motion used = {motion.poses ? motion.angles_rad : projection->angles_rad,
+                                       .poses = motion.poses};
+    const struct scan_shape shape = {projection->frames,
+                                     options->rows > 0 ? options->rows : volume->rows,
+                                     projection->columns,
+                                     0,
+                                     0,
+                                     PIXEL_FLOAT32,
+                                     .no_data = NAN};
+    ok = ok && scan_file_create(&file, options->output, options->force, &shape, &used, settings, error) &&
+         whole_projection_write(upload, &used, &file, error) && scan_file_finish(&file, error);
+    if (ok && !options->quiet)
+        say("%s: %" PRId64 " projections of %" PRId64 " x %" PRId64 ", in %.1f s", options->output,
+            shape.frames, shape.rows, shape.columns, now_s() - start);
+    scan_file_close(&file);
+    stated_motion_free(&motion);
+    json_decref(settings);
+    return ok;
+}
+
+static bool project_any(struct upload *upload, struct options *options, double start, struct error *error) {
+    const struct settings *settings = &upload->input.settings;
+    const bool is_whole = geometry_for(settings, options->poses[0]) != GEOMETRY_PARALLEL ||
+                          settings->detector_roll != 0 || options->rows > 0;
+    if (strcmp(options->angles, "auto") == 0)
+        snprintf(options->angles, sizeof options->angles, is_whole ? "0:360" : "0:180");
+    return (is_whole ? project_whole : project)(upload, options, start, error);
+}
+
 static const char *find_misuse(const struct options *options) {
-    if (options->angles_inclusive && !angles_are_a_span(options->angles))
+    const bool has_angles = strcmp(options->angles, "auto") != 0;
+    if (has_angles && options->poses[0])
+        return "--poses replace --angles";
+    if (options->angles_inclusive && has_angles && !angles_are_a_span(options->angles))
         return "--angles-inclusive needs --angles START:STOP";
     return scan_file_check_name(options->output);
 }
@@ -150,7 +221,7 @@ static bool run(struct call *call, struct error *error) {
     const double start = now_s();
     struct options options;
     struct upload upload = {.input.listener = &terminal};
-    struct field setting_fields[COUNT_OF(setting_flags) + 1] = {0};
+    struct field setting_fields[MOST_SETTING_FLAGS] = {0};
     make_setting_fields(setting_fields);
     enum { SETTINGS = 1 };
     struct flag_group groups[] = {{"Options:", option_fields, &options, NULL},
@@ -159,10 +230,10 @@ static bool run(struct call *call, struct error *error) {
                                   {0}};
     const bool ok = upload_parse(&upload, call, groups) && command_check(call, find_misuse(&options)) &&
                     input_open_volume(&upload.input, call->input, groups[SETTINGS].given, error) &&
-                    project(&upload, &options, start, error);
+                    project_any(&upload, &options, start, error);
     upload_close(&upload);
     return ok;
 }
 
 const struct command project_command = {"project", "VOLUME -o OUTPUT [OPTION]...",
-                                        "Project a volume's files to a parallel-beam scan", run};
+                                        "Project a volume's files to a scan", run};

@@ -6,6 +6,7 @@
 
 #include "daemon/jobs/job.h"
 #include "daemon/live/live.h"
+#include "daemon/projectors/projector.h"
 #include "daemon/scans/watch.h"
 
 /* A client that lets this much of replies pile up is not reading them. */
@@ -78,6 +79,9 @@ void client_drop(struct server *server, struct client *client, const struct erro
     for (struct live_view *live = server->live_views; live; live = live->next)
         if (live->reader == client)
             live_close(live);
+    for (struct projector *projector = server->projectors; projector; projector = projector->next)
+        if (projector->client == client)
+            projector_close(projector);
     watcher_leave(server, client);
     for (struct ring *ring = server->rings; ring; ring = ring->next)
         if (ring->client == client)

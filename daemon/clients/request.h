@@ -23,6 +23,8 @@ request_handler serve_open_scan, serve_find_scan, serve_resume_scan, serve_end_s
     serve_delete_scan, serve_set_angles, serve_set_shifts, serve_warn_scan, serve_chunk;
 request_handler serve_open_job, serve_read_job, serve_ack, serve_close_job;
 request_handler serve_open_view, serve_change_view, serve_read_view, serve_close_view;
+request_handler serve_open_projector, serve_write_projector, serve_call_projector, serve_read_projector,
+    serve_close_projector;
 request_handler serve_watch, serve_unwatch, serve_next_scan, serve_release_scan;
 
 void request_serve(struct server *server, struct incoming *incoming);

@@ -26,7 +26,7 @@ static json_t *describe_memory(const struct server *server) {
     const struct pool *pool = &server->pool;
     int64_t ring_bytes = 0;
     for (const struct ring *ring = server->rings; ring; ring = ring->next)
-        ring_bytes += ring->segment.bytes;
+        ring_bytes += ring->use == RING_GPU ? 0 : ring->segment.bytes;
     return json_pack("{sI sI sI sI sI sI sI sI}", "pool_bytes", (json_int_t)server->config.memory,
                      "scan_bytes", (json_int_t)pool->scans.size, "scan_free_bytes",
                      (json_int_t)pool->scans.free_bytes, "scan_available_bytes",

@@ -2,23 +2,33 @@
 
 #include "daemon/jobs/job.h"
 #include "daemon/live/live.h"
+#include "daemon/projectors/projector.h"
 
 /* One question at a time, so that a busy worker's channel always has room for its slabs. */
 static void ask_for_offer(struct server *server, int device) {
     struct worker *worker = &server->workers[device];
+    const uint64_t bit = UINT64_C(1) << device;
     for (const struct job *job = server->jobs; job && !worker->owes_offer; job = job->next) {
         const struct ring *ring = job->delivery.ring;
-        const uint64_t bit = UINT64_C(1) << device;
         /* A new worker must have the reader's ring before it can be given a slab. */
-        if (job->phase == JOB_RUNNING && !(job->work.answered & bit) && (!ring || ring->mapped & bit))
+        if (job->phase == JOB_RUNNING && !(job->work.answered & bit) &&
+            (!ring || ring->mapped & bit || !ring_reaches(ring, worker)))
             worker->owes_offer = worker_send(
                 worker, &(struct order){.kind = ORDER_OFFER, .id = job->id, .recipe = job->recipe}, -1);
     }
+    for (const struct projector *own = server->projectors; own && !worker->owes_offer; own = own->next)
+        if (own->client && !(own->answered & bit))
+            worker->owes_offer = worker_send(
+                worker, &(struct order){.kind = ORDER_OFFER, .id = own->id, .recipe = own->recipe}, -1);
 }
 
 static struct range absolute_slices(const struct job *job, const struct assignment *slab) {
     const int64_t first = job->recipe.slices.first;
     return (struct range){first + slab->slices.first, first + slab->slices.end};
+}
+
+static struct range solved_slices(const struct job *job, const struct assignment *slab) {
+    return job->recipe.domain.is_whole ? job->recipe.slices : absolute_slices(job, slab);
 }
 
 static void send_order(struct server *server, int device, const struct order *order) {
@@ -40,9 +50,19 @@ static void order_slab(struct server *server, const struct assignment *slab) {
         order.slices = absolute_slices(job, slab);
         order.out_segment = job->delivery.ring ? job->delivery.ring->id : POOL_SEGMENT;
         for (int64_t i = 0; i < range_count(order.slices); i++)
-            order.out[i] = delivery_take_slot(&job->delivery, order.slices.first + i);
+            order.out[i] = delivery_take_slot(job, order.slices.first + i);
     }
     send_order(server, slab->device, &order);
+}
+
+static void order_call(struct server *server, const struct assignment *slab) {
+    struct order order;
+    projector_fill_order(slab->work->owner, slab, &order);
+    send_order(server, slab->device, &order);
+}
+
+void dispatch_forget(struct server *server, int device, int64_t job) {
+    send_order(server, device, &(struct order){ORDER_FORGET, .id = job});
 }
 
 static void order_turn(struct server *server, const struct assignment *slab) {
@@ -59,28 +79,44 @@ void dispatch_orders(struct server *server) {
         deliveries_offer_passage(server);
         if (!scheduler_next(&server->scheduler, server->now, &slab))
             return;
-        (slab.turns > 0 ? order_turn : order_slab)(server, &slab);
+        (slab.turns > 0                    ? order_turn
+         : projector_of(server, slab.work) ? order_call
+                                           : order_slab)(server, &slab);
     }
 }
 
 static void take_offer(struct server *server, int device, const struct report *report) {
     struct error ignored;
     struct job *job = job_find(server, NULL, report->id, &ignored);
-    server->workers[device].owes_offer = false;
-    if (!job || job->phase != JOB_RUNNING)
-        return;
+    struct projector *projector = projector_find(server, NULL, report->id, &ignored);
+    struct worker *worker = &server->workers[device];
     const bool able = report->error.status == STATUS_OK;
-    work_set_offer(&job->work, device, able ? &report->offer : NULL);
+    worker->owes_offer = false;
+    if (projector) {
+        projector->answered |= UINT64_C(1) << device;
+        projector->able |= (uint64_t)able << device;
+        projector->offers[device] = report->offer;
+    } else if (job && job->phase == JOB_RUNNING) {
+        const bool reaches = !job->delivery.ring || ring_reaches(job->delivery.ring, worker);
+        work_set_offer(&job->work, device, able && reaches ? &report->offer : NULL);
+    } else {
+        return;
+    }
     if (!able)
-        error_set(&job->refusal, report->error.status, "%s: %s", server->workers[device].name,
-                  report->error.text);
+        error_set(projector ? &projector->refusal : &job->refusal, report->error.status, "%s: %s",
+                  worker->name, report->error.text);
 }
 
 static void take_result(struct server *server, int device, const struct report *report) {
     struct worker *worker = &server->workers[device];
     const struct assignment slab = scheduler_finish(&server->scheduler, device, server->now);
+    struct projector *projector = projector_of(server, slab.work);
     struct job *job = slab.work->owner;
-    if (report->error.status != STATUS_OK) {
+    if (projector) {
+        worker->slabs_done++;
+        if (report->error.status != STATUS_OK)
+            projector_fail_call(projector, &report->error);
+    } else if (report->error.status != STATUS_OK) {
         job_fail(job, &report->error);
     } else if (job->phase == JOB_CENTERING && job->inquiry == INQUIRY_LOOK) {
         job_take_look(server, job, &report->look);
@@ -100,7 +136,7 @@ static void take_iteration(struct server *server, int device, const struct repor
     const struct assignment *slab = scheduler_count_iteration(&server->scheduler, device);
     struct job *job = slab->work->owner;
     if (job->phase == JOB_RUNNING)
-        job_take_iteration(job, absolute_slices(job, slab), &report->iteration, server->now);
+        job_take_iteration(job, solved_slices(job, slab), &report->iteration, server->now);
 }
 
 void dispatch_reports(struct server *server, struct worker *worker) {
@@ -123,7 +159,13 @@ void dispatch_reports(struct server *server, struct worker *worker) {
             take_result(server, device, &report);
 }
 
-static void lose_slab(const struct worker *worker, const struct assignment *slab) {
+static void lose_slab(struct server *server, const struct assignment *slab) {
+    const struct worker *worker = &server->workers[slab->device];
+    struct projector *projector = projector_of(server, slab->work);
+    if (projector) {
+        error_set(&projector->refusal, STATUS_DEVICE, "%s: %s", worker->name, worker->last_fault.text);
+        return;
+    }
     struct job *job = slab->work->owner;
     const struct range slices = absolute_slices(job, slab);
     job->totals.slice_iterations -= slab->iterations * range_count(slices);
@@ -135,9 +177,12 @@ static void lose_slab(const struct worker *worker, const struct assignment *slab
 void dispatch_device_lost(struct server *server, int device) {
     const struct scheduled_device *lost = &server->scheduler.devices[device];
     for (int i = 0; i < lost->queued; i++)
-        lose_slab(&server->workers[device], &lost->queue[i]);
+        lose_slab(server, &lost->queue[i]);
     for (int i = 0; i < lost->paused_count; i++)
-        lose_slab(&server->workers[device], &lost->paused[i]);
+        lose_slab(server, &lost->paused[i]);
+    for (struct job *job = server->jobs; job; job = job->next)
+        if (job->work.bound_to >> device & 1)
+            job->totals.slice_iterations = 0;
     scheduler_device_down(&server->scheduler, device);
     live_lose_device(server, device);
 }

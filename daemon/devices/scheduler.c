@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-/* How long an idle device waits for a fuller slab. */
+/* How long an idle device waits for a fuller slab; or as long as a further iterative slab would cost. */
 #define PATIENCE_S 0.01
 /* Slabs are cut to this, so that urgent work never waits long. */
 #define LONGEST_SLAB_S 1.0
@@ -67,6 +67,8 @@ void scheduler_device_down(struct scheduler *scheduler, int index) {
     }
     device->queued = device->depth = 0;
     for (struct work *work = scheduler->works; work; work = work->next) {
+        if (work->bound_to == bit(index))
+            work->bound_to = work->answered = 0;
         work->answered &= ~bit(index);
         work->able &= ~bit(index);
     }
@@ -104,10 +106,14 @@ void work_stop(struct work *work) {
 
 void work_set_offer(struct work *work, int device, const struct offer *offer) {
     work->answered |= bit(device);
-    if (offer) {
+    if (offer && !work->bound_to) {
         work->able |= bit(device);
         work->offers[device] = *offer;
     }
+}
+
+void work_forget_offers(struct work *work) {
+    work->answered = work->able = 0;
 }
 
 void work_set_room(struct work *work, int64_t slots, int64_t free_slots) {
@@ -232,6 +238,8 @@ static int64_t spare_slots(const struct scheduler *scheduler, const struct work 
 static int64_t wanted_slices(const struct scheduler *scheduler, const struct work *work,
                              const struct outlook *outlook, int device, bool *cut_short) {
     const struct offer *offer = &work->offers[device];
+    if (offer->solves_whole && device != outlook->quickest)
+        return 0;
     const int64_t in_time = (int64_t)fmin(MAX_SLAB_SLICES, LONGEST_SLAB_S / outlook->slice_s[device]);
     int64_t most = min64(offer->most, max64(offer->step, in_time));
     if (work->slots < work->slices)
@@ -308,8 +316,10 @@ static struct range choose_slab(const struct scheduler *scheduler, struct work *
         return (struct range){0, 0};
     if (isnan(work->waiting_since))
         work->waiting_since = now;
+    const struct offer *offer = &work->offers[device];
+    const double patience_s = fmax(PATIENCE_S, offer->takes_turns ? fmin(LONGEST_SLAB_S, offer->fixed_s) : 0);
     slab.end =
-        now - work->waiting_since < PATIENCE_S ? slab.first : min64(slab.end, slab.first + work->free_slots);
+        now - work->waiting_since < patience_s ? slab.first : min64(slab.end, slab.first + work->free_slots);
     return slab;
 }
 
@@ -380,6 +390,8 @@ static void start(struct scheduler *scheduler, struct assignment *assignment, do
     work->free_slots -= count;
     work->running++;
     work->refund_s += assignment->refund_s;
+    if (work->offers[assignment->device].solves_whole)
+        work->able = work->bound_to = bit(assignment->device);
     while (work->first_unstarted < work->slices && (work->states[work->first_unstarted] & PHASE) == STARTED)
         work->first_unstarted++;
     if (!can_start(work) || count == work->offers[assignment->device].most)
@@ -495,7 +507,10 @@ struct assignment scheduler_finish(struct scheduler *scheduler, int index, doubl
     for (int64_t slice = finished.slices.first; slice < finished.slices.end; slice++)
         finished.work->suspects -= finished.work->states[slice] >= STRIKE;
     finished.work->done += range_count(finished.slices);
-    if (finished.predicted_s >= TELLING_S && !(finished.takes_turns && finished.work->stopped))
+    if (finished.work->bound_to) /* the rest is only copied */
+        finished.work->offers[index] =
+            (struct offer){finished.work->offers[index].kernel, .step = 1, .most = MAX_SLAB_SLICES};
+    else if (finished.predicted_s >= TELLING_S && !(finished.takes_turns && finished.work->stopped))
         device->slowness += 0.25 * (fmax(0.1, finished.spent_s / finished.predicted_s) - device->slowness);
     return finished;
 }

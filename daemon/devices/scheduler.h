@@ -23,6 +23,7 @@ struct work {
     int64_t slots, free_slots; /* the reader's room; a slice takes a slot when it starts */
     struct offer offers[MAX_DEVICES];
     uint64_t answered, able; /* a bit for each device */
+    uint64_t bound_to;       /* that of the device which solves it whole, or 0 */
     int running;             /* slabs, paused or not */
     double refund_s;         /* what those were charged beyond the usual length of a slab */
     double waiting_since;    /* for a fuller slab; NaN if it is not */
@@ -74,6 +75,8 @@ void scheduler_remove(struct scheduler *scheduler, struct work *work);
 void work_stop(struct work *work);
 /* `offer` is NULL if the device cannot do the work. */
 void work_set_offer(struct work *work, int device, const struct offer *offer);
+/* Before it has had a slab. */
+void work_forget_offers(struct work *work);
 void work_set_room(struct work *work, int64_t slots, int64_t free_slots);
 bool work_is_waiting_for(const struct work *work, int64_t slice);
 void work_set_ready(struct work *work, int64_t slice);

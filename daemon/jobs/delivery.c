@@ -64,10 +64,15 @@ static bool ring_is_taken(const struct server *server, const struct ring *ring) 
 
 bool delivery_make_slots(struct server *server, struct job *job, struct error *error) {
     struct delivery *delivery = &job->delivery;
-    if (!delivery->wanted || delivery->slots)
+    if (!delivery->wanted || delivery->awaits_ring || delivery->slots)
         return true;
+    const bool is_on_gpu = delivery->ring && delivery->ring->use == RING_GPU;
+    const int64_t volume_bytes = range_count(job->recipe.slices) * recipe_slice_bytes(&job->recipe);
+    if (is_on_gpu && delivery->ring->segment.bytes < volume_bytes)
+        return fail(error, STATUS_INVALID, "the volume has %" PRId64 " bytes, but its GPU ring only %" PRId64,
+                    volume_bytes, delivery->ring->segment.bytes);
     const int64_t bytes = delivery_slot_bytes(&job->recipe), best = delivery_best_slots(server, &job->recipe);
-    if (delivery->ring && delivery->ring->segment.bytes < bytes)
+    if (delivery->ring && !is_on_gpu && delivery->ring->segment.bytes < bytes)
         let_go_of_ring(delivery);
     if (delivery->ring && ring_is_taken(server, delivery->ring))
         return true;
@@ -76,7 +81,8 @@ bool delivery_make_slots(struct server *server, struct job *job, struct error *e
                     bytes_text(bytes).text, bytes_text(server->pool.slices.size).text);
     delivery->pool = &server->pool;
     delivery->slot_bytes = bytes;
-    delivery->slot_count = delivery->ring ? min64(delivery->ring->segment.bytes / bytes, 2 * best)
+    delivery->slot_count = is_on_gpu        ? min64(range_count(job->recipe.slices), 2 * best)
+                           : delivery->ring ? min64(delivery->ring->segment.bytes / bytes, 2 * best)
                            : delivery->space_bytes > 0 ? clamp64(delivery->space_bytes / bytes, 1, best)
                                                        : best;
     delivery->slots = allocate((size_t)delivery->slot_count * sizeof *delivery->slots);
@@ -90,7 +96,9 @@ static struct slot *find_slot(struct delivery *delivery, enum slot_state state, 
     return NULL;
 }
 
-int64_t delivery_take_slot(struct delivery *delivery, int64_t slice) {
+int64_t delivery_take_slot(struct job *job, int64_t slice) {
+    const struct recipe *recipe = &job->recipe;
+    struct delivery *delivery = &job->delivery;
     struct slot *slot = find_slot(delivery, SLOT_FREE, slice);
     if (!slot) {
         slot = find_slot(delivery, SLOT_EMPTY, slice);
@@ -100,6 +108,9 @@ int64_t delivery_take_slot(struct delivery *delivery, int64_t slice) {
     }
     slot->state = SLOT_COMPUTING;
     slot->slice = slice;
+    if (delivery->ring && delivery->ring->use == RING_GPU)
+        slot->place.offset = (flip_slice(recipe, slice) - flip_slices(recipe, recipe->slices).first) *
+                             recipe_slice_bytes(recipe);
     return slot->place.offset;
 }
 

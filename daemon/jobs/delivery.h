@@ -1,7 +1,8 @@
 /* A job's slices on their way to its reader. The reader's space is a row of slots, one slice each, in the
  * reader's own ring or else in the pool. A slot is taken when its slice starts, and is free again when the
  * reader has acknowledged the slice and ZeroMQ has let go of it. Slots in the pool have memory only while a
- * slice needs it: see slice_memory.h. */
+ * slice needs it: see slice_memory.h. A GPU ring holds the whole volume, and each slice goes to its place
+ * there. */
 #pragma once
 
 #include "daemon/clients/ring.h"
@@ -14,7 +15,8 @@ struct slice_facts {
 };
 
 struct delivery {
-    bool wanted; /* the reader has sent read_job */
+    bool wanted;      /* the reader has sent read_job */
+    bool awaits_ring; /* its GPU ring comes once the reader knows the volume's size */
     struct ring *ring;
     struct pool *pool;
     int64_t space_bytes, band_bytes; /* -1 without a limit */
@@ -39,7 +41,7 @@ int64_t delivery_best_slots(const struct server *server, const struct recipe *re
 bool delivery_make_slots(struct server *server, struct job *job, struct error *error);
 
 /* Takes a slot for a slice that starts, and returns its offset in the ring or the pool. */
-int64_t delivery_take_slot(struct delivery *delivery, int64_t slice);
+int64_t delivery_take_slot(struct job *job, int64_t slice);
 /* Frees the slot of a slice that did not finish. */
 void delivery_return_slot(struct delivery *delivery, int64_t slice);
 

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/devices/dispatch.h"
 #include "daemon/jobs/job_findings.h"
+#include "proto/plan/domain.h"
 
 #define CENTER_SEARCH_S 0.05 /* a guess: it only has to look interactive */
 
@@ -102,6 +104,7 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
     job->scan_warnings = json_incref(scan->warnings);
     job->noticed = (struct range){0, scan->shape.rows};
     job->states = allocate((size_t)range_count(job->recipe.slices));
+    job->totals.tv_weights = (struct interval){NAN, NAN};
     job->totals.devices = json_array();
     job->totals.kernels = json_array();
     job->totals.iterations =
@@ -233,6 +236,9 @@ static void start_running(struct server *server, struct job *job) {
         job_fail(job, &error);
         return;
     }
+    struct scan_shape shape = scan_planned_shape(job->scan);
+    shape.motion.angles_rad = job->scan->stacks[STACK_PROJECTIONS]->angles_rad;
+    domain_plan(&job->recipe, &shape.motion);
     job->states[0] = 0;
     scheduler_add(&server->scheduler, &job->work, job, &job->reader->account, range_count(job->recipe.slices),
                   job->states);
@@ -344,11 +350,14 @@ static int64_t missing_flats(const struct job *job, int64_t slice) {
 void job_take_slab(struct job *job, const struct worker *worker, const struct assignment *slab,
                    const struct slab_result *result) {
     struct job_totals *totals = &job->totals;
-    const char *own = method_rules[job->recipe.method].kernel;
-    const char *kernel = own ? own : worker->card.kernels[job->work.offers[slab->device].kernel];
+    const char *kernel = recipe_uses_kernel(&job->recipe)
+                             ? worker->card.kernels[job->work.offers[slab->device].kernel]
+                             : setting_choice("projector", job->recipe.settings.projector);
     const int64_t count = range_count(slab->slices);
     totals->missing_frames = max64(totals->missing_frames, result->missing_frames);
     totals->wedge_rad = fmax(totals->wedge_rad, result->wedge_rad);
+    totals->tv_weights = (struct interval){fmin(totals->tv_weights.low, result->tv_weights.low),
+                                           fmax(totals->tv_weights.high, result->tv_weights.high)};
     totals->empty_slices += result->is_empty ? count : 0;
     add_name(totals->devices, worker->name);
     add_name(totals->kernels, kernel);
@@ -390,6 +399,8 @@ static void keep_running(struct server *server, struct job *job) {
 
 static void let_go_of_scan(struct server *server, struct job *job) {
     struct scan *scan = job->scan;
+    if (job->work.bound_to)
+        dispatch_forget(server, __builtin_ctzll(job->work.bound_to), job->id);
     scheduler_remove(&server->scheduler, &job->work);
     job_inputs_release(&job->inputs, server);
     job->scan = NULL;
@@ -424,7 +435,7 @@ void job_give_way(struct server *server, struct job *job) {
 }
 
 static bool waits_for_reader(const struct job *job) {
-    return !job->delivery.wanted ||
+    return !job->delivery.wanted || (job->delivery.awaits_ring && job->phase == JOB_RUNNING) ||
            (job->phase != JOB_CENTERING && job->work.running == 0 && job->phase != JOB_WAITING &&
             job->work.done > job->delivery.acknowledged_count);
 }

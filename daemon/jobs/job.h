@@ -19,6 +19,7 @@ struct job_totals {
     int64_t missing_flats;  /* and darks, likewise */
     int64_t repaired_pixels, empty_slices;
     double wedge_rad;
+    struct interval tv_weights;
     json_t *devices, *kernels;
     struct iteration *iterations; /* of an iterative method: each one's sums over the slabs */
     int64_t slice_iterations;

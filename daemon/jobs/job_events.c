@@ -116,6 +116,9 @@ void job_tell_phase(const struct job *job) {
             json_object_set_new(event, "left_out", look_describe_left_out(&job->look));
         if (job->recipe.settings.iterations > 0)
             json_object_set_new(event, "residuals", residuals_of(job));
+        if (!isnan(totals->tv_weights.low))
+            json_object_set_new(event, "tv_weights",
+                                json_pack("[ff]", totals->tv_weights.low, totals->tv_weights.high));
         client_tell(job->reader, event);
     } else if (job->phase == JOB_FAILED) {
         json_t *event = message_from_error("job_failed", &job->failure);

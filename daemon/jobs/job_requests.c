@@ -6,7 +6,8 @@
 
 struct job_request {
     int64_t id;
-    int64_t ring, space_bytes, band_bytes, slice;
+    int64_t ring, space_bytes, band_bytes, slice, gpu_ring;
+    bool on_gpu;
 };
 
 #define AT(member) offsetof(struct job_request, member)
@@ -15,6 +16,8 @@ struct job_request {
 static const struct field read_fields[] = {
     JOB_FIELD,
     {"ring", FIELD_INTEGER, AT(ring), "none", .min = 1, .max = MAX_ID},
+    {"on_gpu", FIELD_BOOL, AT(on_gpu), .fallback = "false"},
+    {"gpu_ring", FIELD_INTEGER, AT(gpu_ring), "none", .min = 1, .max = MAX_ID},
     {"space_bytes", FIELD_INTEGER, AT(space_bytes), "auto", .min = 1, .max = MAX_ID},
     {"band_bytes", FIELD_INTEGER, AT(band_bytes), "none", .min = 256 * KIB, .max = MAX_ID},
     {0},
@@ -67,7 +70,17 @@ bool serve_read_job(struct request *request, struct error *error) {
         if (fields.ring > 0 &&
             !(ring = ring_find(request->server, request->client, fields.ring, RING_OUTPUT, error)))
             return false;
-        delivery_want(&job->delivery, ring, fields.space_bytes, fields.band_bytes);
+        delivery_want(&job->delivery, fields.on_gpu ? NULL : ring, fields.space_bytes, fields.band_bytes);
+        job->delivery.awaits_ring = fields.on_gpu;
+    }
+    if (job->delivery.awaits_ring && fields.gpu_ring > 0) {
+        struct ring *ring = ring_find(request->server, request->client, fields.gpu_ring, RING_GPU, error);
+        if (!ring)
+            return false;
+        delivery_want(&job->delivery, ring, -1, -1);
+        job->delivery.awaits_ring = false;
+        if (job->phase == JOB_RUNNING)
+            work_forget_offers(&job->work);
     }
     /* The reply goes first, so that a simple client need not expect events before it. */
     request_answer(request->link, request->id, json_object());

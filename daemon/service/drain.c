@@ -1,6 +1,7 @@
 #include "daemon/service/drain.h"
 
 #include "daemon/jobs/job.h"
+#include "daemon/projectors/projector.h"
 #include "daemon/scans/watch.h"
 
 /* A scan that was fed this recently has someone feeding it, even if its producer has gone. */
@@ -21,6 +22,8 @@ static int count_unfinished(const struct server *server) {
     int count = 0;
     for (const struct job *job = server->jobs; job; job = job->next)
         count += may_finish(server, job);
+    for (const struct projector *projector = server->projectors; projector; projector = projector->next)
+        count += projector->client && projector->call.id;
     return count;
 }
 

@@ -24,10 +24,10 @@ bool allocate(int64_t allowed_bytes, device_info *info, struct error *error) {
     gpu.room = {5 * part, 14 * part, 8 * part};
     char *d_memory;
     TRY(cudaMalloc(&d_memory, bytes));
-    gpu.d_work = d_memory + 2 * gpu.room.input_bytes;
+    gpu.d_work = d_memory + 2 * (gpu.room.input_bytes + gpu.room.output_bytes);
     for (int i = 0; i < 2; i++) {
         gpu.d_inputs[i] = d_memory + i * gpu.room.input_bytes;
-        gpu.d_outputs[i] = gpu.d_work + gpu.room.work_bytes + i * gpu.room.output_bytes;
+        gpu.d_outputs[i] = d_memory + 2 * gpu.room.input_bytes + i * gpu.room.output_bytes;
     }
     for (task &task : gpu.tasks) {
         TRY(cudaMallocHost(&task.pinned, sizeof(parameters)));
@@ -87,6 +87,6 @@ int device_kernels(const kernel_info **list) {
     return cuda_kernel_count;
 }
 
-int64_t device_slab_limit(const recipe *recipe, int kernel, int64_t floats) {
-    return room_for_slices(gpu.room, *recipe, kernel, floats);
+int64_t device_slab_limit(const recipe *recipe, int kernel) {
+    return room_for_slices(gpu.room, *recipe, kernel);
 }

@@ -206,6 +206,14 @@ bool fft_launch(float2 *d_lines, int length, int64_t count, bool forward, struct
     return true;
 }
 
+bool convolve_launch(float2 *d_lines, int length, int count, const float *d_gains, struct error *error) {
+    if (!fft_launch(d_lines, length, count, true, error))
+        return false;
+    multiply<<<divide_up((int64_t)count * length / 2, THREADS), THREADS, 0, fft.stream>>>(
+        (float4 *)d_lines, (const float2 *)d_gains, length / 2);
+    return fft_launch(d_lines, length, count, false, error);
+}
+
 bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filtered_format format,
                    struct error *error) {
     const dim3 each_line(slab.view_count, slab.slices);
@@ -223,17 +231,12 @@ bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filte
     for (int first = 0; first < lines; first += batch) {
         const int count = min(batch, lines - first);
         load<<<count, THREADS, 0, fft.stream>>>(slab, corrected, format.lanes, first, fft.lines);
-        if (!fft_launch(fft.lines, slab.row.padded, count, true, error))
+        if (!(format.spoke_parts
+                  ? fft_launch(fft.lines, slab.row.padded, count, true, error)
+                  : convolve_launch(fft.lines, slab.row.padded, count, slab.filter_gains, error)))
             return false;
-        if (format.spoke_parts) {
-            pack_spokes_launch(slab, format, first, count, fft.lines, fft.stream);
-            continue;
-        }
-        multiply<<<divide_up((int64_t)count * slab.row.padded / 2, THREADS), THREADS, 0, fft.stream>>>(
-            (float4 *)fft.lines, (const float2 *)slab.filter_gains, slab.row.padded / 2);
-        if (!fft_launch(fft.lines, slab.row.padded, count, false, error))
-            return false;
-        pack_launch(slab, format, first, count, fft.lines, fft.stream);
+        (format.spoke_parts ? pack_spokes_launch : pack_launch)(slab, format, first, count, fft.lines,
+                                                                fft.stream);
     }
     TRY(cudaGetLastError());
     return true;

@@ -31,5 +31,7 @@ void filter_close();
 bool filter_launch(const gpu_slab &slab, const corrected_lines &corrected, filtered_format format,
                    struct error *error);
 
+/* Filters up to a batch of lines in place. */
+bool convolve_launch(float2 *d_lines, int length, int count, const float *d_gains, struct error *error);
 /* Queues FFTs in place. It transforms whole batches, and so whatever follows the last line in its batch. */
 bool fft_launch(float2 *d_lines, int length, int64_t count, bool forward, struct error *error);

@@ -15,61 +15,28 @@ template <class T> bool upload_part(T *d_to, T *pinned, const T *from, int64_t c
     return true;
 }
 
-/* All of a band but its pixels. */
-bool upload_parameters(const slab &slab, struct error *error) {
-    const recipe &recipe = slab.recipe;
-    parameters *d = gpu.task->d_parameters, *pinned = gpu.task->pinned;
-    gpu.band = gpu_slab_of(slab, gpu.d_input, d->calibration);
-    gpu.band.views = d->views;
-    gpu.band.shifts = d->view_shifts;
-    gpu.band.tallies = d->tallies;
-    gpu.band.filter_gains = d->filter_gains;
-    gpu.band.filtered = gpu.d_filtered;
-    gpu.band.pitch_bins = pitch_bins(recipe);
-    gpu.band.group_bytes = group_bytes(recipe, cuda_kernels[slab.kernel]->format);
-
-    for (int i = 0; i <= gpu.band.slices; i++)
-        pinned->tallies[i] = {slab.gain && !slab.corrects ? LARGEST_LOGARITHM : 0, 0};
-    if (!upload_part<slice_tally>(d->tallies, pinned->tallies, nullptr, gpu.band.slices + 1, error) ||
-        !upload_part(d->views, pinned->views, slab.views.list, slab.views.count, error) ||
-        (slab.corrects &&
-         !upload_part(d->view_shifts, pinned->view_shifts, slab.view_shifts, slab.views.count, error)) ||
-        (slab.gain && !upload_part(d->calibration, pinned->calibration, slab.calibration,
-                                   range_count(slab.rows) * slab_row_calibration(&recipe), error)))
-        return false;
-    return true;
-}
-
-bool await_uploads(struct error *error) {
-    TRY(cudaEventRecord(gpu.task->events[UPLOADED], gpu.upload));
-    TRY(cudaStreamWaitEvent(gpu.compute, gpu.task->events[UPLOADED]));
-    return true;
-}
-
 /* Slab n shares its input and its output with slab n - 2, whose task is the next one round. */
-bool take_task(const slab &slab, bool has_arrays, struct error *error) {
+bool take_task(const slab &slab, struct error *error) {
     static_assert(DEPTH == 3, "slab n - 2 has task n + 1");
     const task &sharer = gpu.tasks[(gpu.submitted + 1) % DEPTH];
     gpu.task = &gpu.tasks[gpu.submitted % DEPTH];
     gpu.task->filtered = {};
-    gpu.d_input = gpu.d_inputs[gpu.submitted % 2];
+    gpu.d_input = gpu.d_inputs[method_rules[slab.recipe.method].projects ? 0 : gpu.submitted % 2];
     gpu.d_output = gpu.d_outputs[gpu.submitted % 2];
-    gpu.d_filtered = gpu.d_work + unconverted_bytes(slab.recipe, range_count(slab.slices), has_arrays);
+    gpu.d_filtered = gpu.d_work + room_start(gpu.room, slab, range_count(gpu.arrays));
     TRY(cudaStreamWaitEvent(gpu.upload, sharer.events[FILTERED]));
     TRY(cudaStreamWaitEvent(gpu.compute, sharer.events[DOWNLOADED]));
     return true;
 }
 
 bool begin(slab *slab, int64_t floats, float **arrays, struct error *error) {
-    const bool ok = take_task(*slab, floats > 0, error) && place_arrays(*slab, array_bytes(floats), error);
+    const bool ok = place_arrays(*slab, array_bytes(floats), error) && take_task(*slab, error);
     *arrays = (float *)(gpu.d_work + gpu.arrays.first);
     return ok;
 }
 
-/* Other slabs may have had its task meanwhile. Its lines are in its arrays, so it needs no pixels. */
 bool resume(slab *slab, float **arrays, struct error *error) {
-    const bool ok = fetch_arrays(*slab, error) && take_task(*slab, true, error) &&
-                    upload_parameters(*slab, error) && await_uploads(error);
+    const bool ok = fetch_arrays(*slab, error) && take_task(*slab, error);
     *arrays = (float *)(gpu.d_work + gpu.arrays.first);
     return ok;
 }
@@ -86,8 +53,7 @@ bool download(const slab &slab, int64_t slices, struct error *error) {
     TRY(cudaEventRecord(task.events[COMPUTED], gpu.compute));
     TRY(cudaStreamWaitEvent(gpu.download, task.events[COMPUTED]));
     for (int64_t i = 0; i < slices; i++)
-        TRY(cudaMemcpyAsync(slab.out[i], gpu.d_output + i * bytes, bytes, cudaMemcpyDeviceToHost,
-                            gpu.download));
+        TRY(cudaMemcpyAsync(slab.out[i], gpu.d_output + i * bytes, bytes, cudaMemcpyDefault, gpu.download));
     TRY(cudaMemcpyAsync(task.pinned->tallies, task.d_parameters->tallies,
                         range_count(task.filtered.band) * sizeof(slice_tally), cudaMemcpyDeviceToHost,
                         gpu.download));
@@ -174,7 +140,9 @@ bool backproject(slab *slab, const piece *piece, double scale, float *d_volumes,
 }
 
 bool output(slab *slab, range slices, const float *d_results, struct error *error) {
-    const float *d_values = d_results ? d_results : own_volumes(*slab);
+    if (d_results)
+        return deliver_arrays(*slab, slices, d_results, error);
+    const float *d_values = own_volumes(*slab);
     const bool is_in_place = d_values == (float *)gpu.d_output && !slab->mask.pixels;
     if (!(is_in_place ||
           convert_launch(*slab, d_values, slab->recipe.settings.output_type, gpu.d_output, error)) ||
@@ -192,6 +160,10 @@ bool poll_slab(slab *slab, bool *done, struct error *error) {
         return state == cudaErrorNotReady || cuda_ok(state, "a slab", error);
     gpu.finished++;
     return collect(*slab, task, error);
+}
+
+int64_t array_room_for(const recipe *recipe, int kernel, int64_t slices, array_room share) {
+    return room_for_arrays(gpu.room, *recipe, kernel, slices, share);
 }
 
 bool pin(void *base, int64_t bytes, struct error *error) {
@@ -216,6 +188,37 @@ void abandon(struct error *error) {
 
 } // namespace
 
+/* All of a band but its pixels. */
+bool upload_parameters(const slab &slab, struct error *error) {
+    const recipe &recipe = slab.recipe;
+    parameters *d = gpu.task->d_parameters, *pinned = gpu.task->pinned;
+    gpu.band = gpu_slab_of(slab, gpu.d_input, d->calibration);
+    gpu.band.views = d->views;
+    gpu.band.shifts = d->view_shifts;
+    gpu.band.tallies = d->tallies;
+    gpu.band.filter_gains = d->filter_gains;
+    gpu.band.filtered = gpu.d_filtered;
+    gpu.band.pitch_bins = pitch_bins(recipe);
+    gpu.band.group_bytes = group_bytes(recipe, cuda_kernels[slab.kernel]->format);
+
+    for (int i = 0; i <= gpu.band.slices; i++)
+        pinned->tallies[i] = {slab.gain && !slab.corrects ? LARGEST_LOGARITHM : 0, 0};
+    if (!upload_part<slice_tally>(d->tallies, pinned->tallies, nullptr, gpu.band.slices + 1, error) ||
+        !upload_part(d->views, pinned->views, slab.views.list, slab.views.count, error) ||
+        (slab.corrects &&
+         !upload_part(d->view_shifts, pinned->view_shifts, slab.view_shifts, slab.views.count, error)) ||
+        (slab.gain && !upload_part(d->calibration, pinned->calibration, slab.calibration,
+                                   range_count(slab.rows) * slab_row_calibration(&recipe), error)))
+        return false;
+    return true;
+}
+
+bool await_uploads(struct error *error) {
+    TRY(cudaEventRecord(gpu.task->events[UPLOADED], gpu.upload));
+    TRY(cudaStreamWaitEvent(gpu.compute, gpu.task->events[UPLOADED]));
+    return true;
+}
+
 bool upload_band(const slab &slab, struct error *error) {
     const recipe &recipe = slab.recipe;
     if (!upload_parameters(slab, error))
@@ -238,14 +241,23 @@ const stages device_stages = {.begin = begin,
                               .unpin = unpin,
                               .poll = poll_slab,
                               .abandon = abandon,
+                              .import = cuda_import,
+                              .release = cuda_release,
                               .most_array_slices = 32,
                               .projection_cost = 4.5,
+                              .walk_cost = 45,
+                              .array_room = array_room_for,
                               .pause = cuda_pause,
                               .resume = resume,
                               .forget = cuda_forget,
                               .correct = cuda_correct,
                               .load = cuda_load,
                               .project = cuda_project,
-                              .mask = cuda_mask,
+                              .transpose = cuda_transpose,
+                              .convolve = cuda_convolve,
+                              .cut_out = cuda_cut_out,
+                              .vary = cuda_vary,
                               .mix = cuda_mix,
-                              .dot = cuda_dot};
+                              .dot = cuda_dot,
+                              .is_finite = cuda_is_finite,
+                              .copy = cuda_copy};

@@ -19,12 +19,18 @@ int pitch_bins(const recipe &recipe);
 int64_t group_bytes(const recipe &recipe, filtered_format format);
 /* What lasts as long as a slab: its arrays, or else the voxels that are to be converted. */
 int64_t array_bytes(int64_t floats);
-int64_t unconverted_bytes(const recipe &recipe, int64_t slices, bool has_arrays);
+int64_t unconverted_bytes(const recipe &recipe, int64_t slices);
 
-/* `floats` are each slice's. */
-int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel, int64_t floats);
+int64_t room_for_slices(const gpu_room &room, const recipe &recipe, int kernel);
 /* How many of the slab's sinograms a band can have, beside slices that fit. */
 int64_t room_for_band(const gpu_room &room, const slab &slab, int64_t slices, int64_t kept_bytes);
-/* Whether the work space's first `bytes` let a slab have the bands that it would have alone. Its arrays lie
- * beyond. */
-bool room_suffices(const gpu_room &room, const slab &slab, int64_t array_bytes, int64_t bytes);
+/* As the stage array_room. */
+int64_t room_for_arrays(const gpu_room &room, const recipe &recipe, int kernel, int64_t slices,
+                        array_room share);
+/* How many sinograms, up to `wanted`, can be corrected at once in that much of the work space. */
+int64_t room_for_corrections(const gpu_room &room, const recipe &recipe, int64_t wanted, int64_t bytes);
+/* Where a slab's scratch begins, from the start of the work space: before it, if its arrays need that room.
+ */
+int64_t room_start(const gpu_room &room, const slab &slab, int64_t array_bytes);
+/* Whether a slab goes as it would alone, if arrays begin `end` bytes into the work space. */
+bool room_suffices(const gpu_room &room, const slab &slab, int64_t array_bytes, int64_t end);

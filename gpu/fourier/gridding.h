@@ -3,10 +3,13 @@
  * A filtered view's spectrum lies on a line through the middle of the slice's spectrum. Slices are real, so
  * half of that line is kept: a spoke. Each tile of a square grid gathers the samples near it, weighted by a
  * window. An inverse FFT of the grid gives the slice times the window's transform, which is then divided out.
+ *
+ * Without the filter, that is the Fourier projector's transpose. The projector has the same steps backwards:
+ * each sample takes the cells near it, by the same window.
  */
 #pragma once
 
-#include "gpu/slab.h"
+#include "gpu/rays.h"
 
 #define GRIDDING_LANES 8    /* slices whose samples lie side by side */
 #define GRIDDING_TILE 4     /* cells along a tile's side */
@@ -36,12 +39,44 @@ struct gridding_tables {
 };
 
 /* A multiple of 8, and a power of two times 1, 3, 5, 9 or 15. */
-int gridding_side(const struct recipe *recipe);
+int gridding_side(const struct slice_grid *grid, int padded);
+/* The projector's rows, which are padded only until no part of the grid wraps round onto a column. */
+struct row_layout gridding_row(const struct rays *rays);
 /* Fills `tables`, and points the result at their copy `on_device`. */
-struct gridding gridding_plan(const struct slab *slab, struct gridding_tables *tables,
-                              const struct gridding_tables *on_device);
+struct gridding gridding_plan(const struct slice_grid *grid, int padded, const struct views *views,
+                              struct gridding_tables *tables, const struct gridding_tables *on_device);
 /* The measure of a slice's work: its samples and cells. */
-double gridding_work(const struct recipe *recipe);
+double gridding_work(const struct slice_grid *grid, int padded, int64_t views);
+
+/* A slice's rows run against y. */
+EVERYWHERE struct spoke gridding_spoke(const struct view *view, int index, int side, int padded) {
+    const double cells = (view->cos < 0 ? -1.0 : 1.0) * side / padded;
+    const struct spoke spoke = {cells * view->cos, -cells * view->sin, index};
+    return spoke;
+}
+
+/* Where a transform has the slice's row or column `index` of `count`. */
+EVERYWHERE int gridding_wrapped(int index, int count, int side) {
+    return index < count / 2 ? index - count / 2 + side : index - count / 2;
+}
+
+/* For the projector, the half of the grid that is kept has this many more cells on every side. */
+#define GRIDDING_RIM (GRIDDING_WIDTH / 2 + 1)
+
+/* The kept cell that one at (x, y) repeats, with y from 0 to before side. */
+struct kept_cell {
+    int x, y;
+    float sign; /* -1 if it is conjugated */
+};
+
+EVERYWHERE struct kept_cell gridding_kept_cell(int x, int y, int side) {
+    const bool opposite = x < 0 || x > side / 2;
+    const struct kept_cell cell = {!opposite ? x
+                                   : x < 0   ? -x
+                                             : side - x,
+                                   (side + (opposite ? -y : y)) % side, opposite ? -1.0F : 1.0F};
+    return cell;
+}
 
 /* The exponential of a semicircle. */
 EVERYWHERE float gridding_window(float cells) {

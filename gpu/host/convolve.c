@@ -9,18 +9,25 @@ void convolution_free(struct convolution *convolution) {
     *convolution = (struct convolution){0};
 }
 
-bool convolution_update(struct convolution *convolution, int filter, int length, double arc_step_rad) {
-    const struct spectrum *known = &convolution->spectrum;
-    if (known->filter == filter && known->length == length && known->arc_step_rad == arc_step_rad)
-        return true;
-    convolution_free(convolution);
+bool convolution_take(struct convolution *convolution, const float *gains, int length) {
+    free(convolution->gains);
     convolution->gains = calloc((size_t)length, sizeof *convolution->gains);
-    if (!convolution->gains || !fft_update(&convolution->fft, length) ||
-        !spectrum_update(&convolution->spectrum, filter, length, arc_step_rad))
+    if (!convolution->gains || !fft_update(&convolution->fft, length))
         return false;
     for (int k = 0; k < length; k++)
-        convolution->gains[reverse_bits(k, length)] = convolution->spectrum.gains[k];
+        convolution->gains[convolution->fft.places[k]] = gains[k];
     return true;
+}
+
+bool convolution_update(struct convolution *convolution, int filter, int length, double arc_step_rad) {
+    struct spectrum *known = &convolution->spectrum;
+    if (known->filter == filter && known->length == length && known->arc_step_rad == arc_step_rad)
+        return true;
+    if (spectrum_update(known, filter, length, arc_step_rad) &&
+        convolution_take(convolution, known->gains, length))
+        return true;
+    convolution_free(convolution);
+    return false;
 }
 
 /* Splits into even and odd frequencies, filters each half likewise, and joins them again. Nothing is ever
@@ -43,6 +50,6 @@ static void filter_part(struct points *low, int half, const float *gains, const 
 
 /* The filter is real, so four of the rows can be the real parts, and four the imaginary. */
 void convolve(const struct convolution *convolution, float (*rows)[CONVOLVE_ROWS]) {
-    filter_part((struct points *)rows, convolution->spectrum.length / 2, convolution->gains,
+    filter_part((struct points *)rows, convolution->fft.length / 2, convolution->gains,
                 convolution->fft.twiddles);
 }

@@ -16,6 +16,8 @@ struct convolution {
 
 /* False if memory ran out. */
 bool convolution_update(struct convolution *convolution, int filter, int length, double arc_step_rad);
+/* Likewise with gains of the caller's. A convolution is kept for one of these two calls. */
+bool convolution_take(struct convolution *convolution, const float *gains, int length);
 void convolution_free(struct convolution *convolution);
 
 /* In place, on rows[position][row], aligned to 16 bytes. */

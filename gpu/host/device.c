@@ -62,6 +62,9 @@ void device_close(void) {
     host_filter_free();
     host_arrays_free();
     host_output_free();
+    host_joseph_free();
+    host_spectra_free();
+    host_walk_free();
     host_fourier.free();
     for (int i = 0; i < GEOMETRY_COUNT; i++)
         by_geometry[i]->free();
@@ -72,8 +75,8 @@ int device_kernels(const struct kernel_info **list) {
     return (int)COUNT_OF(kernels);
 }
 
-int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats) {
-    (void)recipe, (void)kernel, (void)floats;
+int64_t device_slab_limit(const struct recipe *recipe, int kernel) {
+    (void)recipe, (void)kernel;
     return MAX_SLAB_SLICES;
 }
 
@@ -106,6 +109,21 @@ static bool backproject(struct slab *slab, const struct piece *piece, double sca
     return true;
 }
 
+static host_map *const maps[][2] = {
+    [RAYS_IN_SLICES] = {host_joseph_project, host_joseph_transpose},
+    [RAYS_BY_SPECTRA] = {host_spectra_project, host_spectra_transpose},
+    [RAYS_IN_SPACE] = {host_walk_project, host_walk_transpose},
+};
+
+static bool project(const struct rays *rays, const float *volumes, float *projections, struct error *error) {
+    return maps[rays->kind][0](rays, volumes, projections, error);
+}
+
+static bool transpose(const struct rays *rays, const float *projections, float *volumes,
+                      struct error *error) {
+    return maps[rays->kind][1](rays, projections, volumes, error);
+}
+
 const struct stages device_stages = {.begin = host_begin,
                                      .cut = cut,
                                      .filter = filter,
@@ -114,12 +132,19 @@ const struct stages device_stages = {.begin = host_begin,
 
                                      .most_array_slices = HOST_GROUP,
                                      .projection_cost = 4,
+                                     .walk_cost = 60,
+                                     .array_room = host_array_room,
                                      .pause = host_pause,
                                      .resume = host_resume,
                                      .forget = host_forget,
                                      .correct = host_correct_lines,
                                      .load = load,
-                                     .project = host_project,
-                                     .mask = host_mask,
+                                     .project = project,
+                                     .transpose = transpose,
+                                     .convolve = host_convolve,
+                                     .cut_out = host_cut_out,
+                                     .vary = host_vary,
                                      .mix = host_mix,
-                                     .dot = host_dot};
+                                     .dot = host_dot,
+                                     .is_finite = host_is_finite,
+                                     .copy = host_copy};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "gpu/fourier/gridding.h"
-#include "gpu/joseph.h"
 #include "gpu/slab.h"
 #include "proto/plan/feldkamp.h"
 #include "proto/plan/helix.h"
@@ -71,6 +70,7 @@ struct host_kernels {
     void (*backproject)(const struct host_projection *projection, int col, int row);
     void (*backproject_cone)(const struct host_cone *cone, int col, int row);
     void (*project)(const struct host_slice *slice, int view, int column);
+    void (*transpose)(const struct rays *rays, const float *lines, float *slice, int col, int row);
     /* Makes a tile's cells, as [x][y]. */
     void (*gather)(const struct host_spokes *spokes, int x, int y, struct host_waves *cells);
 };

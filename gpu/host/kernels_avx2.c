@@ -20,4 +20,4 @@ INLINE floats gather_floats(const float *values, ints indices) {
     return _mm256_i32gather_ps(values, (__m256i)indices, 4);
 }
 
-const struct host_kernels kernels_avx2 = {backproject, backproject_cone, project, gather};
+const struct host_kernels kernels_avx2 = {backproject, backproject_cone, project, transpose, gather};

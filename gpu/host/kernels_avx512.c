@@ -18,4 +18,4 @@ INLINE floats gather_floats(const float *values, ints indices) {
     return _mm512_i32gather_ps((__m512i)indices, values, 4);
 }
 
-const struct host_kernels kernels_avx512 = {backproject, backproject_cone, project, gather};
+const struct host_kernels kernels_avx512 = {backproject, backproject_cone, project, transpose, gather};

@@ -29,4 +29,4 @@ INLINE floats gather_floats(const float *values, ints indices) {
     return found;
 }
 
-const struct host_kernels kernels_plain = {backproject, backproject_cone, project, gather};
+const struct host_kernels kernels_plain = {backproject, backproject_cone, project, transpose, gather};

@@ -33,8 +33,19 @@ bool host_pause(struct slab *slab, struct error *error);
 bool host_resume(struct slab *slab, float **arrays, struct error *error);
 void host_forget(struct slab *slab);
 bool host_correct_lines(struct slab *slab, float *lines, struct error *error);
-bool host_project(const struct slab *slab, const float *volumes, float *sinograms, struct error *error);
-bool host_mask(const struct slab *slab, float *volumes, struct error *error);
+int64_t host_array_room(const struct recipe *recipe, int kernel, int64_t slices, enum array_room room);
+bool host_convolve(const struct convolving *job, struct error *error);
+bool host_cut_out(const struct cutout *job, struct error *error);
+bool host_vary(const struct variation *job, struct error *error);
 bool host_mix(const struct mix *mix, struct error *error);
-bool host_dot(const float *a, const float *b, int64_t count, int slices, double *sums, struct error *error);
+bool host_dot(const float *a, const float *b, int64_t count, int parts, double *sums, struct error *error);
+bool host_is_finite(const float *values, struct runs runs, bool *is_finite, struct error *error);
+bool host_copy(void *to, int64_t to_step, const void *from, struct runs runs, struct error *error);
 void host_arrays_free(void);
+
+typedef bool host_map(const struct rays *rays, const float *in, float *out, struct error *error);
+host_map host_joseph_project, host_joseph_transpose, host_spectra_project, host_spectra_transpose,
+    host_walk_project, host_walk_transpose;
+void host_joseph_free(void);
+void host_spectra_free(void);
+void host_walk_free(void);

@@ -6,13 +6,21 @@
 /* The volumes that an iterative method begins with. */
 enum { ANSWER, GRADIENT, VOXEL_WEIGHTS, OWN_VOLUME };
 
-/* Leaves the measured lines in the first sinogram, and zero in ANSWER. GRADIENT has one for each voxel that
- * may change, and VOXEL_WEIGHTS how many views see it. */
+/* Leaves the measured lines in the first sinogram. */
+bool arrays_measure(struct run *run, struct error *error);
+/* Also leaves zero in ANSWER. GRADIENT has one for each voxel that may change, and VOXEL_WEIGHTS how many
+ * views see it. */
 bool arrays_begin_solving(struct run *run, struct error *error);
-/* A mix with the same factors for every slice. */
+/* One inside the domain's circle, and zero outside. With `spare`, a volume to overwrite, it also takes the
+ * slab's mask. */
+bool arrays_support(const struct run *run, float *support, float *spare, struct error *error);
+/* A mix with the same factors for every part. */
 bool arrays_mix(const struct run *run, struct mix mix, float a_factor, float b_factor, struct error *error);
 /* Sums the views without weights. */
 bool arrays_backproject(const struct run *run, const float *sinograms, float *volumes, struct error *error);
+/* The parts that the slab's own slices are in, without its halo. */
+struct range arrays_own_parts(const struct run *run);
+/* Over those. */
 bool arrays_sum_squares(const struct run *run, const float *sinograms, double *total, struct error *error);
-/* Scales the results in place, and delivers them. */
-bool arrays_output(const struct run *run, float *results, double factor, struct error *error);
+/* Cuts the job's voxels out of ANSWER, and delivers them. */
+bool arrays_output(const struct run *run, struct error *error);

@@ -12,13 +12,13 @@ static bool begin(struct run *run, struct error *error) {
            arrays_mix(run, (struct mix){volumes[DIRECTION], .count = run->voxels}, 0, 0, error);
 }
 
-/* values = own * values + more * added, with those factors by slice. NULL stands for ones. */
+/* values = own * values + more * added, with those factors by part. NULL stands for ones. */
 static bool add_to(const struct run *run, float *values, const double *own, const float *added,
                    const double *more, int64_t count, struct error *error) {
-    struct mix mix = {values, values, added, .count = count, .slices = run->slices};
-    for (int slice = 0; slice < run->slices; slice++) {
-        mix.a_factor[slice] = own ? (float)own[slice] : 1;
-        mix.b_factor[slice] = more ? (float)more[slice] : 1;
+    struct mix mix = {values, values, added, .count = count, .parts = run->parts};
+    for (int part = 0; part < run->parts; part++) {
+        mix.a_factor[part] = own ? (float)own[part] : 1;
+        mix.b_factor[part] = more ? (float)more[part] : 1;
     }
     return device_stages.mix(&mix, error);
 }
@@ -29,28 +29,28 @@ static bool turn_direction(struct run *run, struct error *error) {
     if (!arrays_backproject(run, run->sinograms[RESIDUAL], gradient, error) ||
         !arrays_mix(run, (struct mix){gradient, .b = gradient, run->volumes[VOXEL_WEIGHTS], run->voxels}, 0,
                     1, error) ||
-        !device_stages.dot(gradient, gradient, run->voxels, run->slices, squares, error))
+        !device_stages.dot(gradient, gradient, run->voxels, run->parts, squares, error))
         return false;
-    for (int slice = 0; slice < run->slices; slice++) {
-        kept[slice] = run->kept[slice] > 0 ? squares[slice] / run->kept[slice] : 0;
-        run->kept[slice] = squares[slice];
+    for (int part = 0; part < run->parts; part++) {
+        kept[part] = run->kept[part] > 0 ? squares[part] / run->kept[part] : 0;
+        run->kept[part] = squares[part];
     }
     return add_to(run, run->volumes[DIRECTION], kept, gradient, NULL, run->voxels, error);
 }
 
 /* The step's length is the one that leaves the least residual. With an exact transpose that is the
- * textbook's; with ours it also keeps the residual from ever rising. */
+ * textbook's; with fbp's back-projector it also keeps the residual from ever rising. */
 static bool iterate(struct run *run, struct error *error) {
     float *residual = run->sinograms[RESIDUAL], *change = run->sinograms[CHANGE];
     const float *direction = run->volumes[DIRECTION];
     double length[MAX_SLAB_SLICES], squares[MAX_SLAB_SLICES], back[MAX_SLAB_SLICES];
-    if (!turn_direction(run, error) || !device_stages.project(run->slab, direction, change, error) ||
-        !device_stages.dot(residual, change, run->pixels, run->slices, length, error) ||
-        !device_stages.dot(change, change, run->pixels, run->slices, squares, error))
+    if (!turn_direction(run, error) || !device_stages.project(&run->rays, direction, change, error) ||
+        !device_stages.dot(residual, change, run->pixels, run->parts, length, error) ||
+        !device_stages.dot(change, change, run->pixels, run->parts, squares, error))
         return false;
-    for (int slice = 0; slice < run->slices; slice++) {
-        length[slice] = squares[slice] > 0 ? length[slice] / squares[slice] : 0;
-        back[slice] = -length[slice];
+    for (int part = 0; part < run->parts; part++) {
+        length[part] = squares[part] > 0 ? length[part] / squares[part] : 0;
+        back[part] = -length[part];
     }
     return add_to(run, run->volumes[ANSWER], NULL, direction, length, run->voxels, error) &&
            add_to(run, residual, NULL, change, back, run->pixels, error) &&

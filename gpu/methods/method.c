@@ -1,28 +1,34 @@
 #include "gpu/methods/method.h"
 
 #include "gpu/methods/arrays.h"
+#include "proto/plan/domain.h"
 
-extern const struct method fbp_method, sirt_method, cgls_method, project_method;
+extern const struct method fbp_method, sirt_method, cgls_method, tv_method, project_method;
+
+/* A projector's calls are carried out by call.c. */
+static const struct method call_method = {.sinograms = 1, .volumes = 1, .projections = 1};
 
 static const struct method *const methods[METHOD_COUNT] = {
-    [METHOD_FBP] = &fbp_method,     [METHOD_SIRT] = &sirt_method,       [METHOD_CGLS] = &cgls_method,
-    [METHOD_FOURIER] = &fbp_method, [METHOD_PROJECT] = &project_method,
+    [METHOD_FBP] = &fbp_method,     [METHOD_SIRT] = &sirt_method, [METHOD_CGLS] = &cgls_method,
+    [METHOD_FOURIER] = &fbp_method, [METHOD_TV] = &tv_method,     [METHOD_PROJECT] = &project_method,
+    [METHOD_CALL] = &call_method,
 };
 
 const struct method *method_of(const struct recipe *recipe) {
     return methods[recipe->method];
 }
 
-static int64_t sinogram_pixels(const struct recipe *recipe, int64_t views) {
-    return (recipe->projected_views ? recipe->projected_views : views) * recipe->row.columns;
+bool method_has_arrays(const struct recipe *recipe) {
+    return method_of(recipe)->volumes > 0;
 }
 
-int64_t method_floats(const struct recipe *recipe) {
-    return method_of(recipe)->sinograms * sinogram_pixels(recipe, range_count(recipe->settings.frames)) +
-           method_of(recipe)->volumes * recipe_slice_voxels(recipe);
+int64_t method_floats(const struct recipe *recipe, int64_t slices) {
+    const struct rays rays = rays_for_any(recipe, slices);
+    return method_of(recipe)->sinograms * rays.rows * rays.row_step +
+           method_of(recipe)->volumes * rays_voxels(&rays);
 }
 
-static bool abandon(struct error *error) {
+bool run_abandon(struct error *error) {
     if (device_stages.abandon)
         device_stages.abandon(error);
     return false;
@@ -30,47 +36,63 @@ static bool abandon(struct error *error) {
 
 static void place_arrays(struct run *run, float *next) {
     const struct method *method = method_of(&run->slab->recipe);
-    for (int i = 0; i < method->sinograms; i++, next += run->slices * run->pixels)
+    for (int i = 0; i < method->sinograms; i++, next += run->parts * run->pixels)
         run->sinograms[i] = next;
-    for (int i = 0; i < method->volumes; i++, next += run->slices * run->voxels)
+    for (int i = 0; i < method->volumes; i++, next += run->parts * run->voxels)
         run->volumes[i] = next;
 }
 
-bool run_begin(struct run *run, struct slab *slab, struct error *error) {
+static void shape_arrays(struct run *run) {
+    const struct recipe *recipe = &run->slab->recipe;
+    const struct range sinograms = recipe_sinograms_for(recipe, run->slab->slices);
+    run->solved = domain_slices_for(recipe, run->slab->slices);
+    run->rays = recipe->projected_views ? rays_shaped(recipe, run->solved, sinograms)
+                                        : rays_of(run->slab, run->solved, sinograms);
+    run->parts = recipe->domain.is_whole ? 1 : run->rays.slices;
+    run->voxels = rays_voxels(&run->rays) / run->parts;
+    run->pixels = run->rays.rows * run->rays.row_step / run->parts;
+}
+
+bool run_begin(struct run *run, struct slab *slab, char *whole, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
     const struct method *method = method_of(recipe);
-    *run = (struct run){.slab = slab,
-                        .slices = (int)range_count(slab->slices),
-                        .voxels = recipe_slice_voxels(recipe),
-                        .pixels = sinogram_pixels(recipe, slab->views.count),
-                        .iterates = method->iterate != NULL};
+    *run = (struct run){.slab = slab, .weights = {NAN, NAN}, .iterates = method->iterate != NULL};
+    run->whole = whole;
+    if (method_has_arrays(recipe))
+        shape_arrays(run);
     slab->chain_s = slab->kernel_s = 0;
     float *arrays = NULL;
-    if (!device_stages.begin(slab, run->slices * method_floats(recipe), &arrays, error))
+    if (!device_stages.begin(slab,
+                             run->parts * (method->sinograms * run->pixels + method->volumes * run->voxels),
+                             &arrays, error))
         return false;
     place_arrays(run, arrays);
-    return method->begin(run, error) || abandon(error);
+    return method->begin(run, error) || run_abandon(error);
 }
 
 bool run_iterate(struct run *run, struct error *error) {
     const struct recipe *recipe = &run->slab->recipe;
+    const struct method *method = method_of(recipe);
+    if (run->prepared < method->preparations) {
+        run->prepared++;
+        return method->prepare(run, error) || run_abandon(error);
+    }
     const double start = now_s();
-    if (!method_of(recipe)->iterate(run, error))
-        return abandon(error);
+    if (!method->iterate(run, error))
+        return run_abandon(error);
     run->slab->chain_s = run->iterating_s += now_s() - start;
     run->iterates = ++run->last.number < recipe->settings.iterations;
-    return run->iterates || arrays_output(run, run->volumes[ANSWER], recipe->unit_scale, error) ||
-           abandon(error);
+    return run->iterates || arrays_output(run, error) || run_abandon(error);
 }
 
 bool run_pause(struct run *run, struct error *error) {
-    return device_stages.pause(run->slab, error) || abandon(error);
+    return device_stages.pause(run->slab, error) || run_abandon(error);
 }
 
 bool run_resume(struct run *run, struct error *error) {
     float *arrays = NULL;
     if (!device_stages.resume(run->slab, &arrays, error))
-        return abandon(error);
+        return run_abandon(error);
     place_arrays(run, arrays);
     return true;
 }
@@ -81,7 +103,8 @@ void run_drop(struct run *run) {
 
 bool run_poll(struct run *run, bool *done, struct error *error) {
     *done = true;
-    return !device_stages.poll || device_stages.poll(run->slab, done, error);
+    return !device_stages.poll || method_has_arrays(&run->slab->recipe) ||
+           device_stages.poll(run->slab, done, error);
 }
 
 bool run_next_piece(const struct run *run, struct piece *piece) {

@@ -8,11 +8,18 @@
 /* A method at work on a slab. */
 struct run {
     struct slab *slab;
-    int slices;
-    int64_t voxels, pixels; /* in each slice's part of a volume, and of a sinogram */
-    float *sinograms[3], *volumes[4];
-    double kept[MAX_SLAB_SLICES]; /* for the method, from one iteration to the next */
+    char *whole; /* if not NULL, all the job's slices go here, and none to the slab's outputs */
+
+    struct range solved; /* the domain's slices that its arrays have */
+    struct rays rays;
+    int parts;
+    int64_t voxels, pixels; /* in each part of a volume, and of the sinograms */
+    float *sinograms[3], *volumes[7];
+
+    double kept[MAX_SLAB_SLICES], views_seen, norm; /* for the method, from one iteration to the next */
+    int prepared;
     struct iteration last;
+    struct interval weights; /* the least and the most that tv took */
     double iterating_s;
     bool iterates; /* whether there are iterations left */
 };
@@ -20,18 +27,24 @@ struct run {
 struct method {
     int sinograms, volumes;           /* the arrays that it needs */
     int projections, backprojections; /* in an iteration, or in all */
-    /* Does all the work, or all that comes before the iterations. */
+    /* Does all the work, or what comes before the preparations. */
     bool (*begin)(struct run *run, struct error *error);
+    /* Further work before the iterations, in this many steps that are each as long as one. */
+    int preparations;
+    bool (*prepare)(struct run *run, struct error *error);
     /* Improves the first volume, and sets last.residual. May be NULL. */
     bool (*iterate)(struct run *run, struct error *error);
 };
 
 const struct method *method_of(const struct recipe *recipe);
-/* Of arrays, for each slice. A method that has any needs the device to itself while it runs. */
-int64_t method_floats(const struct recipe *recipe);
+/* A method that has arrays needs the device to itself while it runs. */
+bool method_has_arrays(const struct recipe *recipe);
+/* Of the arrays of any slab with this many slices. */
+int64_t method_floats(const struct recipe *recipe, int64_t slices);
 
 /* Borrows a prepared slab that has at least one view, until run_poll says that it is done or a call fails. */
-bool run_begin(struct run *run, struct slab *slab, struct error *error);
+bool run_begin(struct run *run, struct slab *slab, char *whole, struct error *error);
+/* Leaves last.number at 0 while it only prepares. */
 bool run_iterate(struct run *run, struct error *error);
 /* Between two iterations. A paused run is either resumed or dropped. */
 bool run_pause(struct run *run, struct error *error);
@@ -42,3 +55,5 @@ bool run_poll(struct run *run, bool *done, struct error *error);
 
 /* For the methods. Steps through the pieces that the device takes at once, from one that is zeroed. */
 bool run_next_piece(const struct run *run, struct piece *piece);
+/* Ends the slab at hand after a failure, and returns false. */
+bool run_abandon(struct error *error);

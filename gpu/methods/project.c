@@ -7,15 +7,18 @@ static bool project(struct run *run, struct error *error) {
     const struct recipe *recipe = &slab->recipe;
     if (!device_stages.correct(slab, run->volumes[0], error))
         return false;
-    const double sense = recipe->settings.rotation == ROTATION_CCW ? -1 : 1;
-    views_clear(&slab->views);
-    for (int i = 0; i < recipe->projected_views; i++)
-        views_add(&slab->views, i, sense * slab->angles_rad[i]);
+    slab_take_all_views(slab, recipe->projected_views);
+    run->rays = rays_of(slab, slab->slices, slab->slices);
 
+    float *sinograms = run->sinograms[0];
     const double start = now_s();
-    const bool ok = device_stages.project(slab, run->volumes[0], run->sinograms[0], error);
+    const bool ok = device_stages.project(&run->rays, run->volumes[0], sinograms, error);
     slab->chain_s = slab->kernel_s = now_s() - start;
-    return ok && arrays_output(run, run->sinograms[0], 1 / recipe->unit_scale, error);
+    return ok &&
+           (recipe->unit_scale == 1 ||
+            arrays_mix(run, (struct mix){sinograms, sinograms, .count = run->pixels},
+                       (float)(1 / recipe->unit_scale), 0, error)) &&
+           device_stages.output(slab, slab->slices, sinograms, error);
 }
 
 const struct method project_method = {.sinograms = 1, .volumes = 1, .projections = 1, .begin = project};

@@ -10,7 +10,7 @@ static bool invert(const struct run *run, float *values, int64_t count, struct e
 static bool begin(struct run *run, struct error *error) {
     float *const *sinograms = run->sinograms;
     return arrays_begin_solving(run, error) &&
-           device_stages.project(run->slab, run->volumes[GRADIENT], sinograms[RAY_WEIGHTS], error) &&
+           device_stages.project(&run->rays, run->volumes[GRADIENT], sinograms[RAY_WEIGHTS], error) &&
            invert(run, sinograms[RAY_WEIGHTS], run->pixels, error) &&
            invert(run, run->volumes[VOXEL_WEIGHTS], run->voxels, error) &&
            arrays_mix(run, (struct mix){sinograms[RESIDUAL], sinograms[MEASURED], .count = run->pixels}, 1, 0,
@@ -28,7 +28,7 @@ static bool iterate(struct run *run, struct error *error) {
     const struct mix compare = {residual, run->sinograms[MEASURED], residual, .count = run->pixels};
     return arrays_mix(run, weigh, 0, 1, error) && arrays_backproject(run, residual, gradient, error) &&
            arrays_mix(run, update, 1, 1, error) &&
-           device_stages.project(run->slab, answer, residual, error) &&
+           device_stages.project(&run->rays, answer, residual, error) &&
            arrays_mix(run, compare, 1, -1, error) &&
            arrays_sum_squares(run, residual, &run->last.residual, error);
 }

@@ -57,8 +57,7 @@ int device_kernels(const struct kernel_info **list) {
     return KERNEL_COUNT;
 }
 
-int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats) {
-    (void)floats;
+int64_t device_slab_limit(const struct recipe *recipe, int kernel) {
     return backproject_fits(recipe, kernel) ? MAX_SLAB_SLICES : 0;
 }
 

@@ -19,7 +19,9 @@
 static const int timed_methods[] = {METHOD_FBP, METHOD_FOURIER};
 
 double heat_work(const struct recipe *recipe) {
-    return method_rules[recipe->method].by_spectra ? gridding_work(recipe) : recipe_updates(recipe);
+    return method_rules[recipe->method].by_spectra
+               ? gridding_work(&recipe->grid, recipe->row.padded, range_count(recipe->settings.frames))
+               : recipe_updates(recipe);
 }
 
 /* Runs until a time agrees with the previous one, which is at first a guess. */
@@ -41,7 +43,7 @@ static bool time_kernel(struct trial *trial, int index, const struct kernel_info
                         struct kernel_time *time, struct error *error) {
 
     const int64_t few = kernel->step, wanted = min64(kernel->most, TIMED_STEPS * few);
-    const int64_t many = min64(wanted, device_slab_limit(&trial->slab.recipe, index, 0)) / few * few;
+    const int64_t many = min64(wanted, device_slab_limit(&trial->slab.recipe, index)) / few * few;
     if (many == 0)
         return fail(error, STATUS_NO_MEMORY, "the device has too little memory for the kernel %s",
                     kernel->name);

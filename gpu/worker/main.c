@@ -13,6 +13,7 @@
 #include "gpu/live/live.h"
 #include "gpu/live/store.h"
 #include "gpu/worker/offer.h"
+#include "gpu/worker/staging.h"
 #include "gpu/worker/tasks.h"
 #include "proto/segment.h"
 
@@ -24,6 +25,7 @@ struct mapping {
     struct mapping *next;
     int64_t id;
     struct segment segment;
+    bool is_on_gpu; /* then it has no descriptor, and only the device can reach it */
 };
 
 struct picture_task {
@@ -85,7 +87,22 @@ static bool map(int64_t id, int fd, const struct worker_setup *setup, struct err
         segment_close(&segment);
         return false;
     }
-    *mapping = (struct mapping){worker.mappings, id, segment};
+    *mapping = (struct mapping){worker.mappings, id, segment, false};
+    worker.mappings = mapping;
+    return true;
+}
+
+static bool map_from_gpu(int64_t id, int fd, int64_t bytes, struct error *error) {
+    struct mapping *mapping = malloc(sizeof *mapping);
+    char *base = NULL;
+    const bool ok = mapping ? device_stages.import(fd, bytes, &base, error)
+                            : fail(error, STATUS_NO_MEMORY, "no memory to map a segment");
+    close(fd);
+    if (!ok) {
+        free(mapping);
+        return false;
+    }
+    *mapping = (struct mapping){worker.mappings, id, {.base = base, .bytes = bytes}, true};
     worker.mappings = mapping;
     return true;
 }
@@ -103,9 +120,13 @@ static void unmap(int64_t id) {
         return;
     *at = mapping->next;
     (void)atomic_load(&worker.pictures_drawn);
-    if (device_stages.unpin)
-        device_stages.unpin(mapping->segment.base);
-    segment_close(&mapping->segment);
+    if (mapping->is_on_gpu) {
+        device_stages.release(mapping->segment.base, mapping->segment.bytes);
+    } else {
+        if (device_stages.unpin)
+            device_stages.unpin(mapping->segment.base);
+        segment_close(&mapping->segment);
+    }
     free(mapping);
 }
 
@@ -158,9 +179,11 @@ static void set_up(const struct worker_setup *setup, int pool_fd) {
 }
 
 static void take_task(const struct order *order) {
-    const struct mapping *out = *find_mapping(order->out_segment);
+    const struct mapping *out = *find_mapping(order->out_segment),
+                         *in = *find_mapping(order->call.in_segment);
     (void)atomic_load(&worker.pictures_drawn);
-    tasks_take(order, worker.pool, out ? out->segment.base : NULL);
+    tasks_take(order, &(struct task_memory){worker.pool, in ? in->segment.base : NULL,
+                                            out ? out->segment.base : NULL, out && out->is_on_gpu});
 }
 
 static void take_picture(const struct order *order) {
@@ -182,7 +205,9 @@ static void obey(const struct order *order, int fd) {
         break;
     case ORDER_MAP:
         report.kind = REPORT_MAPPED;
-        if (!map(order->id, fd, NULL, &report.error) && report.error.status == STATUS_DEVICE)
+        if (!(order->gpu_bytes > 0 ? map_from_gpu(order->id, fd, order->gpu_bytes, &report.error)
+                                   : map(order->id, fd, NULL, &report.error)) &&
+            report.error.status == STATUS_DEVICE)
             give_up(&report.error);
         send_report(&report);
         break;
@@ -199,7 +224,11 @@ static void obey(const struct order *order, int fd) {
     case ORDER_PICTURE:
         take_picture(order);
         break;
+    case ORDER_FORGET:
+        staging_forget(order->id);
+        break;
     case ORDER_SLAB:
+    case ORDER_CALL:
     case ORDER_CENTER:
         take_task(order);
         break;

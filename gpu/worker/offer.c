@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "gpu/fourier/gridding.h"
 #include "gpu/methods/method.h"
 #include "proto/plan/geometry.h"
 
@@ -13,6 +14,9 @@
 #define SHARING_STEP 16
 #define USUAL_SHARING_SLICES 32
 #define LONGEST_SHARING_SLAB_S 3.0
+/* A slab with a halo takes more of the device's memory than others, until it has this many slices of its own.
+ */
+#define ENOUGH_BESIDE_HALO 32
 
 double offer_seconds(const struct offer *offer, int64_t slices) {
     return (double)divide_up(slices, offer->most) * offer->fixed_s +
@@ -62,23 +66,88 @@ static struct kernel_time time_for(const struct heat *heat, const struct recipe 
 static int64_t most_slices(const struct heat *heat, const struct recipe *recipe,
                            const struct kernel_info *kernel) {
     if (geometry_of(recipe)->slices_are_rows)
-        return method_floats(recipe) > 0
-                   ? device_stages.most_array_slices
-                   : max64(kernel->most,
-                           min64(USUAL_SHARING_SLICES,
-                                 round_up(2 * (int64_t)recipe->corrections.turn.reach, kernel->most)));
+        return max64(
+            kernel->most,
+            min64(USUAL_SHARING_SLICES, round_up(2 * (int64_t)recipe->corrections.turn.reach, kernel->most)));
     const double in_time =
         LONGEST_SHARING_SLAB_S * 1e9 * heat->rate_gups / (kernel->cost * recipe_updates(recipe));
     const int64_t most = (int64_t)fmin(in_time, fmax(kernel->most, USUAL_SHARING_SLICES));
     return max64(1, most / SHARING_STEP) * SHARING_STEP;
 }
 
+/* The most slices of a slab with arrays that fit, within as little of the device as will do. */
+static int64_t fitting_array_slices(const struct recipe *recipe, int kernel) {
+    const struct domain *domain = &recipe->domain;
+    const bool may_stay_outside = recipe->method == METHOD_CALL; /* the arrays may be the client's */
+    const int64_t enough = domain->halo > 0 ? min64(ENOUGH_BESIDE_HALO, range_count(recipe->slices)) : 1;
+    const int64_t most = domain->is_whole                       ? 1
+                         : domain->halo > 0 || may_stay_outside ? MAX_SLAB_SLICES - 2 * domain->halo
+                                                                : device_stages.most_array_slices;
+    int64_t slices = 0;
+    for (int room = ROOM_SHARED; room <= ROOM_ALL && slices < min64(enough, most); room++)
+        for (slices = room == ROOM_SHARED || may_stay_outside ? most : min64(enough, most); slices > 0;
+             slices--)
+            if ((may_stay_outside ? 1 : 4 * method_floats(recipe, slices)) <=
+                device_stages.array_room(recipe, kernel, slices, room))
+                break;
+    return slices;
+}
+
+static bool refuse_arrays(const struct recipe *recipe, int kernel, struct error *error) {
+    const struct bytes_text needed = bytes_text(4 * method_floats(recipe, 1)),
+                            room = bytes_text(device_stages.array_room(recipe, kernel, 1, ROOM_ALL));
+    return fail(error, STATUS_NO_MEMORY, "%s, and its arrays need %s, but the device has %s for them: %s%s",
+                recipe->domain.is_whole ? "the volume cannot be split" : "one slice does not fit",
+                needed.text, room.text, device_stages.pin ? "raise gpu_memory, or " : "",
+                recipe->domain.is_whole ? "set bin, or a smaller slice_range" : "set bin");
+}
+
+/* Of one slice, forward or back. */
+static double projection_s(const struct heat *heat, const struct recipe *recipe) {
+    const struct rays rays = rays_for_any(recipe, 1);
+    const double updates = (double)rays.grid.width * rays.grid.height * rays.view_count;
+    double seconds = updates * 1e-9 / heat->rate_gups *
+                     (rays.kind == RAYS_IN_SPACE ? device_stages.walk_cost : device_stages.projection_cost);
+    for (int i = 0; rays.kind == RAYS_BY_SPECTRA && i < MAX_KERNELS; i++)
+        if (heat->times[1][i].slices > 0)
+            seconds =
+                fmin(seconds, full_slab_per_slice(&heat->times[1][i]) *
+                                  gridding_work(&rays.grid, gridding_row(&rays).padded, rays.view_count));
+    return seconds;
+}
+
+/* For a job that needs no back-projector, but its projector and that one's transpose. */
+static bool projector_offer(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
+                            struct error *error) {
+    const struct method *method = method_of(recipe);
+    const struct domain *domain = &recipe->domain;
+    const int64_t fit = fitting_array_slices(recipe, heat->fastest);
+    const double slice_s = projection_s(heat, recipe) * (method->projections + method->backprojections) *
+                           (double)max64(1, recipe->settings.iterations);
+    const double whole_s = slice_s * (double)range_count(domain->slices);
+    *offer = (struct offer){.kernel = heat->fastest,
+                            .step = 1,
+                            .most = fit,
+                            .fixed_s = 2 * domain->halo * slice_s,
+                            .slice_s = slice_s};
+    if (domain->is_whole && recipe->method == METHOD_CALL)
+        offer->slice_s = whole_s; /* each volume of a batch counts as one slice */
+    else if (domain->is_whole)
+        *offer = (struct offer){.kernel = heat->fastest,
+                                .step = MAX_SLAB_SLICES,
+                                .most = MAX_SLAB_SLICES,
+                                .slice_s = whole_s / (double)range_count(recipe->slices),
+                                .solves_whole = true};
+    return fit > 0 || refuse_arrays(recipe, heat->fastest, error);
+}
+
 static bool kernel_offer(const struct heat *heat, const struct recipe *recipe, int index,
                          const struct kernel_info *kernel, struct offer *offer, struct error *error) {
     if (!kernel_serves(kernel, recipe, error))
         return false;
-    const int64_t fit =
-        min64(most_slices(heat, recipe, kernel), device_slab_limit(recipe, index, method_floats(recipe)));
+    const int64_t fit = method_has_arrays(recipe)
+                            ? fitting_array_slices(recipe, index)
+                            : min64(most_slices(heat, recipe, kernel), device_slab_limit(recipe, index));
     if (fit == 0)
         return fail(error, STATUS_NO_MEMORY,
                     "one slice does not fit the device's memory with the kernel %s: raise gpu_memory",
@@ -112,9 +181,11 @@ static bool named_offer(const struct heat *heat, const struct recipe *recipe, st
 
 static bool choose(const struct heat *heat, const struct recipe *recipe, struct offer *offer,
                    struct error *error) {
-    if (method_floats(recipe) > 0 && !device_stages.project)
+    if (method_has_arrays(recipe) && !device_stages.project)
         return fail(error, STATUS_UNSUPPORTED,
                     "the device offers neither forward projection nor iterative methods");
+    if (!recipe_uses_kernel(recipe))
+        return projector_offer(heat, recipe, offer, error);
     if (strcmp(recipe->settings.kernel, "auto") != 0)
         return named_offer(heat, recipe, offer, error);
     const struct kernel_info *kernels;
@@ -152,7 +223,7 @@ bool offer_for(const struct heat *heat, const struct recipe *recipe, struct offe
         return false;
     offer->takes_turns = method_of(recipe)->iterate != NULL;
     /* Every slab pays for its neighbouring rows, so slabs are not to be cut thinner than they must be. */
-    if (recipe->corrections.halo > 0 || !geometry_of(recipe)->slices_are_rows)
+    if (recipe->corrections.halo + recipe->domain.halo > 0 || !geometry_of(recipe)->slices_are_rows)
         offer->step = offer->most;
     return true;
 }

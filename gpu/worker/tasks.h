@@ -1,4 +1,4 @@
-/* The slabs and centres that a worker has in hand. They are reported in the order in which they came.
+/* The slabs, calls and centres that a worker has in hand. They are reported in the order in which they came.
  * An iterative slab leaves the hand when it pauses, and comes back with the order for its next turn. */
 #pragma once
 
@@ -6,8 +6,13 @@
 
 bool tasks_init(struct error *error);
 bool tasks_are_in_hand(void);
-/* `out` is where the order's output segment is mapped, or NULL if it could not be. */
-void tasks_take(const struct order *order, const char *pool, char *out);
+/* Where an order's segments are mapped. The last two are NULL if they could not be. */
+struct task_memory {
+    const char *pool, *in;
+    char *out;
+    bool is_on_gpu; /* the output */
+};
+void tasks_take(const struct order *order, const struct task_memory *memory);
 /* For the job's paused slab. */
 void tasks_resume(int64_t job);
 void tasks_cancel(int64_t job);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "gpu/methods/method.h"
+#include "proto/plan/domain.h"
 #include "proto/plan/geometry.h"
 
 #define WHITE_COUNTS 30000
@@ -82,6 +83,7 @@ static bool open_any(struct trial *trial, const struct trial_shape *shape, const
     slab->angles_rad = trial->angles_rad;
     slab->row_shifts = motion.row_shifts;
     slab->poses = motion.poses;
+    domain_plan(&slab->recipe, &(struct motion){trial->angles_rad, .poses = motion.poses});
     slab->stacks[STACK_PROJECTIONS] =
         (struct stack_data){memory, trial->stored, shape->frames, rows, .line_bytes = line_bytes};
     for (int64_t i = 0; i < MAX_SLAB_SLICES; i++)
@@ -119,7 +121,7 @@ void trial_poison(struct trial *trial) {
 
 bool trial_run_slab(struct slab *slab, struct error *error) {
     struct run run;
-    bool ok = run_begin(&run, slab, error);
+    bool ok = run_begin(&run, slab, NULL, error);
     while (ok && run.iterates)
         ok = run_iterate(&run, error);
     for (bool done = false; ok && !done; sched_yield())

@@ -183,7 +183,7 @@ bool cone_weigh(struct recipe *recipe, struct arcs arcs, double overlap, struct 
     arc.start_rad = view_angle(recipe, arc.start_rad + (view_sense(recipe) < 0 ? arc.span_rad : 0));
 
     if (*weighting == WEIGHTING_AUTO)
-        *weighting = arc_is_closed(arc) ? WEIGHTING_UNIFORM : WEIGHTING_PARKER;
+        *weighting = arc_is_closed(arc) || recipe->domain.is_whole ? WEIGHTING_UNIFORM : WEIGHTING_PARKER;
     /* On a full turn, each view has a weight of its own, and each ray is measured twice. */
     const bool twice = *weighting == WEIGHTING_UNIFORM && arc_is_full_turn(arc);
     recipe->weighs_full_turn = twice || *weighting != WEIGHTING_UNIFORM;

@@ -25,3 +25,7 @@ bool cone_check_columns(double reach, struct error *error);
 bool arc_is_closed(struct arc arc);
 /* With the recipe's tilt, of a sample that has risen by `lift`. */
 struct sight cone_sight_at(const struct recipe *recipe, double angle_rad, double lift);
+
+/* From free.c. As cone_begin_beam and cone_radius_at, but for a parallel beam too, with a tilt or a helix. */
+bool free_begin_beam(struct recipe *recipe, struct error *error);
+double free_radius_at(const struct recipe *recipe, double columns);

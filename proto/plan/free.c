@@ -8,13 +8,10 @@
 #include "proto/plan/helix.h"
 #include "proto/plan/poses.h"
 
-/* Beyond this tilt, opposed views see the sample so differently that half a turn will not do. */
-#define LEAST_LAMINOGRAPHY_DEGREES 5
-
 static struct sight sight(const struct recipe *recipe, const double *pose, double angle_rad) {
     const struct helix *helix = &recipe->path.helix;
     struct sight made = recipe->path.has_poses
-                            ? poses_sight(recipe, pose)
+                            ? (recipe->method == METHOD_CALL ? poses_plain_sight : poses_sight)(recipe, pose)
                             : cone_sight_at(recipe, angle_rad, helix->rise * (angle_rad - helix->level_rad));
     made.turned_rad = angle_rad;
     return made;
@@ -57,7 +54,7 @@ static bool begin_parallel(struct recipe *recipe, struct error *error) {
 }
 
 /* Mirrored frames show a mirrored sample: see flip.h. */
-static bool begin_by_settings(struct recipe *recipe, struct error *error) {
+bool free_begin_beam(struct recipe *recipe, struct error *error) {
     const struct settings *settings = &recipe->settings;
     struct path *path = &recipe->path;
     if (!(settings->beam == BEAM_CONE ? cone_begin_beam : begin_parallel)(recipe, error))
@@ -86,7 +83,7 @@ static bool begin(struct recipe *recipe, struct error *error) {
         return fail(error, STATUS_INVALID,
                     "weighting parker applies only to a cone: set beam, or leave it out");
     cone->hand = 1;
-    if (!(path->has_poses ? begin_poses : begin_by_settings)(recipe, error))
+    if (!(path->has_poses ? begin_poses : free_begin_beam)(recipe, error))
         return false;
     cone->masked = settings->mask == MASK_CIRCLE && path->is_centred && !recipe_is_helical(recipe);
     cone->rows = (int)max64(1, recipe->scan.rows / settings->bin);
@@ -116,7 +113,7 @@ static int64_t voxels_for(const struct recipe *recipe, int64_t columns) {
 }
 
 /* How far from the axis a ray passes that falls this many columns from it. */
-static double radius_at(const struct recipe *recipe, double columns) {
+double free_radius_at(const struct recipe *recipe, double columns) {
     const struct sight *sight = &recipe->path.sight;
     return cone_diverges(&recipe->cone) ? cone_radius_at(&recipe->cone, columns)
                                         : columns * sight->depth[3] / hypot(sight->aside[0], sight->aside[1]);
@@ -214,7 +211,7 @@ static bool fail_at_source(struct error *error) {
 /* Voxels beyond the field have no say in the window. */
 static bool fit_helix(struct recipe *recipe, double reach, double edge, bool offset, struct error *error) {
     const double *middle = recipe->path.middle;
-    return helix_fit(recipe, fmin(reach + hypot(middle[0], middle[1]), radius_at(recipe, edge)), offset,
+    return helix_fit(recipe, fmin(reach + hypot(middle[0], middle[1]), free_radius_at(recipe, edge)), offset,
                      error);
 }
 
@@ -259,8 +256,7 @@ static bool weigh(struct recipe *recipe, struct arcs arcs, double overlap, struc
     if (*weighting == WEIGHTING_AUTO && (is_parallel || recipe_is_helical(recipe)))
         *weighting = WEIGHTING_UNIFORM;
     /* Unless it is tilted, a parallel beam that stops short fills its gap from the other side. */
-    recipe->lacks_turn = !closed && !recipe_is_helical(recipe) &&
-                         fabs(recipe->path.sin_tilt) > sin(LEAST_LAMINOGRAPHY_DEGREES * M_PI / 180);
+    recipe->lacks_turn = !closed && !recipe_is_helical(recipe) && recipe_is_laminography(recipe);
     if (!cone_weigh(recipe, arcs, overlap, error))
         return false;
     if (*weighting == WEIGHTING_UNIFORM && (recipe_is_helical(recipe) || (is_parallel && !closed))) {
@@ -273,7 +269,7 @@ static bool weigh(struct recipe *recipe, struct arcs arcs, double overlap, struc
 static bool fit_grid(struct recipe *recipe, double edge, double *reach, struct error *error) {
     const bool keeps_field =
         recipe->settings.mask == MASK_CIRCLE && recipe->path.is_centred && cone_diverges(&recipe->cone);
-    const double field = keeps_field ? radius_at(recipe, edge) : INFINITY;
+    const double field = keeps_field ? free_radius_at(recipe, edge) : INFINITY;
     if (!cone_fit_mask(recipe, field, error) ||
         (recipe_is_helical(recipe) &&
          !fit_helix(recipe, recipe->cone.reach, edge, recipe->settings.weighting == WEIGHTING_OFFSET, error)))

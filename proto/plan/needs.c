@@ -60,7 +60,7 @@ int64_t needs_rows_per_slice(const struct recipe *recipe) {
     const struct corrections *plan = &recipe->corrections;
     if (geometry_of(recipe)->slices_are_rows)
         return min64(range_count(recipe_rows_for(recipe, recipe->slices)),
-                     (2 * (int64_t)plan->halo + 1) * plan->bin);
+                     (2 * (int64_t)(plan->halo + recipe->domain.halo) + 1) * plan->bin);
     int64_t most = 0;
     for (int64_t slice = recipe->slices.first; slice < recipe->slices.end; slice++)
         most = max64(most, range_count(recipe_rows_for(recipe, (struct range){slice, slice + 1})));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "proto/plan/flip.h"
+#include "proto/plan/vector.h"
 
 #define LARGEST_NUMBER 1e12
 /* A common roll below this is left to the back-projector, since turning the frames blurs them a little. */
@@ -13,41 +14,9 @@
 /* An axis that passes within this many voxels of the origin goes through the volume's middle. */
 #define CENTRED_VOXELS 2
 
-struct vector {
-    double x, y, z;
-};
-
 struct pose {
     struct vector source, middle, column, row; /* the first is a parallel beam's direction */
 };
-
-static struct vector times(struct vector a, double factor) {
-    return (struct vector){factor * a.x, factor * a.y, factor * a.z};
-}
-
-static struct vector plus(struct vector a, double factor, struct vector b) {
-    return (struct vector){a.x + factor * b.x, a.y + factor * b.y, a.z + factor * b.z};
-}
-
-static double dot(struct vector a, struct vector b) {
-    return a.x * b.x + a.y * b.y + a.z * b.z;
-}
-
-static struct vector cross(struct vector a, struct vector b) {
-    return (struct vector){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
-}
-
-static double length(struct vector a) {
-    return sqrt(dot(a, a));
-}
-
-static struct vector unit(struct vector a) {
-    return times(a, 1 / length(a));
-}
-
-static struct vector vector_at(const double *numbers) {
-    return (struct vector){numbers[0], numbers[1], numbers[2]};
-}
 
 static struct pose pose_at(const double *poses, int64_t frame) {
     const double *numbers = poses + POSE_NUMBERS * frame;
@@ -102,7 +71,7 @@ static struct axis find_axis(const double *poses, int64_t count) {
     return axis;
 }
 
-bool poses_angles(const double *poses, int64_t count, double *angles_rad, struct error *error) {
+bool poses_check(const double *poses, int64_t count, struct error *error) {
     for (int64_t i = 0; i < count; i++) {
         const struct pose pose = pose_at(poses, i);
         for (int k = 0; k < POSE_NUMBERS; k++)
@@ -117,6 +86,12 @@ bool poses_angles(const double *poses, int64_t count, double *angles_rad, struct
                         "the order is source, detector, column step, row step",
                         i);
     }
+    return true;
+}
+
+bool poses_angles(const double *poses, int64_t count, double *angles_rad, struct error *error) {
+    if (!poses_check(poses, count, error))
+        return false;
     const struct axis axis = find_axis(poses, count);
     for (int64_t i = 0; i < count; i++) {
         const struct vector off = plus(pose_at(poses, i).source, -1, axis.point);
@@ -222,6 +197,23 @@ struct sight poses_sight(const struct recipe *recipe, const double *numbers) {
     return sight;
 }
 
+struct sight poses_plain_sight(const struct recipe *recipe, const double *numbers) {
+    const struct pose pose = pose_at(numbers, 0);
+    const struct projection projection = projection_of(recipe, &pose);
+    struct sight sight = {0};
+    write_form(recipe, &projection, projection.column, 0, 1, sight.aside);
+    write_form(recipe, &projection, projection.row, 0, 1, sight.up);
+    write_form(recipe, &projection, (struct vector){0}, 1, 1, sight.depth);
+    return sight;
+}
+
+bool poses_check_beam(const struct recipe *recipe, const double *poses, int64_t frame, struct error *error) {
+    const struct pose pose = pose_at(poses, frame);
+    return fabs(dot(unit(beam_of(recipe, &pose)), unit(cross(pose.column, pose.row)))) > 0.1 ||
+           fail(error, STATUS_INVALID, "in pose %" PRId64 ", the beam does not meet the detector's face",
+                frame);
+}
+
 /* The pixels' shape and size, and the mean angle between the rows and the path. */
 static bool fit_detector(struct recipe *recipe, struct error *error) {
     struct path *path = &recipe->path;
@@ -232,9 +224,8 @@ static bool fit_detector(struct recipe *recipe, struct error *error) {
         const struct pose pose = stored_pose(recipe, recipe->scan.motion.poses + POSE_NUMBERS * i);
         const struct vector motion = unit(motion_of(recipe, &pose));
         const double level = dot(motion, unit(pose.column)), rising = dot(motion, unit(pose.row));
-        if (!(fabs(dot(unit(beam_of(recipe, &pose)), unit(cross(pose.column, pose.row)))) > 0.1))
-            return fail(error, STATUS_INVALID,
-                        "in pose %" PRId64 ", the beam does not meet the detector's face", i);
+        if (!poses_check_beam(recipe, recipe->scan.motion.poses, i, error))
+            return false;
         if (!(fabs(level) > cos(MAX_ROLL_DEGREES * M_PI / 180)) || level * along < 0)
             return fail(error, STATUS_UNSUPPORTED,
                         "in pose %" PRId64

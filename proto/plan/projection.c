@@ -4,18 +4,6 @@
 
 #include "proto/plan/geometry.h"
 
-static bool check_settings(const struct settings *settings, struct error *error) {
-    const struct field *given = settings_find_given(settings, 0, FOR_PROJECTION);
-    char taken[256] = "";
-    int used = 0;
-    for (const struct field *field = settings_table; field->name; field++)
-        if (field->flags & FOR_PROJECTION)
-            used += snprintf(taken + used, sizeof taken - (size_t)used, used ? ", %s" : "%s", field->name);
-    return method_check(METHOD_PROJECT, geometry_for(settings, false), settings, error) &&
-           (!given || fail(error, STATUS_INVALID, "a projection does not take the setting %s, but only %s",
-                           given->name, taken));
-}
-
 bool recipe_begin_projection(struct recipe *recipe, const struct settings *given,
                              const struct scan_shape *volume, int64_t frames, int64_t columns,
                              struct error *error) {
@@ -27,13 +15,17 @@ bool recipe_begin_projection(struct recipe *recipe, const struct settings *given
     struct settings settings = *given;
     settings.values = VALUES_ATTENUATION;
     settings.center = NAN; /* it is the detector's, not the volume's */
-    if (!check_settings(given, error) || !recipe_begin(recipe, &settings, volume, error))
+    settings.projector = PROJECTOR_JOSEPH;
+    if (!method_check(METHOD_PROJECT, geometry_for(given, false), given, error) ||
+        !settings_check_taken(given, FOR_PROJECTION, "a projection", error) ||
+        !recipe_begin(recipe, &settings, volume, error))
         return false;
     columns = columns > 0 ? columns : volume->columns;
     recipe->method = METHOD_PROJECT;
     recipe->projected_views = (int)frames;
     recipe->settings.center = isnan(given->center) ? (double)(columns - 1) / 2 : given->center;
-    recipe->grid =
+    recipe->settings.projector = given->projector;
+    recipe->domain.grid = recipe->grid =
         (struct slice_grid){(int)volume->columns, (int)volume->frames, -(double)(volume->columns - 1) / 2,
                             (double)(volume->frames - 1) / 2, INFINITY};
     recipe->row = (struct row_layout){.columns = (int)columns};

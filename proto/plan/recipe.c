@@ -16,20 +16,6 @@
 /* A narrow overlap's ring artefact grows with the width, and shrinks with the cube of the overlap. */
 #define NARROW_OVERLAP 100
 
-const struct method_rules method_rules[] = {
-    [METHOD_FBP] = {.name = "method fbp", .geometries = ~0U},
-    [METHOD_SIRT] = {.name = "method sirt",
-                     .geometries = FOR_PARALLEL,
-                     .takes = ONLY_ITERATIVE | ONLY_BOUNDED,
-                     .iterations = 100},
-    [METHOD_CGLS] = {.name = "method cgls",
-                     .geometries = FOR_PARALLEL,
-                     .takes = ONLY_ITERATIVE,
-                     .iterations = 20},
-    [METHOD_FOURIER] = {.name = "method fourier", .geometries = FOR_PARALLEL, .by_spectra = true},
-    [METHOD_PROJECT] = {.name = "forward projection", .geometries = FOR_PARALLEL, .kernel = "joseph"},
-};
-
 static bool close_range(struct range *range, int64_t count, const char *name, const char *things,
                         struct error *error) {
     if (range->end < 0)
@@ -63,29 +49,6 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
     if (!integers && !isnan(settings->output_range.low))
         return fail(error, STATUS_INVALID, "output_range applies only to output_type uint16 and uint8");
     return true;
-}
-
-bool method_check(int method, int geometry, const struct settings *settings, struct error *error) {
-    const struct method_rules *rules = &method_rules[method];
-    const struct field *field = settings_find_given(settings, ONLY_SOME_METHODS, rules->takes);
-    char takers[128] = "";
-    for (int other = 0, used = 0; field && other < METHOD_PROJECT; other++)
-        if (method_rules[other].takes & field->flags)
-            used += snprintf(takers + used, sizeof takers - (size_t)used, used ? " and %s" : "%s",
-                             setting_choice("method", other));
-    if (field)
-        return fail(error, STATUS_INVALID, "%s applies only to method %s, not to %s", field->name, takers,
-                    setting_choice("method", settings->method));
-    if (rules->iterations > 0 && strcmp(settings->roi, "all") != 0)
-        return fail(error, STATUS_UNSUPPORTED,
-                    "%s takes no roi: it must solve for all that the rays pass through", rules->name);
-    if (rules->by_spectra && settings->interpolation != INTERPOLATION_LINEAR)
-        return fail(error, STATUS_UNSUPPORTED, "%s takes no interpolation: its own is band-limited",
-                    rules->name);
-
-    return rules->geometries >> geometry & 1 ||
-           fail(error, STATUS_UNSUPPORTED, "%s is for %s, not for %s", rules->name,
-                geometries[__builtin_ctz(rules->geometries)]->name, geometries[geometry]->name);
 }
 
 /* Leaves an end that was not given open. */
@@ -229,6 +192,8 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
         return false;
     if (settings->iterations < 0 && method_rules[recipe->method].iterations > 0)
         settings->iterations = method_rules[recipe->method].iterations;
+    recipe->domain.halo = method_rules[recipe->method].halo;
+    recipe->domain.is_whole = settings->iterations > 0 && !geometry_of(recipe)->slices_are_rows;
     recipe->unit_scale = settings->unit == UNIT_PER_MM   ? 1e-3 / recipe->voxel_size_m
                          : settings->unit == UNIT_PER_CM ? 1e-2 / recipe->voxel_size_m
                                                          : 1;
@@ -236,6 +201,8 @@ bool recipe_begin(struct recipe *recipe, const struct settings *given, const str
         return fail(error, STATUS_INVALID, "center_slope and detector_roll say the same: give one of them");
     plan_turn(recipe);
     const bool ok = begin_grid(recipe, error);
+    if (recipe->domain.is_whole)
+        recipe->slab_frames = range_count(recipe->frames);
     recipe->scan.motion = (struct motion){0};
     return ok;
 }
@@ -315,7 +282,12 @@ bool recipe_finish(struct recipe *recipe, double detector_center, struct arcs ar
 }
 
 struct range recipe_sinograms_for(const struct recipe *recipe, struct range slices) {
-    return geometry_of(recipe)->sinograms_for(recipe, slices);
+    const struct domain *domain = &recipe->domain;
+    const struct range own =
+        geometry_of(recipe)->sinograms_for(recipe, domain->is_whole ? recipe->slices : slices);
+    return domain->halo ? (struct range){max64(0, own.first - domain->halo),
+                                         min64(recipe->cone.rows, own.end + domain->halo)}
+                        : own;
 }
 
 struct range recipe_rows_for(const struct recipe *recipe, struct range slices) {

@@ -95,6 +95,14 @@ struct path {
     double pose_units, axis[3], point[3], middle[2];
 };
 
+/* The voxels that an iterative method solves for. They lie on the lattice of the job's, and include those. */
+struct domain {
+    struct slice_grid grid;
+    int halo;            /* the sinograms on either side of a slab's own that it takes too */
+    bool is_whole;       /* whether the job is solved in one piece, since its rays cross slices */
+    struct range slices; /* if so; they may reach beyond the volume */
+};
+
 struct recipe {
     struct scan_shape scan;   /* without its motion */
     struct settings settings; /* with no open ranges; after recipe_finish, with nothing left on auto */
@@ -106,6 +114,7 @@ struct recipe {
     struct row_layout row;
     struct cone cone;
     struct path path;
+    struct domain domain;
     struct range frames;   /* those of settings.frames that the slices are made from */
     int64_t slab_frames;   /* the most that one slab is */
     bool reverses_slices;  /* see flip.h */
@@ -140,10 +149,19 @@ struct method_rules {
     unsigned takes;      /* settings with these ONLY_ flags */
     int64_t iterations;  /* by default; 0 if it does not iterate */
     bool by_spectra; /* whether it sums the views' spectra, and so interpolates without losing a frequency */
-    const char *kernel; /* that reports name, if not the back-projector */
+    bool projects;
+    int halo; /* as in struct domain */
+    /* Whether, in an upright parallel beam, it solves for the slice alone, and pairs Joseph's projector with
+     * the back-projector of fbp. Release 1.0 did. */
+    bool keeps_to_slice;
 };
 extern const struct method_rules method_rules[METHOD_COUNT];
 bool method_check(int method, int geometry, const struct settings *settings, struct error *error);
+
+/* Whether it iterates with the back-projector of fbp, and not with its projector's transpose. */
+bool recipe_iterates_with_kernel(const struct recipe *recipe);
+/* Whether it needs one of a device's back-projectors. */
+bool recipe_uses_kernel(const struct recipe *recipe);
 
 /* Leaves a recipe only these of its frames. */
 void recipe_narrow(struct recipe *recipe, struct range frames);
@@ -180,6 +198,11 @@ static inline int64_t recipe_slab_frames(const struct recipe *recipe) {
 
 static inline bool recipe_is_helical(const struct recipe *recipe) {
     return recipe->path.helix.rise != 0;
+}
+
+/* Beyond a tilt of 5 degrees, opposed views see the sample so differently that half a turn will not do. */
+static inline bool recipe_is_laminography(const struct recipe *recipe) {
+    return fabs(recipe->path.sin_tilt) > sin(5 * M_PI / 180);
 }
 
 /* The angle after which views repeat each other. A helix's never do. */

@@ -77,7 +77,7 @@ def test_it_has_the_place_and_the_levels_of_fbp(each_client, span, settings):
     ("settings", "words"),
     [
         ({"interpolation": "nearest"}, "method fourier takes no interpolation"),
-        ({"iterations": 5}, "iterations applies only to method sirt and cgls"),
+        ({"iterations": 5}, "iterations applies only to method sirt, cgls or tv"),
         ({"beam": "cone"}, "method fourier is for a parallel beam"),
     ],
 )

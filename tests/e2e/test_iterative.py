@@ -184,10 +184,13 @@ def test_the_angles_of_many_projections_come_and_go(start_daemon):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"iterations": 5}, "iterations applies only to method sirt and cgls"),
-        ({"method": "cgls", "nonnegative": True}, "nonnegative applies only to method sirt, not to cgls"),
+        ({"iterations": 5}, "iterations applies only to method sirt, cgls or tv"),
+        (
+            {"method": "cgls", "nonnegative": True},
+            "nonnegative applies only to method sirt or tv, not to cgls",
+        ),
         ({"method": "sirt", "roi": "1:4,1:4"}, "method sirt takes no roi"),
-        ({"method": "art"}, "method must be fbp, sirt, cgls or fourier"),
+        ({"method": "art"}, "method must be fbp, sirt, cgls, fourier or tv"),
     ],
 )
 def test_settings_that_do_not_go_together_are_refused(client, settings, words):

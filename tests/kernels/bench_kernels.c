@@ -98,9 +98,10 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
     struct offer offer;
     if (!offer_for(heat, recipe, &offer, error))
         return false;
-    const bool plain = !options->whole && method_floats(recipe) == 0 && geometry_of(recipe)->slices_are_rows;
+    const bool plain = !options->whole && !method_has_arrays(recipe) && geometry_of(recipe)->slices_are_rows;
     const int64_t wanted = options->slices > 0 ? options->slices : plain ? kernel->most : offer.most;
-    struct timing timing = {.slices = min64(wanted, device_slab_limit(recipe, index, method_floats(recipe)))};
+    struct timing timing = {
+        .slices = min64(wanted, method_has_arrays(recipe) ? offer.most : device_slab_limit(recipe, index))};
     if (plain) {
         recipe->slices.end = timing.slices;
         offer_for(heat, recipe, &offer, error);

@@ -22,13 +22,14 @@ int device_kernels(const struct kernel_info **list) {
     return KERNELS;
 }
 
-int64_t device_slab_limit(const struct recipe *recipe, int kernel, int64_t floats) {
-    (void)recipe, (void)floats;
+int64_t device_slab_limit(const struct recipe *recipe, int kernel) {
+    (void)recipe;
     return limits[kernel];
 }
 
 static bool begin(struct slab *slab, int64_t floats, float **arrays, struct error *error) {
-    (void)slab, (void)floats, (void)arrays, (void)error;
+    (void)floats;
+    (void)slab, (void)arrays, (void)error;
     return true;
 }
 

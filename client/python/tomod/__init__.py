@@ -4,7 +4,11 @@
 
 Projections are [angle, row, column], angles are in radians, and volumes are [z, y, x].
 `Client` feeds scans piece by piece, and reads slices and live views as they come.
+`Projector` is a forward projection and its transpose, for algorithms of your own.
 """
+
+import importlib
+from types import ModuleType
 
 from tomod._client import Client, status
 from tomod._errors import (
@@ -18,7 +22,9 @@ from tomod._errors import (
     NotFoundError,
     TimedOutError,
 )
+from tomod._files import recon_file
 from tomod._job import Job, JobInfo, JobInput, Progress, Slice
+from tomod._projector import Projector
 from tomod._recon import find_center, project, recon
 from tomod._scan import Scan
 from tomod._view import Picture, View
@@ -39,6 +45,7 @@ __all__ = [
     "NotFoundError",
     "Picture",
     "Progress",
+    "Projector",
     "Scan",
     "Slice",
     "TimedOutError",
@@ -46,5 +53,13 @@ __all__ = [
     "find_center",
     "project",
     "recon",
+    "recon_file",
     "status",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """PyTorch is optional, and slow to import."""
+    if name != "torch":
+        raise AttributeError(f"module 'tomod' has no attribute {name!r}")
+    return importlib.import_module("tomod.torch")

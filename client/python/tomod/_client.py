@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from tomod._arrays import Data, frame_dtype
 from tomod._errors import InvalidError
+from tomod._gpu_pool import GpuPool
 from tomod._handle import Closing, Handle, interruptibly, patiently
 from tomod._library import BUNDLE, DTYPES, CScanShape, call, call_for_json, library
 from tomod._motion import Motion, address_of, motion_of
@@ -27,8 +28,10 @@ def machine_bytes() -> int:
 
 
 def daemon_program() -> str | None:
-    """An installed one goes before the wheel's, since it may have workers for GPUs."""
-    return os.environ.get("TOMOD_DAEMON") or shutil.which("tomod") or shutil.which(str(BUNDLE / "tomod"))
+    """An installed one may have workers for GPUs, so it goes before a wheel's that has none."""
+    own = shutil.which(str(BUNDLE / "tomod"))
+    first = own if (BUNDLE / "tomod-worker-cuda").exists() else None
+    return os.environ.get("TOMOD_DAEMON") or first or shutil.which("tomod") or own
 
 
 def chunk_bytes(server: str | None, input_ring_bytes: object) -> int:
@@ -48,13 +51,18 @@ class Client(Closing):
     with `reconnect_s`, the client waits that long for a daemon that restarts, and carries on.
     """
 
+    # Once a private daemon has said that it found no GPU, later ones do not look for one.
+    _private_devices: str | None = None
+
     def __init__(self, server: str | None = None, **options: Any) -> None:
         self._chunk_bytes = chunk_bytes(server, options.get("input_ring_bytes"))
+        self._gpu_pools: dict[int, GpuPool] = {}
         endpoint = encode("server", server) if server else None
         values = {
             "name": "python",
             "private": "auto",
             "private_program": daemon_program(),
+            "private_devices": Client._private_devices,
             "private_memory": min(PRIVATE_MEMORY, machine_bytes() // 4),
             **{name: value for name, value in options.items() if value is not None},
         }
@@ -76,6 +84,16 @@ class Client(Closing):
             if hasattr(self, "_handle"):
                 self.close()
             raise
+        is_first = values["private_devices"] is None and self._handle.use(library().tomodx_is_private)
+        if is_first and self.status()["devices"][0]["name"] == "host":
+            Client._private_devices = "host"
+
+    def close(self) -> None:
+        super().close()
+        self._gpu_pools.clear()
+
+    def _gpu_pool(self, index: int) -> GpuPool:
+        return self._gpu_pools.get(index) or self._gpu_pools.setdefault(index, GpuPool(self._handle, index))
 
     def status(self) -> dict[str, Any]:
         """The daemon's `devices`, `scans`, `jobs` and `memory`."""

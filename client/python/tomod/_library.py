@@ -66,6 +66,14 @@ class CJobProgress(ctypes.Structure):
     )
 
 
+class CProjectorShape(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *members(c_int64, "slices height width frames rows columns"),
+        *members(c_void_p, "angles_rad poses"),
+    )
+
+
 class CSlice(ctypes.Structure):
     _fields_ = (
         *members(c_int64, "index width height"),
@@ -130,15 +138,24 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "job_get_progress": (None, P, P),
     "job_read": (c_int, P, P, c_int, P),
     "job_release": (None, P, P),
+    "job_place": (c_int, P, P, P),
+    "projector_open": (c_int, P, P, P, P, P),
+    "projector_close": (None, P),
+    "projector_start": (c_int, P, c_int, c_int64, P, P),
+    "projector_start_on_gpu": (c_int, P, c_int, c_int64, P, P, P),
+    "projector_finish": (c_int, P, P, c_int, P),
+    "gpu_memory_share": (c_int, P, P, c_int, c_int64, c_char_p, P),
+    "gpu_memory_close": (None, P),
     "view_open": (c_int, P, P, c_int64, P, P),
     "view_change": (c_int, P, P, P),
     "view_close": (None, P),
     "view_read": (c_int, P, P, c_int, P),
     "view_release": (None, P, P),
 }
-# For this package alone, from client/lib/plan.c.
+# For this package alone, from client/lib.
 UNPUBLISHED: dict[str, tuple[Any, ...]] = {
     "plan": (c_int, P, P, P, P, P),
+    "is_private": (c_int, P),
     "join_sections": (c_int, c_char_p, P, P),
     "series": (c_int, P, c_int64, P, P),
     "sample": (c_int64, P, c_int64, c_int64, c_int64, P),

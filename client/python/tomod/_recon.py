@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from tomod._arrays import Data, Stack, angles
 from tomod._client import Client
 from tomod._errors import InvalidError, NoMemoryError, warn
+from tomod._gpu_volume import GpuVolume, gpu_volume_for
 from tomod._grey_range import AS_FLOATS, Sampler, grey_range, is_on_auto
+from tomod._home import on_host
 from tomod._job import Progress
 from tomod._library import call_for_json, library
 from tomod._look import survey
@@ -94,7 +96,7 @@ def run_sections(
             progress(dataclasses.replace(own, done=done))
 
     for section in steps(needs.slices, needs.section_slices):
-        job = upload.open(upload.plan(settings, slices=section))
+        job = upload.open(upload.plan(settings, slices=section), out)
         out = Transfer(upload, job, settings, out, whole).run(functools.partial(show, section))
         parts = json.dumps([job.report(), needs.whole, *earlier]).encode()
         earlier = [call_for_json(library().tomodx_join_sections, parts)]
@@ -113,7 +115,7 @@ def reconstruct(
         volume, report = run_sections(upload, settings, needs, out, progress)
     else:
         try:
-            job = upload.open(needs)
+            job = upload.open(needs, out)
         except NoMemoryError:  # another client may have taken the room meanwhile, or it may be in pieces
             if upload.is_frugal or not needs.window_rows:
                 raise
@@ -130,7 +132,11 @@ def run_windows(
 ) -> tuple[Any, Report]:
     """Makes a series by a job for each window. They share the centre, and the first one's size."""
     times = len(series.windows)
-    if out is not None and not isinstance(out, Sampler) and tuple(getattr(out, "shape", ()))[:-3] != (times,):
+    if (
+        out is not None
+        and not isinstance(out, Sampler | GpuVolume)
+        and tuple(getattr(out, "shape", ()))[:-3] != (times,)
+    ):
         raise InvalidError(f"out must be [t, z, y, x], with {times} times")
     axis = None if "center" in settings or "poses" in settings else find_axis(upload, settings)
     settings = (with_center(settings, axis) if axis else settings) | {"series": "none"}
@@ -143,12 +149,16 @@ def run_windows(
     for time, window in enumerate(series.windows):
         if isinstance(out, Sampler):
             own: Any = dataclasses.replace(out, times=times, time=time)
+        elif isinstance(out, GpuVolume):
+            own = GpuVolume(out.home)
         else:
             own = None if out is None else out[time] if isinstance(out, np.ndarray) else OneTime(out, time)
         volume, report = reconstruct(
             upload, settings | {"frames": window}, own, functools.partial(show, time)
         )
-        if out is None:
+        if isinstance(out, GpuVolume):
+            out.add(volume.array[None], time, times)
+        elif out is None:
             out = np.empty((times, *volume.shape), volume.dtype)
             out[0] = volume
         settings["size"] = report["settings"]["size"]
@@ -195,14 +205,15 @@ def recon(
     client: Client | None = None,
     mask_from: Data | None = None,
     out: Any = None,
+    like: Any = None,
     progress: Callback | None = None,
     return_report: Literal[False] = False,
     **settings: Any,
-) -> NDArray[Any]: ...
+) -> Any: ...
 @overload
 def recon(
     projections: Data, theta: Data | None = None, *, return_report: Literal[True], **arguments: Any
-) -> tuple[NDArray[Any], Report]: ...
+) -> tuple[Any, Report]: ...
 def recon(
     projections: Data,
     theta: Data | None = None,
@@ -216,6 +227,7 @@ def recon(
     client: Client | None = None,
     mask_from: Data | None = None,
     out: Any = None,
+    like: Any = None,
     progress: Callback | None = None,
     return_report: bool = False,
     **settings: Any,
@@ -235,21 +247,24 @@ def recon(
     client         A Client to use instead, which saves that start.
     mask_from      [y, x] or [z, y, x]: voxels stay zero where it is.
     out            An array or a dataset to fill and return.
+    like           A CuPy or PyTorch array on a GPU. The volume is then of its kind, and is made in that GPU's
+                   memory. By default it is like the projections.
     progress       Is called with a Progress about ten times a second, on the caller's thread.
     return_report  Return (volume, report). The centre that was used is report["settings"]["center"].
     settings       Any of the daemon's, such as filter="hann", rows=(100, 200) or pixel_size="0.65um".
                    Also transpose=True, for a rotation axis that lies along the frames' rows.
     """
     settings = stated({"center": center, "poses": poses, "shifts": shifts, **settings})
+    on_gpu = gpu_volume_for(out, projections if like is None else like)
     source = scan_source(projections, theta, flats, darks, settings)
     if mask_from is not None:
-        source.mask = Stack("mask_from", mask_from, "[y, x] or [z, y, x]", (0,))
+        source.mask = Stack("mask_from", on_host(mask_from), "[y, x] or [z, y, x]", (0,))
     check_apart(out, source)
     source, settings, findings = survey(source, settings)
     with contextlib.closing(Upload(source, server, client)) as upload:
-        volume, report = run_passes(upload, settings, out, progress)
+        volume, report = run_passes(upload, settings, on_gpu or out, progress)
     findings.add_to(report)
-    return conclude(volume, report, return_report)
+    return conclude(on_gpu.array if on_gpu else volume, report, return_report)
 
 
 @overload
@@ -315,8 +330,9 @@ def project(
     """Projects [z, y, x], or one slice, in a parallel beam, to line integrals as [angle, row, column].
 
     A column is as wide as a voxel. By default there are as many as the volume is wide, with the axis in their
-    middle. The settings are `rows`, `rotation`, `precision`, `output_type`, `output_range`, and `unit` with
-    `pixel_size`. The rest is as for `recon`, which undoes this with values="attenuation".
+    middle. The settings are `rows`, `rotation`, `projector`, `precision`, `output_type`, `output_range`, and `unit` with
+    `pixel_size`. The rest is as for `recon`, which undoes this with values="attenuation". For other geometries,
+    for arrays on a GPU and for many calls, take a `Projector`.
     """
     settings = stated({"center": center, "detector_columns": columns, **settings})
     source = Source(

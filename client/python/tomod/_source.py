@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tomod._arrays import Data, Stack, transposed
 from tomod._errors import InvalidError, warn
+from tomod._home import on_host
 from tomod._job import JobInput
 from tomod._library import DTYPES, library
 from tomod._motion import Motion, motion_of
@@ -118,7 +119,8 @@ def scan_source(
     projections: Data, theta: Data | None, flats: Data | None, darks: Data | None, settings: dict[str, Any]
 ) -> Source:
     """Takes what is no setting of the daemon's out of `settings`: `transpose`, `poses` and `shifts`."""
-    poses, shifts = settings.pop("poses", None), settings.pop("shifts", None)
+    arrays = projections, theta, flats, darks, settings.pop("poses", None), settings.pop("shifts", None)
+    projections, theta, flats, darks, poses, shifts = map(on_host, arrays)
     if settings.pop("transpose", False):
         projections = transposed("projections", projections)
         flats = None if flats is None else transposed("flats", flats)

@@ -8,6 +8,8 @@ from typing import Any
 
 from tomod._client import Client, machine_bytes
 from tomod._errors import Error, InvalidError
+from tomod._gpu_pool import GpuPool
+from tomod._gpu_volume import GpuVolume
 from tomod._handle import HURRY_S, Errand, interrupted
 from tomod._job import Job
 from tomod._library import call_for_json, library
@@ -114,7 +116,14 @@ class Upload:
         room_bytes = 0 if self.is_frugal else self.client.status()["memory"]["scan_available_bytes"]
         return plan(self.source, settings, room_bytes=room_bytes, **question)
 
-    def open(self, needs: Needs) -> Job:
+    def shared_pool(self, out: Any) -> GpuPool | None:
+        """Through which the daemon can write to `out`."""
+        if not self.client or not isinstance(out, GpuVolume) or out.home.gpu is None:
+            return None
+        pool = self.client._gpu_pool(out.home.gpu)
+        return pool if pool.is_shared else None
+
+    def open(self, needs: Needs, out: Any = None) -> Job:
         source, client = self.source, self.client
         assert client
         options: dict[str, Any] = {
@@ -142,5 +151,7 @@ class Upload:
             self.scan.set_shifts(source.motion.shifts.T)
         if source.mask:
             source.send_mask(self.scans[0])
-        self.job = self.scan.open_job(mask_from=self.scans[0] if source.mask else None)
+        self.job = self.scan.open_job(
+            mask_from=self.scans[0] if source.mask else None, on_gpu=bool(self.shared_pool(out))
+        )
         return self.job

@@ -2,7 +2,7 @@
  * kernel. cuFFT's own two-dimensional transform would take twice as long: it has more passes, over rows that
  * are not kept. */
 #include "gpu/cuda/cufft.cuh"
-#include "gpu/cuda/kernels/gather.cuh"
+#include "gpu/cuda/kernels/fourier.cuh"
 #include "gpu/cuda/kernels/table.cuh"
 
 namespace {
@@ -13,12 +13,9 @@ constexpr int PATCH = 32; /* columns, and pairs of rows, that a block turns */
 struct line_plan {
     int length, count;
     cufftHandle handle;
+    size_t work_bytes;
 } plans[KEPT_PLANS];
 int plans_made;
-
-int64_t grid_bytes(int side) {
-    return (int64_t)side * grid_columns(side) * sizeof(float2);
-}
 
 bool make_plan(line_plan &plan, int length, int count, cudaStream_t stream, struct error *error) {
     if (plan.length) {
@@ -34,26 +31,12 @@ bool make_plan(line_plan &plan, int length, int count, cudaStream_t stream, stru
         !cufft_ok(cufftMakePlanMany64(plan.handle, 1, sizes, nullptr, 1, length, nullptr, 1, length,
                                       CUFFT_C2C, count, &work_bytes),
                   error) ||
-        !cufft_ok((int64_t)work_bytes <= grid_bytes(length) ? cufftSetStream(plan.handle, stream)
-                                                            : CUFFT_ALLOC_FAILED,
-                  error)) {
+        !cufft_ok(cufftSetStream(plan.handle, stream), error)) {
         cufftDestroy(plan.handle);
         return false;
     }
-    plan = {length, count, plan.handle};
+    plan = {length, count, plan.handle, work_bytes};
     return true;
-}
-
-/* Inverse FFTs in place. */
-bool transform(float2 *d_lines, int length, int count, const backprojection &given, struct error *error) {
-    line_plan *plan = plans;
-    while (plan < plans + KEPT_PLANS && (plan->length != length || plan->count != count))
-        plan++;
-    if (plan == plans + KEPT_PLANS &&
-        !make_plan(*(plan = &plans[plans_made++ % KEPT_PLANS]), length, count, given.stream, error))
-        return false;
-    return cufft_ok(cufftSetWorkArea(plan->handle, given.d_scratch), error) &&
-           cufft_ok(cufftExecC2C(plan->handle, d_lines, d_lines, CUFFT_INVERSE), error);
 }
 
 /* Takes the slice's rows from the transformed columns. Two are real, so they make one whole line. */
@@ -101,41 +84,17 @@ __global__ void crop(const gpu_slab slab, const gridding plan, int slice, const 
     }
 }
 
-/* One grid's room for cuFFT, one for the lines, and the grids. */
 int64_t scratch_bytes(const recipe &recipe, int64_t slices, int) {
-    return (2 + min64(slices, GATHER_SLICES)) * grid_bytes(gridding_side(&recipe));
+    return fourier_scratch_bytes(gridding_side(&recipe.grid, recipe.row.padded), slices);
 }
 
 template <int PARTS> bool launch(const gpu_slab &band, const backprojection &given, struct error *error) {
     static_assert(sizeof(gridding_tables) <= KERNEL_TABLE_BYTES);
     const gridding plan =
-        gridding_plan(given.slab, (gridding_tables *)given.table, (const gridding_tables *)given.d_table);
-    if (!upload_table(given, offsetof(gridding_tables, spokes) + band.view_count * sizeof(spoke), error))
-        return false;
-    const int side = plan.side, pairs = (band.grid.height + 1) / 2;
-    const int64_t cells = (int64_t)side * grid_columns(side);
-    float2 *d_lines = (float2 *)given.d_scratch + cells, *d_grids = d_lines + cells;
-    for (int first = 0; first < band.slices; first += GATHER_SLICES) {
-        const gather_job job = {plan,
-                                band.filtered + first / GRIDDING_LANES * band.group_bytes,
-                                band.group_bytes,
-                                (int64_t)band.view_count * plan.samples * 2 * GRIDDING_LANES *
-                                    (int64_t)sizeof(__half),
-                                min(GATHER_SLICES, band.slices - first),
-                                d_grids};
-        gather_launch(job, PARTS, given.stream);
-        for (int i = 0; i < job.slices; i++) {
-            if (!transform(d_grids + i * cells, side, side / 2 + 1, given, error))
-                return false;
-            pair_rows<<<dim3(divide_up(pairs, PATCH), divide_up(side / 2 + 1, PATCH)), THREADS, 0,
-                        given.stream>>>(d_grids + i * cells, side, band.grid.height, d_lines);
-            if (!transform(d_lines, side, pairs, given, error))
-                return false;
-            crop<<<pairs, THREADS, 0, given.stream>>>(band, plan, first + i, d_lines);
-        }
-    }
-    TRY(cudaGetLastError());
-    return true;
+        gridding_plan(&band.grid, band.row.padded, &given.slab->views, (gridding_tables *)given.table,
+                      (const gridding_tables *)given.d_table);
+    return upload_table(given, offsetof(gridding_tables, spokes) + band.view_count * sizeof(spoke), error) &&
+           fourier_launch(band, plan, PARTS, given.d_scratch, given.stream, error);
 }
 
 template <int PARTS> constexpr cuda_kernel by_spectra(const char *name) {
@@ -152,6 +111,55 @@ template <int PARTS> constexpr cuda_kernel by_spectra(const char *name) {
 }
 
 } // namespace
+
+bool fourier_transform(float2 *d_lines, int length, int count, bool forward, const fft_room &room,
+                       struct error *error) {
+    line_plan *plan = plans;
+    while (plan < plans + KEPT_PLANS && (plan->length != length || plan->count != count))
+        plan++;
+    if (plan == plans + KEPT_PLANS &&
+        !make_plan(*(plan = &plans[plans_made++ % KEPT_PLANS]), length, count, room.stream, error))
+        return false;
+    return cufft_ok((int64_t)plan->work_bytes <= room.bytes ? cufftSetWorkArea(plan->handle, room.memory)
+                                                            : CUFFT_ALLOC_FAILED,
+                    error) &&
+           cufft_ok(cufftExecC2C(plan->handle, d_lines, d_lines, forward ? CUFFT_FORWARD : CUFFT_INVERSE),
+                    error);
+}
+
+/* One grid's room for cuFFT, one for the lines, and the grids. */
+int64_t fourier_scratch_bytes(int side, int64_t slices) {
+    return (2 + min64(slices, GATHER_SLICES)) * grid_bytes(side);
+}
+
+bool fourier_launch(const gpu_slab &band, const gridding &plan, int parts, char *d_scratch,
+                    cudaStream_t stream, struct error *error) {
+    const int side = plan.side, pairs = (band.grid.height + 1) / 2;
+    const int64_t cells = (int64_t)side * grid_columns(side);
+    const fft_room room = {d_scratch, grid_bytes(side), stream};
+    float2 *d_lines = (float2 *)d_scratch + cells, *d_grids = d_lines + cells;
+    for (int first = 0; first < band.slices; first += GATHER_SLICES) {
+        const gather_job job = {plan,
+                                band.filtered + first / GRIDDING_LANES * band.group_bytes,
+                                band.group_bytes,
+                                (int64_t)band.view_count * plan.samples * 2 * GRIDDING_LANES *
+                                    (int64_t)sizeof(__half),
+                                min(GATHER_SLICES, band.slices - first),
+                                d_grids};
+        gather_launch(job, parts, stream);
+        for (int i = 0; i < job.slices; i++) {
+            if (!fourier_transform(d_grids + i * cells, side, side / 2 + 1, false, room, error))
+                return false;
+            pair_rows<<<dim3(divide_up(pairs, PATCH), divide_up(side / 2 + 1, PATCH)), THREADS, 0, stream>>>(
+                d_grids + i * cells, side, band.grid.height, d_lines);
+            if (!fourier_transform(d_lines, side, pairs, false, room, error))
+                return false;
+            crop<<<pairs, THREADS, 0, stream>>>(band, plan, first + i, d_lines);
+        }
+    }
+    TRY(cudaGetLastError());
+    return true;
+}
 
 extern const cuda_kernel fourier_kernel = by_spectra<1>("fourier");
 extern const cuda_kernel fourier_single_kernel = by_spectra<2>("fourier-single");

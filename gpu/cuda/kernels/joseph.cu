@@ -1,12 +1,13 @@
-/* Forward projection, of eight slices at a time in float16, or four in float32.
- * Method    a thread follows one ray from line to line, at fixed-point positions. A block takes neighbouring
- *           columns of neighbouring views, whose rays stay close, so nearly all its reads hit the first-level
- *           cache. That is quicker than the texture unit. STRIDE lines are summed in the texels' precision,
+/* Joseph's projector where slices are rows, and its transpose, of eight slices at a time in float16, or four
+ * in float32. Method    a thread follows one ray from line to line, at fixed-point positions. A block takes
+ * neighbouring columns of neighbouring views, whose rays stay close, so nearly all its reads hit the
+ * first-level cache. That is quicker than the texture unit. STRIDE lines are summed in the texels' precision,
  *           and those sums in float32.
+ *           In the transpose a thread has one voxel, and goes from view to view likewise.
  * Layout    [line][place][slice], in a margin of zeros: first the slices' rows, then their columns, so that
  *           every ray goes down it.
- * Twin      reference_projection_error(). */
-#include "gpu/cuda/kernels/joseph.cuh"
+ * Twin      reference_error(). */
+#include "gpu/cuda/kernels/projectors.cuh"
 
 #include <type_traits>
 
@@ -15,17 +16,19 @@
 namespace {
 
 constexpr int SIDE = 16, THREADS = SIDE * SIDE, MARGIN = 2, STRIDE = 4;
-constexpr int64_t CROSSINGS_BYTES = (MAX_JOB_FRAMES * sizeof(crossing) + 511) / 512 * 512;
+constexpr int64_t VIEWS_BYTES = (MAX_JOB_FRAMES * sizeof(crossing) + 511) / 512 * 512;
+static_assert(sizeof(landing) <= sizeof(crossing));
 
 template <class T> constexpr int LANES = sizeof(uint4) / sizeof(T);
 
 struct group {
     int width, height, padded_width, padded_height;
     int slices, view_count, columns;
-    const crossing *crossings;
+    int64_t row_step, view_step;
+    const void *views; /* their crossings, or in the transpose their landings */
     const slice_tally *tallies;
-    const float *volumes;
-    float *sinograms;
+    const float *in;
+    float *out;
     uint4 *texels;
 };
 
@@ -49,7 +52,7 @@ template <class T> __global__ __launch_bounds__(THREADS) void pack_lines(const g
 #pragma unroll
     for (int lane = 0; lane < LANES<T>; lane++) {
         const int64_t at = ((int64_t)lane * job.height + row) * job.width + col;
-        made.lane[lane] = (T)(inside && lane < job.slices ? job.volumes[at] * lane_scale(job, lane) : 0.0F);
+        made.lane[lane] = (T)(inside && lane < job.slices ? job.in[at] * lane_scale(job, lane) : 0.0F);
     }
     tile[y][x] = made;
     __syncthreads();
@@ -86,7 +89,7 @@ __device__ inline void interpolate(__half2 &sum, __half2 left, __half2 right, fl
 template <class T> __global__ __launch_bounds__(THREADS, 4) void project(const group job) {
     using Word = std::conditional_t<sizeof(T) == 4, float, __half2>;
     const int column = blockIdx.x * SIDE + threadIdx.x % SIDE, view = blockIdx.y * SIDE + threadIdx.x / SIDE;
-    const crossing ray = job.crossings[min(view, job.view_count - 1)];
+    const crossing ray = ((const crossing *)job.views)[min(view, job.view_count - 1)];
     const double start =
         ray.origin + min(column, job.columns - 1) * ray.per_column + MARGIN * (1 - ray.per_line);
     const int length = ray.transposed ? job.padded_height : job.padded_width,
@@ -119,50 +122,139 @@ template <class T> __global__ __launch_bounds__(THREADS, 4) void project(const g
 #pragma unroll
     for (int lane = 0; lane < LANES<T>; lane++)
         if (lane < job.slices && column < job.columns && view < job.view_count)
-            job.sinograms[((int64_t)lane * job.view_count + view) * job.columns + column] =
+            job.out[lane * job.row_step + view * job.view_step + column] =
                 sums[lane] * (ray.length / lane_scale(job, lane));
 }
 
-template <class T> void launch_groups(group job, int slices, cudaStream_t stream) {
-    const dim3 tiles(job.padded_width / SIDE, job.padded_height / SIDE),
-        blocks(divide_up(job.columns, SIDE), divide_up(job.view_count, SIDE));
-    for (int first = 0; first < slices; first += LANES<T>) {
-        job.slices = min(LANES<T>, slices - first);
-        pack_lines<T><<<tiles, THREADS, 0, stream>>>(job);
-        project<T><<<blocks, THREADS, 0, stream>>>(job);
-        job.tallies += LANES<T>;
-        job.volumes += (int64_t)LANES<T> * job.width * job.height;
-        job.sinograms += (int64_t)LANES<T> * job.view_count * job.columns;
+template <class T> __global__ __launch_bounds__(THREADS) void pack_views(const group job) {
+    const int view = blockIdx.x, length = job.columns + 2 * MARGIN;
+    for (int place = threadIdx.x; place < length; place += THREADS) {
+        const int column = place - MARGIN;
+        texel<T, LANES<T>> made;
+#pragma unroll
+        for (int lane = 0; lane < LANES<T>; lane++)
+            made.lane[lane] =
+                (T)(column >= 0 && column < job.columns && lane < job.slices
+                        ? job.in[lane * job.row_step + view * job.view_step + column] * lane_scale(job, lane)
+                        : 0.0F);
+        ((texel<T, LANES<T>> *)job.texels)[(int64_t)view * length + place] = made;
     }
 }
 
-} // namespace
-
-int64_t joseph_bytes(int64_t width, int64_t height) {
-    return CROSSINGS_BYTES + 2 * sizeof(uint4) * padded(width) * padded(height);
+__device__ inline void weigh(float &sum, float left, float right, float2 weights) {
+    sum = fmaf(weights.y, right, fmaf(weights.x, left, sum));
 }
 
-bool joseph_launch(const joseph_job &job, cudaStream_t stream, struct error *error) {
-    static crossing crossings[MAX_JOB_FRAMES];
+__device__ inline void weigh(__half2 &sum, __half2 left, __half2 right, float2 weights) {
+    const __half2 both = __float22half2_rn(weights);
+    sum = __hfma2(__high2half2(both), right, __hfma2(__low2half2(both), left, sum));
+}
+
+template <class T> __global__ __launch_bounds__(THREADS, 4) void transpose(const group job) {
+    using Word = std::conditional_t<sizeof(T) == 4, float, __half2>;
+    __shared__ block_view views[THREADS];
+    __shared__ float lengths[THREADS];
+    const int2 place = z_order(threadIdx.x);
+    const int left = blockIdx.x * SIDE, top = blockIdx.y * SIDE, length = job.columns + 2 * MARGIN;
+    const float x = place.x, y = place.y;
+    float sums[LANES<T>] = {};
+    for (int first = 0; first < job.view_count; first += THREADS) {
+        const int own = first + threadIdx.x, count = min(THREADS, job.view_count - first);
+        const landing at = ((const landing *)job.views)[min(own, job.view_count - 1)];
+        const double corner = MARGIN + at.origin + left * at.per_col + top * at.per_row;
+        const int first_bin = __double2int_rd(corner) - 2 * SIDE;
+        __syncthreads();
+        views[threadIdx.x] = {(float)(corner - first_bin), (float)at.per_col, (float)at.per_row, first_bin};
+        lengths[threadIdx.x] = own < job.view_count ? at.length : 0;
+        __syncthreads();
+        for (int done = 0; done < count; done += STRIDE) {
+            Word stride[4] = {};
+#pragma unroll
+            for (int i = done; i < done + STRIDE; i++) {
+                const block_view view = views[i];
+                const float position = fmaf(x, view.step_x, fmaf(y, view.step_y, view.corner)),
+                            ray = lengths[i];
+                const whole_part whole(position);
+                /* Beyond either end, a voxel reads the last margin. */
+                const uint4 *pair = job.texels + ((uint32_t)min(first + i, job.view_count - 1) * length +
+                                                  min((uint32_t)(view.first_bin + whole.as_int()),
+                                                      (uint32_t)(length - MARGIN)));
+                const uint4 low = __ldg(pair), high = __ldg(pair + 1);
+                const float fall = ray * (position - whole.as_float());
+                const float2 weights = {ray * __saturatef(1 - fall), ray * __saturatef(1 - ray + fall)};
+#pragma unroll
+                for (int word = 0; word < 4; word++)
+                    weigh(stride[word], ((const Word *)&low)[word], ((const Word *)&high)[word], weights);
+            }
+#pragma unroll
+            for (int lane = 0; lane < LANES<T>; lane++)
+                sums[lane] += (float)((const T *)stride)[lane];
+        }
+    }
+#pragma unroll
+    for (int lane = 0; lane < LANES<T>; lane++)
+        if (lane < job.slices && left + place.x < job.width && top + place.y < job.height)
+            job.out[((int64_t)lane * job.height + top + place.y) * job.width + left + place.x] =
+                sums[lane] / lane_scale(job, lane);
+}
+
+template <class T, bool FORWARD> void launch_groups(group job, int slices, cudaStream_t stream) {
+    const int64_t voxels = (int64_t)job.width * job.height;
+    for (int first = 0; first < slices; first += LANES<T>) {
+        job.slices = min(LANES<T>, slices - first);
+        if (FORWARD) {
+            pack_lines<T>
+                <<<dim3(job.padded_width / SIDE, job.padded_height / SIDE), THREADS, 0, stream>>>(job);
+            project<T>
+                <<<dim3(divide_up(job.columns, SIDE), divide_up(job.view_count, SIDE)), THREADS, 0, stream>>>(
+                    job);
+        } else {
+            pack_views<T><<<job.view_count, THREADS, 0, stream>>>(job);
+            transpose<T>
+                <<<dim3(divide_up(job.width, SIDE), divide_up(job.height, SIDE)), THREADS, 0, stream>>>(job);
+        }
+        job.tallies += LANES<T>;
+        job.in += LANES<T> * (FORWARD ? voxels : job.row_step);
+        job.out += LANES<T> * (FORWARD ? job.row_step : voxels);
+    }
+}
+
+int64_t scratch_bytes(const rays &rays) {
+    return VIEWS_BYTES +
+           sizeof(uint4) * max64(INT64_C(2) * padded(rays.grid.width) * padded(rays.grid.height),
+                                 (int64_t)rays.view_count * (rays.columns + 2 * MARGIN));
+}
+
+template <bool FORWARD> bool launch(const rays_job &job, struct error *error) {
+    static std::conditional_t<FORWARD, crossing, landing> views[MAX_JOB_FRAMES];
     const rays &rays = *job.rays;
     const int width = rays.grid.width, height = rays.grid.height;
-    for (int view = 0; view < rays.views->count; view++)
-        crossings[view] = crossing_of(&rays, view);
-    TRY(cudaMemcpyAsync(job.d_scratch, crossings, rays.views->count * sizeof(crossing),
-                        cudaMemcpyHostToDevice, stream));
+    for (int view = 0; view < rays.view_count; view++)
+        if constexpr (FORWARD)
+            views[view] = crossing_of(&rays, view);
+        else
+            views[view] = landing_of(&rays, view);
+    TRY(cudaMemcpyAsync(job.scratch, views, rays.view_count * sizeof *views, cudaMemcpyHostToDevice,
+                        job.stream));
     const group first = {width,
                          height,
                          padded(width),
                          padded(height),
                          0,
-                         rays.views->count,
+                         rays.view_count,
                          rays.columns,
-                         (const crossing *)job.d_scratch,
-                         job.d_tallies,
-                         job.d_volumes,
-                         job.d_sinograms,
-                         (uint4 *)(job.d_scratch + CROSSINGS_BYTES)};
-    (job.single ? launch_groups<float> : launch_groups<__half>)(first, job.slices, stream);
-    TRY(cudaGetLastError());
+                         rays.row_step,
+                         rays.view_step,
+                         job.scratch,
+                         job.tallies,
+                         job.in,
+                         job.out,
+                         (uint4 *)(job.scratch + VIEWS_BYTES)};
+    (rays.single ? launch_groups<float, FORWARD> : launch_groups<__half, FORWARD>)(first, rays.slices,
+                                                                                   job.stream);
     return true;
 }
+
+} // namespace
+
+extern const cuda_projector joseph_projector = {scratch_bytes, {true, launch<true>}, {true, launch<false>}};

@@ -64,11 +64,12 @@ __global__ void pack_spokes(const gpu_slab slab, int first_line, const float2 *_
         const float2 *line = lines + ((int64_t)blockIdx.y * LANES + lane) * padded;
         const bool is_slice = group * LANES + lane < slab.slices;
         const float2 a = is_slice ? line[k] : float2{0, 0},
-                     b = is_slice ? line[-k & (padded - 1)] : float2{0, 0};
+                     b = is_slice ? line[k ? padded - k : 0] : float2{0, 0};
         waves[0][lane] = {a.x + b.x, a.y - b.y};
         waves[1][lane] = {a.y + b.y, b.x - a.x};
     }
-    const float gain = 0.5F * slab.filter_gains[k] * gridding_share(k, padded);
+    const float gain =
+        0.5F * (slab.filter_gains ? slab.filter_gains[k] : 1.0F / padded) * gridding_share(k, padded);
 #pragma unroll
     for (int odd = 0; odd < 2; odd++) {
         if (first_view + odd == slab.view_count)
