@@ -95,8 +95,8 @@ __global__ void store_pairs(const convolving job, int64_t first_line, const floa
 } // namespace
 
 int64_t passes_scratch_bytes(const recipe &recipe) {
-    return recipe.method == METHOD_TV ? FFT_BATCH_BYTES + 2 * MAX_COLUMNS * sizeof(float)
-                                      : MAX_SLAB_SLICES * SHARES * sizeof(double);
+    return recipe.domain.has_rim ? FFT_BATCH_BYTES + 2 * MAX_COLUMNS * sizeof(float)
+                                 : MAX_SLAB_SLICES * SHARES * sizeof(double);
 }
 
 bool measure_launch(const float *d_values, int slices, int64_t slice_step, runs runs, struct error *error) {

@@ -22,11 +22,9 @@ int gridding_side(const struct slice_grid *grid, int padded) {
 }
 
 struct row_layout gridding_row(const struct rays *rays) {
-    struct slice_grid whole = rays->grid;
-    whole.mask_radius = INFINITY;
     const double furthest = fmax(rays->axis_column, rays->columns - 1 - rays->axis_column);
     const int padded =
-        length_from(max64(rays->columns, (int64_t)(grid_reach(&whole) + furthest) + ROW_SLACK));
+        length_from(max64(rays->columns, (int64_t)(grid_reach(&rays->grid) + furthest) + ROW_SLACK));
     return (struct row_layout){
         .columns = rays->columns, .padded = padded, .bins = padded, .axis_bin = rays->axis_column};
 }

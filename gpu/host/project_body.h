@@ -1,7 +1,7 @@
 /* Joseph's forward projection of one slice, onto a stretch of columns of a few views; and its transpose.
  * Method    neighbouring rays cross a line at most 1.42 voxels apart, so two loads hold all that a vector
  *           of them needs, and a permutation does the gather. The views share each line in the cache.
- * Twin      reference_error(). */
+ * Twin      reference_ray_sum(). */
 #include "gpu/host/kernels.h"
 #include "gpu/host/vector.h"
 

@@ -1,5 +1,6 @@
 #include "gpu/methods/arrays.h"
 
+#include "gpu/methods/overhang.h"
 #include "proto/plan/feldkamp.h"
 #include "proto/plan/helix.h"
 
@@ -10,6 +11,14 @@ bool arrays_mix(const struct run *run, struct mix mix, float a_factor, float b_f
         mix.b_factor[part] = b_factor;
     }
     return device_stages.mix(&mix, error);
+}
+
+struct convolving arrays_convolving(const struct run *run, const float *in, float *out) {
+    struct convolving job = {in, NULL, run->rays.rows, run->rays.view_count, run->rays.columns, .length = 64};
+    job.out = out;
+    while (job.length < 2 * job.columns)
+        job.length *= 2;
+    return job;
 }
 
 struct range arrays_own_parts(const struct run *run) {
@@ -94,6 +103,7 @@ bool arrays_output(const struct run *run, struct error *error) {
 
 bool arrays_measure(struct run *run, struct error *error) {
     return device_stages.correct(run->slab, run->sinograms[0], error) &&
+           arrays_support(run, run->volumes[SUPPORT], NULL, error) && overhang_remove(run, error) &&
            arrays_sum_squares(run, run->sinograms[0], &run->last.measured, error);
 }
 

@@ -4,9 +4,9 @@
 #include "gpu/methods/method.h"
 
 /* The volumes that an iterative method begins with. */
-enum { ANSWER, GRADIENT, VOXEL_WEIGHTS, OWN_VOLUME };
+enum { ANSWER, GRADIENT, VOXEL_WEIGHTS, SUPPORT = VOXEL_WEIGHTS, OWN_VOLUME };
 
-/* Leaves the measured lines in the first sinogram. */
+/* Leaves the measured lines in the first sinogram, and one in SUPPORT inside the domain's circle. */
 bool arrays_measure(struct run *run, struct error *error);
 /* Also leaves zero in ANSWER. GRADIENT has one for each voxel that may change, and VOXEL_WEIGHTS how many
  * views see it. */
@@ -16,6 +16,8 @@ bool arrays_begin_solving(struct run *run, struct error *error);
 bool arrays_support(const struct run *run, float *support, float *spare, struct error *error);
 /* A mix with the same factors for every part. */
 bool arrays_mix(const struct run *run, struct mix mix, float a_factor, float b_factor, struct error *error);
+/* Of all the sinograms, with no gains yet. */
+struct convolving arrays_convolving(const struct run *run, const float *in, float *out);
 /* Sums the views without weights. */
 bool arrays_backproject(const struct run *run, const float *sinograms, float *volumes, struct error *error);
 /* The parts that the slab's own slices are in, without its halo. */

@@ -3,11 +3,13 @@
  * It is Chambolle and Pock's primal-dual method. The step of the projections' dual is a filter that nearly
  * undoes AA', so that all frequencies converge alike. The steps follow from the geometry alone, and a slice's
  * weight from its own sinogram. So slabs agree where they overlap. */
-#include "gpu/filter.h"
 #include "gpu/methods/arrays.h"
+#include "gpu/methods/start.h"
 
-/* The voxels' step, times the views that see one. Phantoms with any noise converge soonest about here. */
-#define STEP_BY_VIEWS 0.15
+/* The voxels' step, times the views that see one. It falls from the first iteration to the last: long steps
+ * remove streaks, and short ones the ripples that those leave. */
+#define FIRST_STEP 0.3
+#define LAST_STEP 0.03
 /* Of the bound on the steps' product, what the projections get. The gradient's norm is under sqrt(12). */
 #define DATA_SHARE 0.5
 /* The power iteration comes from below, and slowly. */
@@ -18,22 +20,14 @@
 #define NOISE_PIXELS (1 << 17) /* that it is estimated from, in each part */
 
 enum { MEASURED, DATA_DUAL, SPARE }; /* the sinograms */
-enum { SUPPORT = VOXEL_WEIGHTS, AHEAD, DUALS, VOLUME_COUNT = DUALS + 3 };
-
-static struct convolving convolving_of(const struct run *run, const float *in, float *out) {
-    struct convolving job = {in, NULL, run->rays.rows, run->rays.view_count, run->rays.columns, .length = 64};
-    job.out = out;
-    while (job.length < 2 * job.columns)
-        job.length *= 2;
-    return job;
-}
+enum { AHEAD = OWN_VOLUME, DUALS, VOLUME_COUNT = DUALS + 3 };
 
 /* The ramp, up to the frequency beyond which views no longer overlap. With a `dual_step`, it is what that
  * step takes of a difference: s / (1 + s). */
 static bool precondition(const struct run *run, float *values, float *add_to, double dual_step,
                          struct error *error) {
     static float gains[2 * MAX_COLUMNS];
-    struct convolving job = convolving_of(run, values, add_to ? add_to : values);
+    struct convolving job = arrays_convolving(run, values, add_to ? add_to : values);
     const double views = fmin(run->rays.view_count, run->views_seen);
     for (int k = 0; k < job.length; k++) {
         const double frequency = fmax(0.2, (double)min64(k, job.length - k)) / job.length;
@@ -77,45 +71,12 @@ static bool choose_weights(struct run *run, struct error *error) {
     return true;
 }
 
-/* Leaves in `seen` the sum of each voxel's weights over all rays, which is about its views. */
-static bool count_views(struct run *run, float *seen, struct error *error) {
-    float *ones = run->sinograms[SPARE], *support = run->volumes[SUPPORT];
-    double squares, sum;
-    if (!arrays_mix(run, (struct mix){ones, .count = run->pixels, .constant = 1}, 0, 0, error) ||
-        !arrays_backproject(run, ones, seen, error) ||
-        !arrays_mix(run, (struct mix){seen, .b = seen, support, run->voxels}, 0, 1, error) ||
-        !device_stages.dot(seen, seen, run->voxels, 1, &squares, error) ||
-        !device_stages.dot(seen, support, run->voxels, 1, &sum, error))
-        return false;
-    run->views_seen = sum > 0 ? squares / sum : 1;
-    return true;
-}
-
-/* Filtered back-projection, as the mean over the views that see a voxel. That suits every trajectory. */
-static bool start_from_fbp(const struct run *run, float *seen, struct error *error) {
-    static struct spectrum spectrum;
-    const struct recipe *recipe = &run->slab->recipe;
-    float *answer = run->volumes[ANSWER];
-    struct convolving job = convolving_of(run, run->sinograms[MEASURED], run->sinograms[SPARE]);
-    if (!spectrum_update(&spectrum, FILTER_HANN, job.length, 0))
-        return fail(error, STATUS_NO_MEMORY, "no memory for the filter");
-    job.gains = spectrum.gains;
-    job.continues_edges = true;
-    const double per_least = 2 / run->views_seen, gain = recipe->domain.is_whole ? recipe->cone.gain : 1;
-    return device_stages.convolve(&job, error) && arrays_backproject(run, job.out, answer, error) &&
-           arrays_mix(run, (struct mix){seen, seen, .count = run->voxels, .ending = MIX_INVERTED},
-                      (float)per_least, 0, error) &&
-           arrays_mix(run, (struct mix){answer, .b = answer, seen, run->voxels}, 0,
-                      (float)(M_PI * gain * per_least), error);
-}
-
 static bool begin(struct run *run, struct error *error) {
-    float *spare = run->volumes[AHEAD], *support = run->volumes[SUPPORT];
-    return arrays_measure(run, error) && arrays_support(run, support, NULL, error) &&
-           count_views(run, spare, error) && choose_weights(run, error) &&
-           start_from_fbp(run, spare, error) &&
-           arrays_mix(run, (struct mix){spare, support, .count = run->voxels, .ending = MIX_NOISE}, 1, 0,
-                      error);
+    return arrays_measure(run, error) && start_from_fbp(run, error) && choose_weights(run, error) &&
+           arrays_mix(run,
+                      (struct mix){run->volumes[AHEAD], run->volumes[SUPPORT], .count = run->voxels,
+                                   .ending = MIX_NOISE},
+                      1, 0, error);
 }
 
 /* Improves the estimate of the preconditioned A'A's norm. One slice stands for all that are alike. */
@@ -156,7 +117,8 @@ static bool prepare(struct run *run, struct error *error) {
 static bool iterate(struct run *run, struct error *error) {
     float *const *volumes = run->volumes;
     float *residual = run->sinograms[SPARE], *dual = run->sinograms[DATA_DUAL];
-    const double step = STEP_BY_VIEWS / run->views_seen;
+    const double done = (double)run->last.number / (double)run->slab->recipe.settings.iterations;
+    const double step = FIRST_STEP * pow(LAST_STEP / FIRST_STEP, done) / run->views_seen;
     struct variation job = {.width = run->rays.grid.width,
                             .height = run->rays.grid.height,
                             .slices = run->rays.slices,

@@ -4,13 +4,16 @@
 
 #include "gpu/fourier/gridding.h"
 #include "gpu/worker/offer.h"
+#include "gpu/worker/projector_trial.h"
 #include "gpu/worker/reference.h"
 #include "gpu/worker/trial.h"
+#include "proto/plan/geometry.h"
 
 #define SETTLED_SHARE 0.05
 #define MOST_RUNS 8
 #define KNOWN_SLICES 3
 #define KNOWN_SAMPLES 500
+#define KNOWN_RAYS 40
 #define TIMED_STEPS 4 /* no kernel shares work among more steps of slices */
 
 /* A shape's heat-up leaves out a slab that would take longer than this. */
@@ -95,16 +98,27 @@ static bool check_kernel(int index, const struct kernel_info *kernel, int geomet
     return ok;
 }
 
-static bool check_projection(int index, int precision, struct error *error) {
-    const struct trial_shape shape = {45, 21, KNOWN_SLICES, PIXEL_FLOAT32, false};
-    struct settings settings;
-    fields_set_defaults(settings_table, &settings);
-    settings.precision = precision;
-    struct trial trial;
-    const double tolerance = precision == PRECISION_SINGLE ? 2e-4 : 1e-3;
-    const bool ok = trial_open_projection(&trial, &shape, &settings, 7, error) &&
-                    check_trial(&trial, index, "for forward projection", tolerance, error);
-    trial_close(&trial);
+static bool check_projector(int kernel, int geometry, int projector, int precision, struct error *error) {
+    const bool is_exact = precision == PRECISION_SINGLE;
+    struct projector_trial trial = {{KNOWN_SLICES, 21, 25, 7, KNOWN_SLICES, 29},
+                                    projector_trial_settings(geometry, 29),
+                                    .kernel = kernel,
+                                    .samples = KNOWN_RAYS};
+    trial.settings.projector = projector;
+    trial.settings.precision = precision;
+    return projector_trial_run(&trial, error) &&
+           ((trial.error <= (is_exact ? 2e-4 : 1e-3) && trial.mismatch <= (is_exact ? 1e-5 : 1e-3)) ||
+            fail(error, STATUS_DEVICE,
+                 "the projector %s for %s is off a known answer by %.2g, and its transpose by %.2g",
+                 setting_choice("projector", projector), geometries[geometry]->name, trial.error,
+                 trial.mismatch));
+}
+
+static bool check_projectors(int kernel, struct error *error) {
+    bool ok = check_projector(kernel, GEOMETRY_FREE_CONE, PROJECTOR_JOSEPH, PRECISION_SINGLE, error);
+    for (int precision = PRECISION_MIXED; precision <= PRECISION_SINGLE; precision++)
+        for (int projector = PROJECTOR_JOSEPH; projector <= PROJECTOR_FOURIER; projector++)
+            ok = ok && check_projector(kernel, GEOMETRY_PARALLEL, projector, precision, error);
     return ok;
 }
 
@@ -115,8 +129,7 @@ static bool check_kernels(const struct heat *heat, struct error *error) {
             for (size_t m = 0; m < COUNT_OF(timed_methods); m++)
                 if (!check_kernel(i, &kernels[i], geometry, timed_methods[m], error))
                     return false;
-    return !device_stages.project || (check_projection(heat->fastest, PRECISION_MIXED, error) &&
-                                      check_projection(heat->fastest, PRECISION_SINGLE, error));
+    return !device_stages.project || check_projectors(heat->fastest, error);
 }
 
 static bool time_kernels(struct trial *trial, struct kernel_time *times, struct error *error) {

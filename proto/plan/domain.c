@@ -4,16 +4,19 @@
 #include "proto/plan/helix.h"
 #include "proto/plan/poses.h"
 
-/* What lies beyond the field finds room in a rim that makes the domain this much wider. */
+/* What lies beyond the field finds room in a rim that makes the domain this much wider. The first is for a
+ * sample that the checks take to be inside, which they do if little of it is not. */
+#define INSIDE_FACTOR 1.05
 #define OVERHANG_FACTOR 1.25
 
+double domain_field_radius(const struct recipe *recipe) {
+    const double left = recipe->row.axis_column + 0.5, edge = fmax(left, recipe->row.columns - left);
+    return geometry_of(recipe)->slices_are_rows ? edge : free_radius_at(recipe, edge);
+}
+
 static double radius_of(const struct recipe *recipe) {
-    const struct row_layout *row = &recipe->row;
-    const double left = row->axis_column + 0.5, right = row->columns - left;
-    const bool is_inside = recipe->settings.overhang == OVERHANG_NONE;
-    const double edge = is_inside && row->overlap_slope == 0 ? fmin(left, right) : fmax(left, right);
-    const double field = geometry_of(recipe)->slices_are_rows ? edge : free_radius_at(recipe, edge);
-    return fmax(0, field) * (is_inside ? 1 : OVERHANG_FACTOR) +
+    return domain_field_radius(recipe) *
+               (recipe->settings.overhang == OVERHANG_NONE ? INSIDE_FACTOR : OVERHANG_FACTOR) +
            hypot(recipe->path.middle[0], recipe->path.middle[1]);
 }
 
@@ -69,9 +72,9 @@ static struct range slices_of_whole(const struct recipe *recipe, const struct mo
 
 void domain_plan(struct recipe *recipe, const struct motion *motion) {
     struct domain *domain = &recipe->domain;
-    const bool is_slice = recipe->settings.iterations <= 0 ||
-                          (method_rules[recipe->method].keeps_to_slice && !domain->is_whole);
-    domain->grid = is_slice ? recipe->grid : grid_for(recipe);
+    domain->has_rim =
+        domain->is_whole || (recipe->settings.iterations > 0 && !method_rules[recipe->method].keeps_to_slice);
+    domain->grid = domain->has_rim ? grid_for(recipe) : recipe->grid;
     if (domain->is_whole)
         domain->slices = slices_of_whole(recipe, motion);
 }

@@ -6,5 +6,7 @@
 
 /* Follows recipe_finish. `motion` is the scan's. */
 void domain_plan(struct recipe *recipe, const struct motion *motion);
+/* How far from the axis the outermost ray passes, in voxels. */
+double domain_field_radius(const struct recipe *recipe);
 /* The slices that are solved for together with these. */
 struct range domain_slices_for(const struct recipe *recipe, struct range slices);

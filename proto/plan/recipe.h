@@ -98,6 +98,7 @@ struct path {
 /* The voxels that an iterative method solves for. They lie on the lattice of the job's, and include those. */
 struct domain {
     struct slice_grid grid;
+    bool has_rim;        /* whether it reaches beyond the field, and is not just the job's grid */
     int halo;            /* the sinograms on either side of a slab's own that it takes too */
     bool is_whole;       /* whether the job is solved in one piece, since its rays cross slices */
     struct range slices; /* if so; they may reach beyond the volume */

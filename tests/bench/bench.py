@@ -18,6 +18,7 @@ import numpy as np
 
 from compare import KERNEL_WRONG, compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
+from projector import cone_of, time_calls, time_kernels
 from python_client import FEEDING, READING, RECON, compare_clients
 from volumes import compress, laminograph_at, read_slice, renew
 
@@ -35,6 +36,12 @@ def show(name: str, value: str, error: float | None = None) -> None:
     print(f"  {name:<62} {value}" + (f"   error {error:.3f}" if error is not None else ""), flush=True)
     if error is not None and name.startswith("tomod") and not error < WRONG:
         raise SystemExit("that output is wrong")
+
+
+def show_projector(name: str, unit: str, result: dict[str, Any]) -> None:
+    forward, back = (result[f"{way}_{unit.lower()}"] for way in ("forward", "transposed"))
+    errors = f"off float64 by {result['error']}, mismatch {result['mismatch']}"
+    show(name, f"forward {forward:.3g} {unit}, transposed {back:.3g}; {errors}")
 
 
 def iteration_error(devices: str, folder: Path) -> float:
@@ -142,12 +149,38 @@ class Bench:
     def iteration(self) -> None:
         """Projection and iteration, with the data where it is computed, in ms per slice"""
         for precision in ("mixed", "single"):
-            forward = self.kernels(self.size, "--project", precision=precision)
-            back = self.kernels(self.size, filter="none", precision=precision)
+            for projector in ("joseph", "fourier"):
+                show_projector(
+                    f"{precision}, {projector}",
+                    "ms",
+                    time_kernels(self.size, 32 if has_gpu() else 8, projector=projector, precision=precision),
+                )
             sirt = self.kernels(self.size, method="sirt", iterations=5, precision=precision)
-            show(f"{precision}: forward", f"{forward['chain_ms']:.3g}, off float64 by {forward['error']}")
-            show(f"{precision}: back", f"{back['kernel_ms']:.3g}, off float64 by {back['error']}")
             show(f"{precision}: an iteration of SIRT", f"{sirt['chain_ms']:.3g}")
+        for projector, memory in (("joseph", "auto"), ("fourier", "auto"), ("fourier", "70GiB"))[
+            : 2 + has_gpu()
+        ]:
+            options = {} if has_gpu() else {"slices": 4}
+            tv = self.kernels(
+                self.size,
+                method="tv",
+                iterations=5,
+                projector=projector,
+                mask="circle",
+                overhang="none",
+                gpu_memory=memory,
+                **options,
+            )
+            each = tv["chain_ms"] * tv["slices"] / tv["solved_slices"]
+            show(
+                f"an iteration of TV, {projector}, gpu_memory {memory}",
+                f"{each:.3g}; with the halo of {tv['slices']} slices, {tv['chain_ms']:.3g}",
+            )
+        side = self.size // 2 if has_gpu() else self.size // 4
+        for name, settings in (("cone", cone_of(side)), ("laminography", {"axis_tilt": TILT_DEG})):
+            show_projector(f"{name}, {side} cubed", "GUPS", time_kernels(side, side, runs=1, **settings))
+        for name, value in time_calls(self.size) if has_gpu() else ():
+            show(name, value)
         show(
             "mixed against single, after 100 iterations: error",
             f"{iteration_error(self.devices, self.folder):.2g}",

@@ -1,6 +1,6 @@
 /* Times each kernel of one kind of device with the data already on it, and checks what it made.
  * Prints a JSON object a line; "chosen" marks the kernel that auto takes for a job of that many slices.
- * Cones, whose detector is square, projections and iterative methods are timed with that kernel alone. */
+ * Cones, whose detector is square, and iterative methods are timed with that kernel alone. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +8,7 @@
 #include "gpu/worker/offer.h"
 #include "gpu/worker/reference.h"
 #include "gpu/worker/trial.h"
+#include "proto/plan/domain.h"
 #include "proto/plan/geometry.h"
 #include "proto/plan/poses.h"
 #include "tests/kernels/bench_main.h"
@@ -16,7 +17,8 @@
 
 struct options {
     int64_t columns, frames, slices, threads, runs, samples, turns;
-    bool project, irregular, whole, poses;
+    int64_t gpu_memory;
+    bool irregular, whole, poses;
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -27,7 +29,7 @@ static const struct field option_fields[] = {
     {"threads", FIELD_INTEGER, AT(threads), "1", 1, 1024, .help = "Host threads"},
     {"runs", FIELD_INTEGER, AT(runs), "7", 1, MOST_RUNS, .help = "Runs, of which the median counts"},
     {"samples", FIELD_INTEGER, AT(samples), "200", 1, 1e9, .help = "Voxels to check against float64"},
-    {"project", FIELD_BOOL, AT(project), "false", .help = "Project a volume instead"},
+    {"gpu_memory", FIELD_BYTES, AT(gpu_memory), "auto", 2 * GIB, 0x1p48, .help = "As the daemon's"},
     {"irregular", FIELD_BOOL, AT(irregular), "false", .help = "Move each angle by up to half a step"},
     {"turns", FIELD_INTEGER, AT(turns), "1", 1, 60, .help = "Of a helix, each with that many views"},
     {"poses", FIELD_BOOL, AT(poses), "false", .help = "Give a cone as poses, each of them shaken"},
@@ -62,9 +64,11 @@ static bool time_runs(struct trial *trial, int kernel, const struct options *opt
     const double share = 1 / (double)(all * max64(1, recipe->settings.iterations));
     double chain_s[MOST_RUNS + 1] = {0}, kernel_s[MOST_RUNS + 1] = {0};
     trial_poison(trial);
+    const int64_t halo = geometry_of(recipe)->slices_are_rows ? recipe->domain.halo : 0; /* on both sides */
     for (int64_t run = 0; run <= options->runs; run++)
         for (int64_t first = 0; first < all; first += timing->slices) {
-            if (!trial_run_range(trial, kernel, (struct range){first, min64(all, first + timing->slices)},
+            if (!trial_run_range(trial, kernel,
+                                 (struct range){halo + first, halo + min64(all, first + timing->slices)},
                                  error))
                 return false;
             chain_s[run] += share * slab->chain_s;
@@ -112,10 +116,13 @@ static bool time_kernel(struct trial *trial, const struct heat *heat, int index,
         !check(trial, index, options->samples, &timing, error))
         return false;
     const double giga = 1e-9 * recipe_updates(recipe);
-    printf("{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, \"chosen\": %s",
-           recipe->projected_views ? "joseph" : kernel->name, timing.slices, 1e3 * timing.chain_s,
-           giga / timing.chain_s, offer.kernel == index ? "true" : "false");
-    if (!method_of(recipe)->iterate)
+    printf(
+        "{\"kernel\": \"%s\", \"slices\": %ld, \"chain_ms\": %.4g, \"chain_gups\": %.5g, \"chosen\": %s",
+        recipe_uses_kernel(recipe) ? kernel->name : setting_choice("projector", recipe->settings.projector),
+        timing.slices, 1e3 * timing.chain_s, giga / timing.chain_s, offer.kernel == index ? "true" : "false");
+    if (method_of(recipe)->iterate)
+        printf(", \"solved_slices\": %ld", range_count(domain_slices_for(recipe, trial->slab.slices)));
+    else
         printf(", \"kernel_ms\": %.4g, \"kernel_gups\": %.5g, \"error\": %.2g", 1e3 * timing.kernel_s,
                giga / timing.kernel_s, timing.error);
     puts("}");
@@ -143,16 +150,10 @@ static bool open_trial(struct trial *trial, const struct options *options, json_
                        struct error *error) {
     struct trial_shape shape = {options->columns, options->frames, MAX_SLAB_SLICES, PIXEL_UINT16, true};
     struct settings settings = trial_settings(&shape, GEOMETRY_PARALLEL);
-    if (options->project)
-        fields_set_defaults(settings_table, &settings);
     memset(trial, 0, sizeof *trial);
     if (!fields_update(settings_table, &settings, changes, "setting", error))
         return false;
-    if (options->project) {
-        shape =
-            (struct trial_shape){options->columns, options->columns, MAX_SLAB_SLICES, PIXEL_FLOAT32, true};
-        return trial_open_projection(trial, &shape, &settings, options->frames, error);
-    }
+
     shape.slices = geometries[geometry_for(&settings, options->poses)]->slices_are_rows ? shape.slices
                                                                                         : options->columns;
     shape.frames = min64(MAX_JOB_FRAMES, shape.frames * options->turns);
@@ -170,7 +171,7 @@ static bool time_kernels(void *given, json_t *changes, struct error *error) {
     const struct options *options = given;
     struct device_info info;
     struct heat heat;
-    if (!device_open(&(struct device_config){0, (int)options->threads, -1}, &info, error))
+    if (!device_open(&(struct device_config){0, (int)options->threads, options->gpu_memory}, &info, error))
         return false;
     const double start = now_s();
     if (!heat_up(&heat, &info, error))

@@ -1,5 +1,6 @@
 /* One kind of device's forward projection against the float64 reference, and its iterations with each kernel
  * against each other. An argument picks tests. */
+#include "gpu/worker/projector_trial.h"
 #include "tests/kernels/harness.h"
 
 static void check_projection(struct trial_shape shape, int64_t angles, double center, int64_t samples) {
@@ -41,6 +42,53 @@ static void large_projection_of_noise_at_2048_columns(void **state) {
     check_projection((struct trial_shape){2048, 300, 1, PIXEL_FLOAT32, false}, 6, 1020.3, 1500);
 }
 
+static void check_projector(struct projector_shape shape, int geometry, const char *changes,
+                            int64_t samples) {
+    struct projector_trial trial = {shape, projector_trial_settings(geometry, shape.columns),
+                                    .samples = samples};
+    const struct kernel_info *kernels;
+    struct error error;
+    change_settings(&trial.settings, changes);
+    /* Only the host's kernels matter here: they are its instruction sets. */
+    for (trial.kernel = 0; trial.kernel < (device_stages.pin ? 1 : device_kernels(&kernels)); trial.kernel++)
+        for (int single = 0; single < 2 && (device_stages.pin || !kernels[trial.kernel].missing); single++) {
+            trial.settings.precision = single ? PRECISION_SINGLE : PRECISION_MIXED;
+            if (!projector_trial_run(&trial, &error))
+                fail_msg("%s", error.text);
+            if (!(trial.error <= (single ? 2e-4 : 1e-3) && trial.mismatch <= (single ? 1e-5 : 1e-3)))
+                fail_msg("%s, width %ld, single %d: error %.2g, mismatch %.2g", changes, shape.width, single,
+                         trial.error, trial.mismatch);
+        }
+}
+
+static void small_projectors_and_their_transposes(void **state) {
+    (void)state;
+    const struct projector_shape shapes[] = {
+        {1, 2, 3, 5, 1, 9}, {19, 37, 18, 9, 19, 45}, {35, 7, 33, 4, 35, 40}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        for (int geometry = 0; geometry < GEOMETRY_COUNT; geometry++)
+            check_projector(shapes[i], geometry, "{}", 100);
+        check_projector(shapes[i], GEOMETRY_PARALLEL, "{\"projector\": \"fourier\"}", 100);
+        check_projector(shapes[i], GEOMETRY_CONE, "{\"detector\": \"arc\", \"helix_pitch\": \"3mm\"}", 100);
+        check_projector(shapes[i], GEOMETRY_FREE_PARALLEL, "{\"axis_tilt\": 70}", 100);
+    }
+}
+
+static void small_iterations_of_tv_stay_finite(void **state) {
+    (void)state;
+    const struct trial_shape shape = {21, 9, 10, PIXEL_UINT16, false};
+    for (int geometry = 0; geometry < GEOMETRY_COUNT; geometry++) {
+        struct settings settings = trial_settings(&shape, geometry);
+        change_settings(&settings, "{\"method\": \"tv\", \"iterations\": 2, \"white\": 60000}");
+        struct trial trial;
+        open_trial(&trial, shape, settings);
+        run(&trial, 0, range_count(trial.slab.recipe.slices));
+        const float *middle = trial.slab.out[5];
+        assert_true(reference_error(&trial.slab, 5, middle, 0) == 0 && middle[220] != 0);
+        trial_close(&trial);
+    }
+}
+
 static void small_iterations_agree_between_kernels_and_slabs(void **state) {
     (void)state;
     const struct trial_shape shape = {37, 21, 10, PIXEL_UINT16, false};
@@ -73,6 +121,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_projections_of_odd_shapes),
         cmocka_unit_test(large_projection_of_noise_at_2048_columns),
+        cmocka_unit_test(small_projectors_and_their_transposes),
+        cmocka_unit_test(small_iterations_of_tv_stay_finite),
         cmocka_unit_test(small_iterations_agree_between_kernels_and_slabs),
     };
     return run_on_device(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

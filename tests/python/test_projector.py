@@ -26,6 +26,7 @@ RIGS = {
     "helical arc": (Rig(56, 16, source=60, pitch=-12, detector="arc"), 2.5 * TURN),
 }
 SHAPE = (36, 41, 46)
+FINE_FAN = Rig(source=99).settings(center=None, center_row=None, pixel_size="0.5mm", voxel_size="1mm")
 
 
 def noise(shape, seed=1):
@@ -114,7 +115,7 @@ def test_the_gpu_agrees_with_the_host_and_with_itself(gpu_daemon, host, name):
         ((37, 5, 71), (37, 90), 3, {"projector": "fourier", "center": 20.3}),
         ((3, 67, 2), (3, 31), 130, {"projector": "fourier"}),
         ((1, 1, 1), (2, 1), 1, {}),
-        ((1, 50, 50), (1, 300), 9, {"beam": "cone", "source_axis": "99mm", "source_detector": "200mm", "pixel_size": "0.5mm", "voxel_size": "1mm"}),
+        ((1, 50, 50), (1, 300), 9, FINE_FAN),
         ((70, 3, 17), (9, 5), 11, {"axis_tilt": 10, "pixel_size": "4mm", "voxel_size": "1mm"}),
     ],
     ids=str,

@@ -1,4 +1,4 @@
-"""The memory on one GPU that a client shares with its daemon. Sharing takes milliseconds, so pieces are used again."""
+"""The memory on one GPU that a client shares with its daemon. Sharing is slow, so pieces are used again."""
 
 import ctypes
 import functools

@@ -142,9 +142,8 @@ class Projector(Closing):
             array = np.asarray(array)
         elif home.library == "torch":
             if array.requires_grad and sys.modules["torch"].is_grad_enabled():
-                raise InvalidError(
-                    f"the {name} would lose its gradient: call tomod.torch.{'backproject' if adjoint else 'project'}"
-                )
+                step = "backproject" if adjoint else "project"
+                raise InvalidError(f"the {name} would lose its gradient: call tomod.torch.{step}")
             array = array.detach()
         check_real(f"the {name}", home, array)
         shapes = self.volume_shape, self.projections_shape

@@ -330,9 +330,9 @@ def project(
     """Projects [z, y, x], or one slice, in a parallel beam, to line integrals as [angle, row, column].
 
     A column is as wide as a voxel. By default there are as many as the volume is wide, with the axis in their
-    middle. The settings are `rows`, `rotation`, `projector`, `precision`, `output_type`, `output_range`, and `unit` with
-    `pixel_size`. The rest is as for `recon`, which undoes this with values="attenuation". For other geometries,
-    for arrays on a GPU and for many calls, take a `Projector`.
+    middle. The settings are `rows`, `rotation`, `projector`, `precision`, `output_type`, `output_range`,
+    and `unit` with `pixel_size`. The rest is as for `recon`, which undoes this with values="attenuation".
+    For other geometries, for arrays on a GPU and for many calls, take a `Projector`.
     """
     settings = stated({"center": center, "detector_columns": columns, **settings})
     source = Source(

@@ -6,7 +6,7 @@
  *           In the transpose a thread has one voxel, and goes from view to view likewise.
  * Layout    [line][place][slice], in a margin of zeros: first the slices' rows, then their columns, so that
  *           every ray goes down it.
- * Twin      reference_error(). */
+ * Twin      reference_ray_sum(). */
 #include "gpu/cuda/kernels/projectors.cuh"
 
 #include <type_traits>
