@@ -5,7 +5,11 @@ include(CheckLanguage)
 include(GNUInstallDirs)
 
 option(TOMOD_CLIENT_ONLY "Build only libtomod, which needs just libzmq and jansson" OFF)
-if(NOT TOMOD_CLIENT_ONLY AND NOT SKBUILD)
+if(SKBUILD) # an older toolkit must not fail pip's install
+  find_package(CUDAToolkit 12 QUIET)
+  set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT TOMOD_CLIENT_ONLY AND (CUDAToolkit_FOUND OR NOT SKBUILD) AND (TOMOD_CUDA OR NOT DEFINED TOMOD_CUDA))
   check_language(CUDA)
 endif()
 if(CMAKE_CUDA_COMPILER)

@@ -26,11 +26,12 @@ enum { AHEAD = OWN_VOLUME, DUALS, VOLUME_COUNT = DUALS + 3 };
  * step takes of a difference: s / (1 + s). */
 static bool precondition(const struct run *run, float *values, float *add_to, double dual_step,
                          struct error *error) {
-    static float gains[2 * MAX_COLUMNS];
+    static float gains[MAX_COLUMNS];
     struct convolving job = arrays_convolving(run, values, add_to ? add_to : values);
+    job.length /= 2; /* a line may wrap round: that changes the way, but not where it leads */
     const double views = fmin(run->rays.view_count, run->views_seen);
     for (int k = 0; k < job.length; k++) {
-        const double frequency = fmax(0.2, (double)min64(k, job.length - k)) / job.length;
+        const double frequency = fmax(0.1, (double)min64(k, job.length - k)) / job.length;
         const double gain = 1 / (job.columns + views / (M_PI * frequency));
         gains[k] = (float)((add_to ? dual_step * gain / (1 + dual_step * gain) : gain) / job.length);
     }

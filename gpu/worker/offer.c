@@ -16,7 +16,8 @@
 #define LONGEST_SHARING_SLAB_S 3.0
 /* A slab with a halo takes more of the device's memory than others, until it has this many slices of its own.
  */
-#define ENOUGH_BESIDE_HALO 32
+#define ENOUGH_BESIDE_HALO                                                                                   \
+    38 /* with tv's halo, three times the 16 that the Fourier projector takes at once */
 
 double offer_seconds(const struct offer *offer, int64_t slices) {
     return (double)divide_up(slices, offer->most) * offer->fixed_s +

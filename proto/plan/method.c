@@ -23,7 +23,7 @@ const struct method_rules method_rules[] = {
                    .takes = ONLY_ITERATIVE | ONLY_BOUNDED | ONLY_TV,
                    .iterations = 60,
                    .projects = true,
-                   .halo = 6},
+                   .halo = 5},
     [METHOD_PROJECT] = {.name = "a job's forward projection",
                         .geometries = FOR_PARALLEL,
                         .takes = ONLY_ITERATIVE,

@@ -13,6 +13,7 @@ import pytest
 import tifffile
 
 from support.files import report_of
+from support.paths import Rig
 from support.programs import PATIENCE_S, command, run, wait_until
 from support.scans import (
     DISCS,
@@ -24,6 +25,7 @@ from support.scans import (
     relative_error,
     write_exchange,
 )
+from support.voxels import BALLS, ball_voxels
 
 WIDTH, SLICES = 64, 3
 ANGLES = half_turn(WIDTH)
@@ -81,6 +83,36 @@ def test_the_geometry_is_used_and_stored(tomoctl, tmp_path):
     assert relative_error(made[:, 0], wanted * 4 / 3) < 0.01
     assert relative_error(tomoctl("recon", "made.h5"), VOLUME[1:]) < 0.1
     assert tomoctl("recon", "made.h5", "--bin", 2).shape == (1, 40, 40)
+
+
+@pytest.mark.parametrize("way", ["cone", "tilt", "poses", "fourier"])
+def test_other_geometries_project_and_recon_undoes_them(tomoctl, tmp_path, way):
+    rig = Rig(
+        48, 40, source=None if way in ("tilt", "fourier") else 70, tilt=4 * (way == "tilt"), off_column=0
+    )
+    angles, balls = half_turn(72) * (1 if way == "fourier" else 2), ball_voxels((40, 40, 40), BALLS)
+    write_volume(tmp_path / "balls.h5", balls)
+    np.savetxt(tmp_path / "poses.txt", rig.poses(angles))
+    flags = {
+        "cone": "--beam cone --source-axis 70mm --source-detector 140mm --pixel-size 2mm",
+        "tilt": "--axis-tilt 4",
+        "poses": "--beam cone --poses poses.txt",
+        "fourier": "--projector fourier",
+    }[way].split()
+    made = tomoctl("project", "balls.h5", "--width", 48, "--projections", 72, *flags, output="made.h5")
+    assert relative_error(made, rig.scan(angles, BALLS)) < 0.025
+    assert relative_error(tomoctl("recon", "made.h5"), balls) < 0.15
+
+
+def test_a_cone_takes_the_unit_and_the_voxel_from_the_record(tomoctl):
+    cone = "--beam cone --source-axis 10mm --source-detector 30mm --pixel-size 0.15mm --height 2".split()
+    made = []
+    for unit in ("1/voxel", "1/cm"):
+        tomoctl("recon", "scan.h5", *KNOWN, "--pixel-size", "0.1mm", "--unit", unit, output="own.h5")
+        made.append(tomoctl("project", "own.h5", *cone, "--width", 140, "--projections", 8))
+    assert relative_error(made[1], made[0]) < 1e-5
+    assert made[0].max() == pytest.approx(SCAN[:, 1].max(), rel=0.05)  # two rows see the middle slice alone
+    assert np.count_nonzero(made[0][0, 0] > 0.05) == pytest.approx(2 * 0.76 * WIDTH, abs=6)
 
 
 def test_a_file_of_angles_says_how_many(tomoctl, tmp_path):
@@ -143,6 +175,8 @@ def test_a_volume_many_times_the_pool_streams_through(start_daemon, tmp_path):
         ("project volume.h5 -o x.h5 --rows 1:4", 1, "the volume's 3 slices"),
         ("project volume.h5 -o x.h5 --center 315", 1, "more than a detector's width"),
         ("project volume.h5 -o x.h5 --angles 180", 1, "START:STOP"),
+        ("project volume.h5 -o x.h5 --beam cone", 1, "beam cone needs source_axis"),
+        ("project volume.h5 -o x.h5 --axis-tilt 5 --rows 1:2", 1, "rows picks slices only"),
         ("recon scan.h5 -o x.h5 --mask-from absent.tif", 1, "the mask: "),
         ("recon scan.h5 -o volume.h5 --force --mask-from volume.h5", 1, "is the input"),
         ("recon scan.h5 -o x.h5 --values attenuation --center 31 --size 40 --mask-from volume.h5", 1, "mask"),

@@ -26,10 +26,14 @@ static void play_device(void) {
         struct report report = {.kind = order.kind == ORDER_OFFER ? REPORT_OFFER : REPORT_DONE,
                                 .id = order.id};
         if (order.kind == ORDER_OFFER)
-            report.offer = (struct offer){.step = 1, .most = 2, .slice_s = 1e-6};
+            report.offer = (struct offer){.step = 1,
+                                          .most = 2,
+                                          .slice_s = 1e-6,
+                                          .solves_whole = order.recipe.domain.is_whole &&
+                                                          order.recipe.method != METHOD_CALL};
         if (order.kind == ORDER_CENTER)
             report.center = (struct center){.column = (double)(order.recipe.scan.columns - 1) / 2};
-        if (order.kind != ORDER_CANCEL)
+        if (order.kind != ORDER_CANCEL && order.kind != ORDER_FORGET)
             send(device, &report, sizeof report, 0);
     }
 }

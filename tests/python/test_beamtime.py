@@ -90,3 +90,20 @@ def test_a_scan_that_no_daemon_took_is_in_the_report(on_dask, tmp_path):
             server=f"ipc://{tmp_path}/none",
         )
     assert (row["status"], row["error"]) == ("failed", "it has not been made")
+
+
+def test_files_to_files(daemon, shared, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{BIN}:{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    theta, name = scans.half_turn(40) * 0.7, "-a scan; $(µ).h5"
+    scan = scans.disc_scan(theta, 3, 32, 15.5)
+    scans.write_exchange(tmp_path / name, scan, theta)
+    settings = {"values": "attenuation", "center": 15.5, "rows": (1, 3), "method": "tv", "nonnegative": True}
+    with pytest.warns(tomod.DataWarning, match="degrees"):
+        report = tomod.recon_file(name, tmp_path / "volume.h5", server=daemon.endpoint, **settings)
+        wanted = tomod.recon(scan, theta, client=shared, **settings)
+    assert report["slices"] == 2 and scans.relative_error(scans.read_volume("volume.h5"), wanted) < 1e-4
+    with pytest.raises(tomod.Error, match="--force"):
+        tomod.recon_file(name, "volume.h5", server=daemon.endpoint, **settings)
+    with pytest.raises(tomod.InvalidError, match="filter must be"):
+        tomod.recon_file(name, "other.h5", server=daemon.endpoint, filter="sharp")

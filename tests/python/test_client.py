@@ -185,7 +185,8 @@ def test_one_version():
     assert tomod.__version__ in run("tomod", "--version").stdout
 
 
-def test_the_manual(capsys):
-    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+@pytest.mark.parametrize("page", ["python.md", "projector.md"])
+def test_the_manual(capsys, page):
+    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)

@@ -77,6 +77,14 @@ def test_the_volume_equals_one_daemons(threads, shared, turns, chunking, setting
     assert_same(volume, wanted, settings)
 
 
+@pytest.mark.parametrize(("turns", "settings", "within"), [(1, {}, 0.01), (2, CONE, 0.05)])
+def test_chunks_of_tv_agree_where_they_meet(threads, shared, turns, settings, within):
+    arguments = {"center": CENTER, "method": "tv", "iterations": 15, **STACKS, **settings}
+    wanted = tomod.recon(DATA, turns * THETA, client=shared, **arguments)
+    found = np.asarray(tomod.dask.recon(DATA, turns * THETA, chunks=20, **arguments))
+    assert scans.relative_error(found, wanted) < within
+
+
 def test_frames_that_lie_on_their_side(threads, shared, tmp_path):
     wanted = tomod.recon(DATA, THETA, center=CENTER, client=shared, **STACKS)
     lying = {name: stack.swapaxes(1, 2) for name, stack in STACKS.items()} | {

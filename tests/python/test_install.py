@@ -9,8 +9,10 @@ import h5py
 import numpy as np
 import pytest
 
-from support.programs import DATA, ROOT
-from support.scans import disc_scan, fbp, half_turn, relative_error
+from support.programs import BIN, DATA, ROOT
+from support.scans import disc_scan, fbp, half_turn, read_volume, relative_error, write_exchange
+
+pytestmark = [pytest.mark.slow, pytest.mark.packaging]
 
 SCRIPT = """
 import numpy as np
@@ -59,18 +61,23 @@ def install_and_reconstruct(folder, requirement):
     return libraries
 
 
-@pytest.mark.slow
-def test_a_wheel(tmp_path):
+def test_a_wheel(tmp_path, monkeypatch):
+    monkeypatch.setenv("CMAKE_ARGS", "-DTOMOD_CUDA=OFF")  # which takes minutes to compile
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "Debug")  # likewise
     run(ROOT / "client/python/make-wheel", sys.prefix, tmp_path / "dist")
     (wheel,) = (tmp_path / "dist").iterdir()
     libraries = install_and_reconstruct(tmp_path, wheel)
     assert len(libraries) == 2 and all(path.startswith(str(tmp_path)) for path in libraries)
+    write_exchange(tmp_path / "scan.h5", disc_scan(half_turn(40), 2, 32, 15.5), half_turn(40))
+    script = "import tomod; tomod.recon_file('scan.h5', 'volume.h5', values='attenuation')"
+    run(tmp_path / "env/bin/python", "-c", script, cwd=tmp_path, env={"PATH": str(tmp_path / "env/bin")})
+    assert read_volume(tmp_path / "volume.h5").shape == (2, 32, 32)
 
 
-@pytest.mark.slow
 def test_a_git_url(tmp_path, monkeypatch):
     """Of a copy, since pip sees only what is committed."""
-    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "Debug")  # quicker to compile; the wheel is a release
+    monkeypatch.setenv("CMAKE_ARGS", "-DTOMOD_CUDA=OFF -DTOMOD_FILES=OFF")
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "Debug")
     copy = tmp_path / "repository"
     shutil.copytree(
         ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "build-*", "tests", "__pycache__")
@@ -88,3 +95,10 @@ def test_missing_headers_are_named(tmp_path):
         ["cmake", "-S", ROOT, "-B", tmp_path, "-DSKBUILD=2"], env=nothing, capture_output=True
     )
     assert done.returncode and b"apt-get install" in done.stderr and b"libzmq3-dev" in done.stderr
+
+
+@pytest.mark.skipif(not (BIN / "tomod-worker-cuda").exists(), reason="no nvcc")
+def test_the_cuda_worker_is_carried_where_nvcc_is_present(tmp_path):
+    run("cmake", "-S", ROOT, "-B", tmp_path, "-DSKBUILD=2")
+    installing = (tmp_path / "cmake_install.cmake").read_text()
+    assert "tomod/bundle/tomod-worker-cuda" in installing and "ORIGIN/../../nvidia/cu13/lib" in installing

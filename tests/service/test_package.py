@@ -11,7 +11,7 @@ from support import scans
 from support.programs import BIN, ROOT, run
 from support.service import ANGLES, SCAN, check_volume
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.packaging]
 BUILD = BIN.parent
 
 USER_PROJECT = """
