@@ -43,11 +43,12 @@ struct field {
     const char *const *choices; /* ends with NULL */
     const char *help;
     uint64_t flags; /* each table's own: see settings.h */
-    /* A stored value gives way when one of these, named with spaces between, is changed. "cone:bin" counts
+    /* A stored value is dropped when one of these, named with spaces between, is changed. "cone:bin" counts
      * only if the stored beam is a cone. */
     const char *follows;
     /* For a number whose default is one too, a word that makes it NaN. It makes an interval infinite. */
     const char *word;
+    const char *section; /* the heading of this row and those after it, in a form or the manual */
 };
 
 const struct field *fields_find(const struct field *table, const char *name);

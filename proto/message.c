@@ -26,6 +26,7 @@ const struct field open_scan_fields[] = {
     {"token", FIELD_TEXT, AT(token), "", .max = SESSION_TOKEN_LENGTH},
     {"kind", FIELD_CHOICE, AT(kind), "held", .choices = scan_kind_names},
     {"content", FIELD_CHOICE, AT(content), "projections", .choices = content_names},
+    {"private", FIELD_BOOL, AT(is_private), .fallback = "false"},
     {"flats_from", FIELD_INTEGER, AT(flats_from), "none", .min = 1, .max = MAX_ID},
     {"window_rows", FIELD_INTEGER, AT(window_rows), "auto", .min = 1, .max = MAX_ROWS},
     {"kept_frames", FIELD_RANGE, AT(kept_frames), "all", .max = MAX_FRAMES},

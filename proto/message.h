@@ -30,6 +30,7 @@ struct open_scan_request {
     struct scan_shape shape;
     char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1], token[SESSION_TOKEN_LENGTH + 1];
     int kind, content;
+    bool is_private;
     int64_t flats_from, window_rows;
     struct range kept_frames;
     double idle_s;

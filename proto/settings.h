@@ -59,7 +59,8 @@ enum setting_flag {
     ONLY_OWN_SLICES = 128, /* geometries whose slices are not detector rows */
     NOT_WITH_POSES = 256,
     ONLY_TV = 512,
-    FOR_PROJECTOR = 1024 /* a projector refuses all others */
+    FOR_PROJECTOR = 1024, /* a projector refuses all others */
+    NOT_FOR_SURVEY = 2048 /* a client that has surveyed a scan may change it without another survey */
 };
 #define ONLY_SOME_GEOMETRIES (ONLY_CONE | ONLY_OWN_SLICES)
 #define ONLY_SOME_METHODS (ONLY_ITERATIVE | ONLY_BOUNDED | ONLY_TV)

@@ -32,3 +32,24 @@ void warnings_copy(json_t *report, const json_t *from, const char *code) {
             warnings_add(report, own ? own : "", "%s", json_string_value(json_array_get(texts, i)));
     }
 }
+
+void warnings_drop(json_t *report, const char *code) {
+    json_t *texts = json_object_get(report, "warnings"), *codes = json_object_get(report, "warning_codes");
+    for (size_t i = json_array_size(codes); i-- > 0;)
+        if (strcmp(json_string_value(json_array_get(codes, i)), code) == 0) {
+            json_array_remove(texts, i);
+            json_array_remove(codes, i);
+        }
+}
+
+void warnings_merge(json_t *report, const json_t *from) {
+    const json_t *texts = json_object_get(from, "warnings"), *own = json_object_get(report, "warnings");
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        size_t k = 0;
+        while (k < json_array_size(own) && !json_equal(json_array_get(own, k), json_array_get(texts, i)))
+            k++;
+        if (k == json_array_size(own))
+            warnings_add(report, json_string_value(json_array_get(json_object_get(from, "warning_codes"), i)),
+                         "%s", json_string_value(json_array_get(texts, i)));
+    }
+}

@@ -201,3 +201,6 @@ void warnings_add(json_t *report, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* Appends another's: all, or unless `code` is NULL those that have it. */
 void warnings_copy(json_t *report, const json_t *from, const char *code);
+void warnings_drop(json_t *report, const char *code);
+/* Appends those of another that it does not have yet. */
+void warnings_merge(json_t *report, const json_t *from);

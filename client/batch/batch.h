@@ -4,6 +4,7 @@
 #include "client/batch/report.h"
 #include "client/recon/upload.h"
 
+#define USUAL_LANES 2
 #define MOST_LANES 8
 
 enum { STAGE_ALL, STAGE_LIST, STAGE_RANGES, STAGE_VOLUMES, STAGE_REPORT };

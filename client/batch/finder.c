@@ -17,7 +17,7 @@
 /* Fewer are taken for stray pictures. */
 #define LEAST_IMAGES 3
 
-static bool is_named_hdf5(const char *path) {
+bool finder_is_named_hdf5(const char *path) {
     static const char *const suffixes[] = {".h5", ".hdf5", ".hdf", ".nx", ".nxs", ".nx5"};
     bool is = false;
     for (size_t i = 0; i < COUNT_OF(suffixes); i++)
@@ -41,10 +41,11 @@ static void add(struct finder *finder, const char *path) {
 }
 
 static int is_visible(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && !is_named_as_output(entry->d_name);
+    return entry->d_name[0] != '.' && !strstr(entry->d_name, DRAFT_MARK) &&
+           !strstr(entry->d_name, PARTS_MARK);
 }
 
-static json_t *list_folder(const char *folder) {
+json_t *finder_list(const char *folder) {
     struct dirent **entries = NULL;
     json_t *paths = json_array();
     const int count = scandir(folder, &entries, is_visible, versionsort);
@@ -59,27 +60,36 @@ static json_t *list_folder(const char *folder) {
     return paths;
 }
 
-/* A folder is one scan if it has a series of TIFF files, and no file that says more. */
+/* No file may say more. */
+bool finder_is_series(const json_t *paths) {
+    int images = 0;
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const char *path = json_string_value(json_array_get(paths, i));
+        if (scanner_describes_a_scan(path) || finder_is_named_hdf5(path))
+            return false;
+        images += is_named_tiff(path);
+    }
+    return images >= LEAST_IMAGES;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): to MOST_DEPTH
 static void add_folder(struct finder *finder, const char *folder, int depth) {
-    json_t *paths = is_known(finder, folder) || depth > MOST_DEPTH ? NULL : list_folder(folder);
-    int images = 0, scanners = 0, files = 0;
+    json_t *paths = is_known(finder, folder) || depth > MOST_DEPTH ? NULL : finder_list(folder);
+    int scanners = 0;
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
         const bool is_scanners = scanner_describes_a_scan(path);
-        images += is_named_tiff(path);
         scanners += is_scanners;
-        files += is_named_hdf5(path);
-        if (!is_known(finder, path) && (is_scanners || (is_named_hdf5(path) && !is_folder(path))))
+        if (!is_known(finder, path) && (is_scanners || (finder_is_named_hdf5(path) && !is_folder(path))))
             add(finder, path);
     }
-    const bool is_series = images >= LEAST_IMAGES && scanners + files == 0 && !record_exists(folder);
+    const bool is_series = finder_is_series(paths) && !record_exists(folder);
     if (is_series)
         add(finder, folder);
     /* A scanner's own subfolders hold its projections, and its maker's slices. */
     for (size_t i = 0; !is_series && scanners == 0 && i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
-        if (!is_named_tiff(path) && is_folder(path))
+        if (!is_named_tiff(path) && !has_suffix(path, ".zarr") && is_folder(path))
             add_folder(finder, path, depth + 1);
     }
     json_decref(paths);
@@ -90,7 +100,7 @@ static void add_path(struct finder *finder, const char *path) {
         return;
     if (is_folder(path))
         add_folder(finder, path, 0);
-    else if (is_named_hdf5(path) || is_named_tiff(path) || scanner_describes_a_scan(path) ||
+    else if (finder_is_named_hdf5(path) || is_named_tiff(path) || scanner_describes_a_scan(path) ||
              hdf5_is_file(path))
         add(finder, path);
 }

@@ -42,6 +42,7 @@ static bool open_item(const struct batch *batch, const struct item *item, struct
     *upload = (struct upload){.input = {.listener = listener, .joins_parts = true},
                               .output = item->output,
                               .borrows_client = true,
+                              .is_private = batch->flags->is_private,
                               .client = batch->connection ? batch->connection->client : NULL};
     memcpy(upload->input.settings_from, batch->flags->input.settings_from,
            sizeof upload->input.settings_from);

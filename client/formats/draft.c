@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/formats/fence.h"
 #include "client/formats/file_io.h"
 
 /* `inner` is "", or a folder inside the output with a slash after it. */
@@ -96,7 +97,8 @@ bool draft_begin(struct draft *draft, const char *final_path, draft_owns *owns, 
     if (owns && lstat(draft->final_path, &file) == 0 && S_ISLNK(file.st_mode) &&
         realpath(draft->final_path, target))
         memcpy(draft->final_path, target, strlen(target) + 1);
-    return (draft_lock_take(&draft->lock, draft->final_path) || cannot_write(draft, error)) &&
+    return fence_check(draft->final_path, error) &&
+           (draft_lock_take(&draft->lock, draft->final_path) || cannot_write(draft, error)) &&
            check_replaceable(draft, error) && make(draft, draft->lock.id, error);
 }
 

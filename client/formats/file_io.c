@@ -11,6 +11,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "client/formats/fence.h"
+
 #define LARGEST_TEXT_MIB 64
 /* A write of this size is sent on its way to the disk at once, so that the sync at the end has little to wait
  * for. */
@@ -102,6 +104,8 @@ bool write_file(const char *path, const void *bytes, int64_t count) {
 }
 
 char *read_text_file(const char *path, size_t *size, struct error *error) {
+    if (!fence_check(path, error))
+        return NULL;
     const size_t room = (size_t)LARGEST_TEXT_MIB << 20;
     FILE *file = fopen(path, "re");
     char *text = file ? malloc(room + 1) : NULL; /* only the pages that are read into are ever there */
@@ -147,6 +151,8 @@ bool is_same_file(const char *path, const char *other) {
 bool make_folders_for(const char *path) {
     char folder[PATH_MAX];
     folder_of(path, folder);
+    if (!fence_check(folder, &(struct error){0}))
+        return false;
     for (char *slash = folder; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = 0;
         if (!is_folder(folder) && mkdir(folder, 0777) != 0 && errno != EEXIST)

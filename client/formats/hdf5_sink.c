@@ -1,6 +1,7 @@
 /* A volume as /exchange/data, [z, y, x] or [t, z, y, x], with the job's report beside it. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
@@ -20,7 +21,12 @@ static bool describe(const struct sink *sink, hid_t file) {
     const struct volume *volume = &sink->volume;
     const double voxel_um = sink_voxel_um(sink), step = voxel_um > 0 ? voxel_um : 1;
     const char *units = voxel_um > 0 ? "um" : "voxel";
-    const bool is_sweep = !isnan(sink_center_of(sink, 0));
+    const char *swept = sink_swept(sink);
+    char z_path[64];
+    snprintf(z_path, sizeof z_path, "/exchange/%s", swept ? swept : "z");
+    bool has_numbers = true; /* else a sweep's axis only counts its values, which the record has */
+    for (int64_t i = 0; i < volume->slices; i++)
+        has_numbers &= json_is_number(sink_swept_value(sink, i));
     const int64_t widest = max64(volume->width, volume->height);
     const int rank = 3 + (volume->times > 0);
     double *z = malloc((size_t)(volume->slices + widest + volume->times) * sizeof *z);
@@ -30,19 +36,22 @@ static bool describe(const struct sink *sink, hid_t file) {
     for (int64_t i = 0; i < volume->times; i++)
         frames[i] = sink_frame_of(sink, i);
     for (int64_t i = 0; i < volume->slices; i++)
-        z[i] = is_sweep ? sink_center_of(sink, i) : step * (double)(volume->first_slice + i);
+        z[i] = !swept        ? step * (double)(volume->first_slice + i)
+               : has_numbers ? json_number_value(sink_swept_value(sink, i))
+                             : (double)i;
     for (int64_t i = 0; i < widest; i++)
         across[i] = step * (double)i;
     const bool ok =
         hdf5_write_text_attribute(file, "/exchange/data", "axes", rank == 4 ? "t:z:y:x" : "z:y:x") &&
         (rank == 3 || write_axis(file, "/exchange/t", frames, volume->times, "frame")) &&
-        write_axis(file, is_sweep ? "/exchange/center" : "/exchange/z", z, volume->slices,
-                   is_sweep ? "pixel" : units) &&
+        write_axis(file, z_path, z, volume->slices,
+                   !swept                         ? units
+                   : strcmp(swept, "center") == 0 ? "pixel"
+                                                  : "1") &&
         write_axis(file, "/exchange/y", across, volume->height, units) &&
         write_axis(file, "/exchange/x", across, volume->width, units) &&
         hdf5_write_texts_attribute(file, "/exchange", "axes",
-                                   (const char *[]){"t", is_sweep ? "center" : "z", "y", "x"} + 4 - rank,
-                                   rank) &&
+                                   (const char *[]){"t", swept ? swept : "z", "y", "x"} + 4 - rank, rank) &&
         hdf5_write_text_attribute(file, "/exchange", "NX_class", "NXdata") &&
         hdf5_write_text_attribute(file, "/exchange", "signal", "data") &&
         hdf5_write_text_attribute(file, "/", "default", "exchange") &&

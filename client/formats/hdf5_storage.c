@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "client/formats/fence.h"
 #include "client/formats/file_io.h"
 #include "client/formats/hdf5_chunks.h"
 #include "client/formats/hdf5_filters.h"
@@ -133,11 +134,15 @@ static bool study_mapping(hid_t layout, size_t index, hssize_t mapped, const cha
     if (H5Pget_virtual_filename(layout, index, name, sizeof name - 1) < 0 ||
         H5Pget_virtual_dsetname(layout, index, place.object, sizeof place.object - 1) < 0)
         return hdf5_fail(error, "its virtual sources");
-    if (!unescape(name) || !unescape(place.object))
-        return study->storage->has_values = true;
+    if (!unescape(name) || !unescape(place.object)) {
+        snprintf(place.file, sizeof place.file, "%.*s%s",
+                 name[0] == '/' ? 0 : (int)(last_name(referrer) - referrer), referrer, name);
+        study->storage->has_values = true;
+        return fence_check(place.file, error);
+    }
     if (!locate(name, referrer, place.file))
         return fail(error, STATUS_INVALID, "its virtual source file %s is missing", name);
-    const hid_t part = hdf5_open_dataset(&place, error);
+    const hid_t part = fence_check(place.file, error) ? hdf5_open_dataset(&place, error) : H5I_INVALID_HID;
     if (part < 0)
         return fail(error, error->status, "its virtual source %s", error->text);
     const bool ok =
@@ -186,6 +191,16 @@ static bool study_mappings(hid_t layout, hid_t space, const char *referrer, int 
     return level > 0 || check_open_files(study);
 }
 
+/* Values may be stored in plain files beside the HDF5 file. */
+static bool check_external_files(hid_t layout, struct error *error) {
+    char name[PATH_MAX] = "";
+    for (int i = 0; i < H5Pget_external_count(layout); i++)
+        if (H5Pget_external(layout, (unsigned)i, sizeof name - 1, name, NULL, NULL) >= 0 &&
+            !fence_check(name, error))
+            return false;
+    return true;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool study_dataset(hid_t dataset, int level, const struct study *study) {
     char path[PATH_MAX] = ""; /* of the file that holds it, which a link may have led to */
@@ -203,7 +218,8 @@ static bool study_dataset(hid_t dataset, int level, const struct study *study) {
     }
     const bool ok = kind == H5D_VIRTUAL
                         ? study_mappings(layout, space, path, level, study)
-                        : study->storage->is_for_chunks || check_filters(layout, study->error);
+                        : check_external_files(layout, study->error) &&
+                              (study->storage->is_for_chunks || check_filters(layout, study->error));
     H5Sclose(space);
     H5Pclose(layout);
     return ok;

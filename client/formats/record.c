@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/formats/fence.h"
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
 #include "client/formats/hdf5_read.h"
@@ -12,6 +13,25 @@
 #include "client/formats/raw_names.h"
 #include "client/formats/tiff_util.h"
 #include "proto/settings.h"
+#include "proto/warnings.h"
+
+void record_add(json_t *report, const json_t *additions) {
+    json_t *rest = json_deep_copy(additions);
+    warnings_copy(report, rest, NULL);
+    json_object_del(rest, "warnings");
+    json_object_del(rest, "warning_codes");
+    json_object_update_recursive(report, rest);
+    json_decref(rest);
+}
+
+struct typed_value record_value_text(const json_t *value) {
+    struct typed_value typed;
+    if (json_is_string(value))
+        snprintf(typed.text, sizeof typed.text, "%s", json_string_value(value));
+    else
+        snprintf(typed.text, sizeof typed.text, "%.10g", json_number_value(value));
+    return typed;
+}
 
 void record_stamp(json_t *report) {
     json_object_set_new(report, "format_version", json_integer(RECORD_VERSION));
@@ -130,7 +150,7 @@ static char *text_in(const char *path, struct error *error) {
 }
 
 json_t *record_read(const char *path, struct error *error) {
-    char *text = text_in(path, error);
+    char *text = fence_check(path, error) ? text_in(path, error) : NULL;
     json_t *record = text ? record_parse(text, error) : NULL;
     if (text && !record)
         error_set(error, error->status, "%s: %s", path, error->text);

@@ -25,6 +25,13 @@
 /* The member that says by how much a volume was binned since its values were made per voxel. */
 #define RECORD_BINNED "binned_since"
 
+/* Merges in what a job's report cannot say, and appends its warnings. `additions` may be NULL. */
+void record_add(json_t *report, const json_t *additions);
+/* A setting's value, a number or a text, as one would type it. */
+struct typed_value {
+    char text[256];
+};
+struct typed_value record_value_text(const json_t *value);
 /* Adds the version, the software's, and the date. */
 void record_stamp(json_t *report);
 /* In ASCII, with none of the `awkward` characters, which JSON must have no use for. A new text, or NULL. */

@@ -12,7 +12,7 @@
 #include "client/formats/mapped_write.h"
 #include "client/formats/raw_names.h"
 #include "client/formats/record.h"
-#include "proto/warnings.h"
+#include "proto/settings.h"
 
 static const struct sink_format probe_format = {.takes = TAKES_SERIES | TAKES_FLOAT16};
 
@@ -113,12 +113,7 @@ static bool take_report(struct sink *sink, const char *report, struct error *err
     sink->report = json_loads(report, 0, NULL);
     if (!sink->report)
         return fail(error, STATUS_NO_MEMORY, "out of memory");
-    json_t *additions = json_deep_copy(sink->additions);
-    warnings_copy(sink->report, additions, NULL);
-    json_object_del(additions, "warnings");
-    json_object_del(additions, "warning_codes");
-    json_object_update_recursive(sink->report, additions);
-    json_decref(additions);
+    record_add(sink->report, sink->additions);
     record_stamp(sink->report);
     return true;
 }
@@ -166,9 +161,16 @@ double sink_voxel_um(const struct sink *sink) {
     return 1e6 * json_number_value(json_object_get(sink->report, "voxel_size_m"));
 }
 
-double sink_center_of(const struct sink *sink, int64_t plane) {
-    const json_t *center = json_array_get(json_object_get(sink->report, "sweep_centers"), (size_t)plane);
-    return center ? json_number_value(center) : NAN;
+/* Release 1.0 swept only the centre, and stored only sweep_centers. */
+const char *sink_swept(const struct sink *sink) {
+    const struct field *field =
+        fields_find(settings_table, message_text(json_object_get(sink->report, "sweep"), "setting"));
+    return field ? field->name : json_object_get(sink->report, "sweep_centers") ? "center" : NULL;
+}
+
+const json_t *sink_swept_value(const struct sink *sink, int64_t plane) {
+    const json_t *values = json_object_get(json_object_get(sink->report, "sweep"), "values");
+    return json_array_get(values ? values : json_object_get(sink->report, "sweep_centers"), (size_t)plane);
 }
 
 double sink_frame_of(const struct sink *sink, int64_t time) {

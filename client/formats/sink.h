@@ -82,8 +82,9 @@ void sink_close(struct sink *sink);
 
 /* For the formats. */
 double sink_voxel_um(const struct sink *sink); /* 0 if it is not known */
-/* For a sweep, the centre that a plane was made with. Otherwise NaN. */
-double sink_center_of(const struct sink *sink, int64_t plane);
+/* For a sweep, the setting that it varies, and a plane's value: a number or a text. Otherwise NULL. */
+const char *sink_swept(const struct sink *sink);
+const json_t *sink_swept_value(const struct sink *sink, int64_t plane);
 /* For a series, the first frame of a time's window. */
 double sink_frame_of(const struct sink *sink, int64_t time);
 bool sink_write_at_offset(struct sink *sink, int64_t plane, const void *pixels, struct error *error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/formats/fence.h"
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
 #include "client/formats/hdf5_read.h"
@@ -21,7 +22,8 @@ const struct field source_fields[] = {
      .help = "In place of angles, twelve numbers for each projection: a text file, [FILE]::DATASET, or none"},
     {"flats", FIELD_TEXT, AT(flats), "", .max = PATH_MAX - 1,
      .help = "A TIFF file, folder or 'pattern', an HDF5 file, [FILE]::DATASET, or none"},
-    {"darks", FIELD_TEXT, AT(darks), "", .max = PATH_MAX - 1, .help = "Like --flats"},
+    {"darks", FIELD_TEXT, AT(darks), "", .max = PATH_MAX - 1,
+     .help = "The dark frames, in any form that --flats takes"},
     {"image_key", FIELD_TEXT, AT(image_key), "", .max = PATH_MAX - 1,
      .help = "Which frames are projections (0), flats (1) and darks (2): a text file, or [FILE]::DATASET"},
     {"shifts", FIELD_TEXT, AT(shifts), "", .max = PATH_MAX - 1,
@@ -253,6 +255,17 @@ static bool open_frames(struct opening *opening, struct error *error) {
            (opening->scanner.path[0] ? open_scanner : open_tiff)(opening, error);
 }
 
+static bool check_places(const struct opening *opening, struct error *error) {
+    bool ok = fence_check(opening->input.file, error);
+    for (const struct field *field = source_fields; ok && field->name; field++) {
+        struct place place;
+        place_parse(&place, field->kind == FIELD_TEXT ? (const char *)opening->options + field->offset : "",
+                    opening->input.file);
+        ok = !strchr(place.file, '/') || fence_check(place.file, error);
+    }
+    return ok;
+}
+
 bool source_open(struct source *source, const char *path, const struct source_options *options,
                  struct error *error) {
     *source = (struct source){.no_data = NAN,
@@ -265,11 +278,12 @@ bool source_open(struct source *source, const char *path, const struct source_op
                               .layout = {.settings = source->settings, .metadata = source->metadata},
                               .scanner = {.source = source, .is_joined = options->is_joined}};
     place_parse(&opening.input, path, "");
-    const bool ok = open_frames(&opening, error) && source_find_views(&opening, error) &&
-                    source_find_detector(&opening, error) && source_find_movements(&opening, error);
+    const bool ok = check_places(&opening, error) && open_frames(&opening, error) &&
+                    source_find_views(&opening, error) && source_find_detector(&opening, error) &&
+                    source_find_movements(&opening, error);
     free(opening.keys.values);
     scanner_free(&opening.scanner);
-    return ok;
+    return fence_check_all(source->findings.files, error) && ok;
 }
 
 void source_close(struct source *source) {

@@ -116,11 +116,13 @@ static char *describe(const struct sink *sink, int64_t pages) {
 }
 
 static bool label_page(TIFF *tiff, const struct sink *sink, int64_t plane) {
-    char name[48];
-    snprintf(name, sizeof name, "center %.10g", sink_center_of(sink, plane));
+    char name[320] = "";
+    if (sink_swept(sink))
+        snprintf(name, sizeof name, "%s %s", sink_swept(sink),
+                 record_value_text(sink_swept_value(sink, plane)).text);
     const double voxel_um = sink_voxel_um(sink);
     return TIFFSetField(tiff, TIFFTAG_SOFTWARE, RECORD_SOFTWARE) &&
-           (isnan(sink_center_of(sink, plane)) || TIFFSetField(tiff, TIFFTAG_PAGENAME, name)) &&
+           (!name[0] || TIFFSetField(tiff, TIFFTAG_PAGENAME, name)) &&
            (voxel_um <= 0 || (TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_NONE) &&
                               TIFFSetField(tiff, TIFFTAG_XRESOLUTION, 1 / voxel_um) &&
                               TIFFSetField(tiff, TIFFTAG_YRESOLUTION, 1 / voxel_um)));
@@ -182,8 +184,9 @@ static bool write_own_file(struct sink *sink, int64_t plane, const void *pixels,
     const int digits = volume->first_slice + volume->slices > 100000 ? 7 : 5;
     if (volume->times > 0)
         snprintf(time, sizeof time, "%0*" PRId64 "_", volume->times > 100000 ? 7 : 5, plane / volume->slices);
-    if (!isnan(sink_center_of(sink, plane)))
-        snprintf(center, sizeof center, "_center_%.10g", sink_center_of(sink, plane));
+    if (sink_swept(sink) && strcmp(sink_swept(sink), "center") == 0)
+        snprintf(center, sizeof center, "_center_%.24s",
+                 record_value_text(sink_swept_value(sink, plane)).text);
     snprintf(path, sizeof path, "%s/slice_%s%0*" PRId64 "%s.tif", sink->draft.path, time, digits,
              volume->first_slice + plane % volume->slices, center);
     const int fd = open(path, O_RDWR | O_CLOEXEC | (pixels ? O_CREAT | O_EXCL : 0), 0666);

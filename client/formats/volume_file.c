@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/formats/fence.h"
 #include "client/formats/file_io.h"
 #include "client/formats/file_series.h"
 #include "client/formats/hdf5_read.h"
@@ -226,7 +227,8 @@ bool volume_file_open(struct volume_file *file, const char *path, struct error *
     struct settings settings;
     file->path = path;
     struct reel *reel = open_reel(&file->source, path, &file->record, error);
-    return reel && take_record(&file->source, path, file->record, &settings, error) &&
+    return fence_check_all(file->source.findings.files, error) && reel &&
+           take_record(&file->source, path, file->record, &settings, error) &&
            find_shape(file, reel, error) && add_values(&file->source, reel, &settings, 1, error);
 }
 

@@ -151,7 +151,10 @@ tomod_status tomod_connect(tomod_client **out, const char *endpoint, const tomod
     return conclude(ok, &error, out_error);
 }
 
-/* For the Python package. */
+TOMOD_API const char *tomodx_endpoint(const tomod_client *client) {
+    return client->endpoint;
+}
+
 TOMOD_API int tomodx_is_private(const tomod_client *client) {
     return client->daemon.pid > 0;
 }

@@ -319,3 +319,14 @@ tomod_status tomod_scan_warn(tomod_scan *scan, const char *code, const char *tex
     json_t *members = json_pack("{ss ss}", "code", code, "text", text);
     return members ? ask(scan, "warn_scan", members, out_error) : conclude(false, &error, out_error);
 }
+
+tomod_status tomod_source_tune(tomod_client *client, const char *source, const tomod_options *settings,
+                               tomod_error *out_error) {
+    struct error error = {STATUS_INVALID, "a source needs a name, in UTF-8"};
+    struct call call = {.request = json_pack("{ss ss so*}", "type", "tune_source", "source", source,
+                                             "settings", settings ? json_deep_copy(settings->values) : NULL)};
+    const bool ok = call.request && client_make_call(client, &call, &error);
+    json_decref(call.request);
+    json_decref(call.reply);
+    return conclude(ok, &error, out_error);
+}

@@ -105,10 +105,10 @@ typedef struct tomod_scan_shape {
 } tomod_scan_shape;
 #define TOMOD_SCAN_SHAPE_INIT .size = sizeof(tomod_scan_shape)
 
-/* The options are the scan's own (name, source, kind, content, no_data, flats_from, window_rows, kept_frames,
- * idle_s, and metadata as JSON), and any settings, as defaults for its jobs. With content "volume" it holds
- * voxels, to project or to mask with, and has no angles, flats or darks. Its rows are the slices and its
- * frames their lines, so a chunk in sinogram order is [slice][row][column]. */
+/* The options are the scan's own (name, source, kind, content, private, no_data, flats_from, window_rows,
+ * kept_frames, idle_s, and metadata as JSON), and any settings, as defaults for its jobs. With content
+ * "volume" it holds voxels, to project or to mask with, and has no angles, flats or darks. Its rows are the
+ * slices and its frames their lines, so a chunk in sinogram order is [slice][row][column]. */
 TOMOD_API tomod_status tomod_scan_open(tomod_scan **out, tomod_client *client, const tomod_scan_shape *shape,
                                        const tomod_options *options, tomod_error *error);
 /* A scan that any client opened: by id, or if id is 0 the newest with that name, or if name is NULL too the
@@ -185,18 +185,24 @@ TOMOD_API tomod_status tomod_scan_warn(tomod_scan *scan, const char *code, const
 TOMOD_API tomod_status tomod_scan_abort(tomod_scan *scan, const char *reason, tomod_error *error);
 TOMOD_API tomod_status tomod_scan_delete(tomod_scan *scan, tomod_error *error);
 
+/* Overrides these settings in all scans that the source opens from now on. Each call replaces the last one's,
+ * so NULL ends it. */
+TOMOD_API tomod_status tomod_source_tune(tomod_client *client, const char *source,
+                                         const tomod_options *settings, tomod_error *error);
+
 /* ---- Watching for scans */
 
 /* From now on the daemon keeps every held scan for this client, however far it lags: those that are open,
  * those to come and, with `existing`, those that have ended. If they fill the pool, new scans are refused. */
 TOMOD_API tomod_status tomod_watch(tomod_client *client, int existing, tomod_error *error);
 /* Likewise, under a name that outlasts the client, and a daemon that has state. Whoever watches under that
- * name next takes over all scans that were not closed. Meanwhile they give way if the space is needed. */
+ * name next takes over all scans that were not closed. Meanwhile they are evicted if the space is needed. */
 TOMOD_API tomod_status tomod_watch_as(tomod_client *client, const char *name, int existing,
                                       tomod_error *error);
 /* Has the daemon forget that name, and keep no more scans for it. */
 TOMOD_API tomod_status tomod_unwatch(tomod_client *client, const char *name, tomod_error *error);
-/* The oldest of them that has ended or was aborted, once each. Closing the handle lets the scan give way. */
+/* The oldest of them that has ended or was aborted, once each. Closing the handle lets the scan be evicted.
+ */
 TOMOD_API tomod_status tomod_watch_next(tomod_scan **out, tomod_client *client, int timeout_ms,
                                         tomod_error *error);
 /* Closing this handle will leave the scan for whoever watches under the same name next. */

@@ -297,6 +297,15 @@ static void expose_evenly(const struct phantom *phantom, float transmission, int
         expose(phantom, line, first, (int)min64(STRETCH, phantom->columns - first), row, seed, counts);
 }
 
+void phantom_add_stripes(const struct phantom *phantom, int64_t row, uint16_t *counts) {
+    for (int64_t column = 0; phantom->rings > 0 && column < phantom->columns; column++) {
+        const double gain =
+            1 + phantom->rings * noise_at((uint32_t)(row * phantom->columns), (uint32_t)column);
+        counts[column] =
+            (uint16_t)clamp64(llround(PHANTOM_DARK + (counts[column] - PHANTOM_DARK) * gain), 0, UINT16_MAX);
+    }
+}
+
 void phantom_flat(const struct phantom *phantom, int64_t row, uint64_t seed, uint16_t *counts) {
     expose_evenly(phantom, 1, row, ~seed, counts);
 }

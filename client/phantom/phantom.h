@@ -17,6 +17,7 @@ struct phantom {
     bool arc;
     double radius, height; /* of the field that the object is scaled to, in voxels; 0 for the detector's */
     double noise;          /* 1 for the noise of counting photons; 0 for none */
+    double rings;          /* the spread of the pixels' gains in the projections, which the flats lack */
     bool moving;           /* adds beads and bubbles that rise, sink and swell */
     double cycle;          /* how far they have come: at 1 they are as at 0 */
 };
@@ -38,5 +39,7 @@ void phantom_projection(const struct phantom *phantom, double angle_rad, int64_t
 /* Likewise from a pose, as in docs/trajectories.md. If the detector is an arc, the pose is of its tangent. */
 void phantom_posed_projection(const struct phantom *phantom, const double *pose, int64_t row, uint64_t seed,
                               uint16_t *counts);
+/* Applies `rings` to a row of a projection. */
+void phantom_add_stripes(const struct phantom *phantom, int64_t row, uint16_t *counts);
 void phantom_flat(const struct phantom *phantom, int64_t row, uint64_t seed, uint16_t *counts);
 void phantom_dark(const struct phantom *phantom, int64_t row, uint64_t seed, uint16_t *counts);

@@ -87,7 +87,7 @@ static bool read_and_calibrate(struct reading *reading, struct input *input, con
     *reading = (struct reading){
         .crew = CREW_INIT(listener),
         .block = max64(stack->block_frames, stack->order == ORDER_SINOGRAM ? SINOGRAM_FRAMES : 1)};
-    sender_init(&reading->sender, source, &input->settings, 0);
+    sender_init(&reading->sender, source, &input->settings);
     if (!miniature_init(&reading->miniature, recipe, source->angles_rad, source->shifts_columns,
                         source->shifts_rows, error))
         return false;

@@ -30,7 +30,10 @@ static bool ask_users(const struct listener *listener, struct error *error) {
 static bool make_part(const struct upload *whole, const char *log, const char *output, struct error *error) {
     /* The first part's files have been warned of, and stand for all. */
     const struct relay relay = {{NULL, pass_progress, ask_users}, whole->input.listener};
-    struct upload part = {.input.listener = &relay.listener, .client = whole->client, .borrows_client = true};
+    struct upload part = {.input.listener = &relay.listener,
+                          .client = whole->client,
+                          .borrows_client = true,
+                          .is_private = whole->is_private};
     struct sink sink;
     json_t *settings = json_copy(whole->input.typed_settings);
     voxel_form_store((struct voxel_form){PIXEL_FLOAT32, {NAN, NAN}}, settings);

@@ -19,6 +19,10 @@ extern const struct field server_fields[];
 bool server_connect(tomod_client **out, const struct server_options *server, tomod_options *options,
                     struct error *error);
 
+/* These are libtomod's, but no part of its API. */
+const char *tomodx_endpoint(const tomod_client *client);
+int tomodx_is_private(const tomod_client *client);
+
 /* Copies flags that were typed, or other JSON of texts and numbers, into the library's options. */
 bool options_add(tomod_options *options, json_t *values, struct error *error);
 

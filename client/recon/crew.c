@@ -59,6 +59,13 @@ bool crew_goes_on(struct crew *crew, struct error *error) {
     return !failed && crew->listener->goes_on(crew->listener, error);
 }
 
+bool crew_is_working(struct crew *crew) {
+    pthread_mutex_lock(&crew->mutex);
+    const bool is_working = crew->working > 0;
+    pthread_mutex_unlock(&crew->mutex);
+    return is_working;
+}
+
 bool crew_is_done(struct crew *crew) {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);

@@ -38,6 +38,7 @@ void crew_start(struct crew *crew, int threads, crew_task *task, void *context);
 void crew_fail(struct crew *crew, const struct error *reason);
 /* False once a member has failed, or the listener has cancelled. */
 bool crew_goes_on(struct crew *crew, struct error *error);
+bool crew_is_working(struct crew *crew);
 /* Whether all members are done, after waiting a moment for that. */
 bool crew_is_done(struct crew *crew);
 bool crew_finish(struct crew *crew, struct error *error);

@@ -73,12 +73,16 @@ static bool settle_values(struct input *input, json_t *typed_options, json_t *ty
     return fields_parse(settings_table, &input->settings, input->values, "setting", error);
 }
 
+json_t *input_place_in(const char *folder, const char *text) {
+    const bool stays =
+        text[0] == '/' || strncmp(text, "::", 2) == 0 || strcmp(text, "none") == 0 || angles_are_a_span(text);
+    return stays ? json_string(text) : json_sprintf("%s/%s", folder, text);
+}
+
 /* So that it means the same from any folder. NULL if it is not UTF-8, which JSON cannot hold. */
 static json_t *absolute_place(const char *text) {
     char folder[PATH_MAX];
-    const bool stays = text[0] == '/' || strncmp(text, "::", 2) == 0 || strcmp(text, "none") == 0 ||
-                       angles_are_a_span(text) || !getcwd(folder, sizeof folder);
-    return stays ? json_string(text) : json_sprintf("%s/%s", folder, text);
+    return getcwd(folder, sizeof folder) ? input_place_in(folder, text) : json_string(text);
 }
 
 /* Checks the record, and fills `options` with its own. Returns it as a new object, or NULL. */
@@ -301,6 +305,13 @@ void input_close(struct input *input) {
     json_decref(input->typed_settings);
     json_decref(input->chosen);
     json_decref(input->additions);
+}
+
+void input_reset(struct input *input) {
+    struct input fresh = {.listener = input->listener, .joins_parts = input->joins_parts};
+    memcpy(fresh.settings_from, input->settings_from, sizeof fresh.settings_from);
+    input_close(input);
+    *input = fresh;
 }
 
 struct range input_rows(const struct input *input) {

@@ -41,6 +41,11 @@ bool input_open_mask(struct input *input, const char *typed, struct error *error
 /* In place of input_open, for a volume to project. */
 bool input_open_volume(struct input *input, const char *path, json_t *typed_settings, struct error *error);
 void input_close(struct input *input);
+/* Closes it, so that it can be opened again. */
+void input_reset(struct input *input);
+
+/* An input flag's value as a new text, with a relative path taken from that folder. */
+json_t *input_place_in(const char *folder, const char *text);
 
 /* The rows that the settings ask for, as far as the scan has them. */
 struct range input_rows(const struct input *input);

@@ -14,6 +14,13 @@ struct progress {
     double share; /* of the work, where the things differ in size; else 0 */
 };
 
+/* An iterative job works for long before its first slice. */
+static inline double progress_share(const struct progress *progress) {
+    return progress->job.iteration > 0 ? progress->job.done
+           : progress->share > 0       ? progress->share
+                                       : (double)progress->done / (double)progress->total;
+}
+
 struct listener {
     /* Of the input's files, as soon as they are open. A job's warnings are in its report. May be NULL. */
     void (*warn)(const struct listener *listener, const char *code, const char *text);

@@ -9,10 +9,9 @@
 /* Of a file in projection order, this much is read in one run. */
 #define RUN_BYTES (128 * KIB)
 
-void sender_init(struct sender *sender, struct source *source, const struct settings *settings,
-                 int64_t first_row) {
+void sender_init(struct sender *sender, struct source *source, const struct settings *settings) {
     const int64_t flats = source->stacks[STACK_FLATS].frames, before = settings->flats_before;
-    *sender = (struct sender){.source = source, .first_row = first_row, .flats_before = before};
+    *sender = (struct sender){.source = source, .flats_before = before};
     sender->zinger_ratio = zinger_ratio_of(settings);
     if (settings->values != VALUES_COUNTS)
         return;
@@ -58,7 +57,6 @@ static int count_readers(const struct source *source) {
 bool sender_read(const struct sender *sender, int stack, struct range frames, struct range rows, void *pixels,
                  struct error *error) {
     struct source *source = sender->source;
-    rows = (struct range){rows.first + sender->first_row, rows.end + sender->first_row};
     if (stack == STACK_PROJECTIONS)
         return source_read(source, stack, frames, rows, pixels, error);
     struct range series = {0, source->stacks[stack].frames};
@@ -140,6 +138,13 @@ static void start(struct sender *sender, const tomod_job_input *input, struct cr
     for (size_t i = 0; i < COUNT_OF(sender->cuttings); i++)
         sender->pieces_left += sender->cuttings[i].pieces;
     crew_start(crew, count_readers(source), send_pieces, sender);
+}
+
+double sender_share_sent(const struct sender *sender) {
+    int64_t pieces = 0;
+    for (size_t i = 0; i < COUNT_OF(sender->cuttings); i++)
+        pieces += sender->cuttings[i].pieces;
+    return 1 - (double)sender->pieces_left / (double)pieces;
 }
 
 void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew) {

@@ -11,7 +11,6 @@
 
 struct sender {
     struct source *source;
-    int64_t first_row;          /* the source's row that is the scan's row 0 */
     int64_t means[STACK_COUNT]; /* how many flats and darks the scan is to declare */
     int64_t flats_before;
     float zinger_ratio;
@@ -27,12 +26,12 @@ struct sender {
     atomic_int_fast64_t next_piece, pieces_left;
 };
 
-void sender_init(struct sender *sender, struct source *source, const struct settings *settings,
-                 int64_t first_row);
+void sender_init(struct sender *sender, struct source *source, const struct settings *settings);
 /* Has the crew send what the job needs, and then end the scan. */
 void sender_start(struct sender *sender, const tomod_job *job, struct crew *crew);
 /* Likewise for these parts of a held scan. */
 void sender_start_held(struct sender *sender, struct range frames, struct range rows, struct crew *crew);
+double sender_share_sent(const struct sender *sender);
 /* Reads what it would send. The frames of flats and darks are their means. */
 bool sender_read(const struct sender *sender, int stack, struct range frames, struct range rows, void *pixels,
                  struct error *error);

@@ -171,3 +171,38 @@ bool survey_input(struct input *input, bool for_center, struct error *error) {
     }
     return survey_geometry(input, for_center, error);
 }
+
+static double largest(const double *shifts, int64_t count) {
+    double found = 0;
+    for (int64_t i = 0; shifts && i < count; i++)
+        found = fmax(found, fabs(shifts[i]));
+    return found;
+}
+
+json_t *survey_describe(const struct input *input) {
+    const struct source *source = &input->source;
+    const struct source_stack *stacks = source->stacks;
+    const int64_t frames = stacks[STACK_PROJECTIONS].frames;
+    json_t *scan =
+        json_pack("{sI sI sI ss sI sI sf sf}", "projections", (json_int_t)frames, "rows",
+                  (json_int_t)source->rows, "columns", (json_int_t)source->columns, "pixel_type",
+                  pixel_type_names[stacks[STACK_PROJECTIONS].pixel_type], "flats",
+                  (json_int_t)stacks[STACK_FLATS].frames, "darks", (json_int_t)stacks[STACK_DARKS].frames,
+                  "first_angle_deg", source->angles_rad[0] * (180 / M_PI), "last_angle_deg",
+                  source->angles_rad[frames - 1] * (180 / M_PI));
+
+    json_t *settings = fields_to_json(settings_table, &input->settings);
+    static const char *const shown[] = {"beam",        "rotation",        "flip",   "pixel_size",
+                                        "source_axis", "source_detector", "values", "axis_tilt",
+                                        "helix_pitch", "detector_roll"};
+    for (size_t i = 0; i < COUNT_OF(shown); i++)
+        json_object_set(scan, shown[i], json_object_get(settings, shown[i]));
+    json_decref(settings);
+    json_object_set_new(scan, "poses", json_boolean(source->poses));
+    json_object_set_new(
+        scan, "largest_shift",
+        json_pack("[ff]", largest(source->shifts_columns, frames), largest(source->shifts_rows, frames)));
+    json_object_update_new(scan, warnings_new());
+    warnings_copy(scan, json_object_get(input->additions, "input"), NULL);
+    return scan;
+}

@@ -9,3 +9,6 @@
 bool survey_input(struct input *input, bool for_center, struct error *error);
 /* Its last step: calibrates what is on auto and no daemon could find from a few rows. */
 bool survey_geometry(struct input *input, bool for_center, struct error *error);
+
+/* What the scan is, with its files' warnings, as a new object. */
+json_t *survey_describe(const struct input *input);

@@ -1,98 +1,193 @@
 #include "client/recon/sweep.h"
 
-#include <math.h>
+#include <string.h>
 
-#include "client/recon/download.h"
+#include "client/formats/file_io.h"
+#include "client/formats/record.h"
+#include "client/recon/grey_range.h"
+#include "client/recon/sheet.h"
 
-static double center_at(const struct sweep *sweep, int64_t index) {
-    return round(1e6 * (sweep->first + sweep->step * (double)index)) / 1e6;
+struct sweeping {
+    struct tuner *tuner;
+    json_t *options, *settings;
+    const struct sweep *sweep;
+    struct sheet *sheet; /* NULL for a stack */
+
+    struct sink *sink;
+    int64_t index;   /* of the value that is being tried */
+    json_t *changes; /* for every job */
+    json_t *report;  /* the first trial's, with the warnings of all */
+};
+
+static int64_t count_of(const struct sweep *sweep) {
+    return (int64_t)json_array_size(sweep->values);
 }
 
-/* Opens a scan of what the middle slice needs, with a job. It is held, unless it is some of a helix's frames.
- */
-static bool open_band(struct upload *upload, json_t *changes, struct error *error) {
-    json_t *values = json_copy(upload->input.values),
-           *stored = json_object_get(upload->input.additions, "settings");
-    json_object_del(upload->input.additions, "center_confidence");
-    json_object_del(values, "center_rows");
-    json_object_update(values, changes);
-    bool ok = upload_plan(upload, values, error);
-    const struct recipe whole = upload->needs.recipe;
-    if (ok) {
-        plan_middle_slice(values, &whole, 0);
-        json_object_set(stored, "rows", json_object_get(values, "rows"));
-        json_object_set(stored, "center_row", json_object_get(values, "center_row"));
+static const char *value_at(const struct sweep *sweep, int64_t index) {
+    return json_string_value(json_array_get(sweep->values, (size_t)index));
+}
+
+static bool varies_center(const struct sweep *sweep) {
+    return strcmp(sweep->field->name, "center") == 0;
+}
+
+/* Makes a trial's report that of the whole output. */
+static void describe(const struct sweeping *own, json_t *report) {
+    const struct sweep *sweep = own->sweep;
+    const char *name = sweep->field->name;
+    json_t *values = json_array();
+    for (int64_t i = 0; i < count_of(sweep); i++) {
+        struct settings settings;
+        field_set_text(sweep->field, &settings, value_at(sweep, i), &(struct error){0});
+        json_t *parsed = field_to_json(sweep->field, &settings);
+        json_array_append(values, json_is_number(parsed) ? parsed : json_array_get(sweep->values, (size_t)i));
+        json_decref(parsed);
     }
-    if ((ok = ok && upload_plan_with_daemon(upload, values, error))) {
-        plan_middle_slice(values, &whole, upload->needs.rows.first);
-        ok = recipe_is_helical(&whole) ? upload_open_streamed(upload, values, false, error)
-                                       : upload_open_held(upload, values, upload->needs.rows, error) &&
-                                             upload_open_job(upload, NULL, error);
+    json_object_update_new(report, json_pack("{si sI sO* s{ss so}}", "first_slice", 0, "slices",
+                                             (json_int_t)count_of(sweep), "sweep_centers",
+                                             varies_center(sweep) ? values : NULL, "sweep", "setting", name,
+                                             "values", values));
+    json_object_del(json_object_get(report, "settings"), name);
+    json_object_del(json_object_get(json_object_get(report, "input"), "chosen"), name);
+}
+
+static bool begin_trial(void *context, tomod_job *job, const tomod_job_info *info, struct error *error) {
+    struct sweeping *own = context;
+    const struct volume *first = &own->sink->volume;
+    if (own->sheet)
+        return true;
+    if (own->report)
+        return (info->width == first->width && info->height == first->height &&
+                (int)info->type == first->pixel_type) ||
+               fail(error, STATUS_INVALID,
+                    "with %s %s the slice has another size or type, so it does not fit the stack: "
+                    "write a contact sheet, NAME.png, or set size",
+                    own->sweep->field->name, value_at(own->sweep, own->index));
+    json_t *report = library_report(job, error);
+    if (report) {
+        record_add(report, own->tuner->upload.input.additions);
+        describe(own, report);
     }
-    json_decref(values);
-    return ok;
-}
-
-static bool send_band(struct upload *upload, struct error *error) {
-    struct crew crew = CREW_INIT(upload->input.listener);
-    const tomod_job_info *info;
-    sender_start(&upload->sender, upload->job, &crew);
-    if (!download_wait_for_start(upload->job, &crew, &info, error))
-        crew_fail(&crew, error);
-    return crew_finish(&crew, error);
-}
-
-/* Passes the job's report on, as that of a volume with a slice for each centre. */
-static bool pass_report(struct upload *upload, const struct sweep *sweep, struct sink *sink, sink_step *step,
-                        struct error *error) {
-    json_t *report = library_report(upload->job, error);
-    if (!report)
-        return false;
-    json_t *centers = json_array();
-    for (int64_t i = 0; i < sweep->count; i++)
-        json_array_append_new(centers, json_real(center_at(sweep, i)));
-    json_object_update_new(report, json_pack("{si sI so}", "first_slice", 0, "slices",
-                                             (json_int_t)sweep->count, "sweep_centers", centers));
-    json_object_del(json_object_get(report, "settings"), "center");
-    const bool ok = download_pass_report(report, sink, step, error);
+    const bool ok = download_pass_report(report, own->sink, sink_begin, error);
     json_decref(report);
     return ok;
 }
 
-struct trial {
-    struct sink *sink;
-    int64_t index;
-};
-
 static bool write_trial(void *context, const tomod_slice *slice, struct error *error) {
-    const struct trial *trial = context;
-    return sink_write(trial->sink, trial->index, slice->pixels, error);
+    const struct sweeping *own = context;
+    return own->sheet ? sheet_add(own->sheet, own->index, slice->pixels, slice->width, slice->height, error)
+                      : sink_write(own->sink, own->index, slice->pixels, error);
 }
 
-bool sweep_run(struct upload *upload, const struct sweep *sweep, struct sink *sink, struct error *error) {
-    if (upload->input.source.poses)
-        return fail(error, STATUS_INVALID, "the poses say where the axis is, so there is no centre to try");
-    json_t *changes = json_pack("{sf}", "center", center_at(sweep, sweep->count / 2));
-    bool ok = open_band(upload, changes, error) && send_band(upload, error) &&
-              pass_report(upload, sweep, sink, sink_begin, error);
-    /* These would otherwise follow the centre. */
-    const json_t *used = json_object_get(sink->report, "settings");
-    const bool is_helical = recipe_is_helical(&upload->needs.recipe);
-    json_object_set(changes, "size", json_object_get(used, "size"));
-    json_object_set(changes, "weighting", json_object_get(used, "weighting"));
-    if (is_helical)
-        json_object_set(changes, "slices", json_object_get(used, "slices"));
-    const double start = now_s();
-    struct crew crew = CREW_INIT(upload->input.listener);
-    for (int64_t i = 0; ok && i < sweep->count; i++) {
-        crew.listener->progress(crew.listener,
-                                &(struct progress){i, sweep->count, "centres", .elapsed_s = now_s() - start});
-        json_object_set_new(changes, "center", json_real(center_at(sweep, i)));
-        ok = (is_helical ? open_band(upload, changes, error) && send_band(upload, error)
-                         : upload_open_job(upload, changes, error)) &&
-             download_here(upload->job, write_trial, &(struct trial){sink, i}, &crew, error);
+static bool choose(struct sweeping *own, int64_t index, struct error *error) {
+    json_t *typed = json_copy(own->settings);
+    own->index = index;
+    json_object_set_new(typed, own->sweep->field->name, json_string(value_at(own->sweep, index)));
+    const bool ok = tuner_choose(own->tuner, own->options, typed, error);
+    json_decref(typed);
+    return ok;
+}
+
+static json_t *cut_middle(struct sweeping *own, struct error *error) {
+    const struct cut_reader reader = {begin_trial, write_trial, own};
+    struct tuner *tuner = own->tuner;
+    json_t *report = tuner_cut(tuner, &(struct cut){CUT_XY, -1, 0}, own->changes, &reader, error);
+    /* A private daemon was sized for an earlier value. */
+    if (report || error->status != STATUS_NO_MEMORY || !own->report ||
+        !tomodx_is_private(tuner->upload.client))
+        return report;
+    tuner_disconnect(tuner);
+    return tuner_cut(tuner, &(struct cut){CUT_XY, -1, 0}, own->changes, &reader, error);
+}
+
+/* These would otherwise follow the centre. */
+static void keep_shape(struct sweeping *own) {
+    const json_t *used = json_object_get(own->report, "settings");
+    json_object_set(own->changes, "size", json_object_get(used, "size"));
+    json_object_set(own->changes, "weighting", json_object_get(used, "weighting"));
+    if (recipe_is_helical(&own->tuner->upload.needs.recipe))
+        json_object_set(own->changes, "slices", json_object_get(used, "slices"));
+}
+
+static bool try_value(struct sweeping *own, int64_t index, struct error *error) {
+    json_t *report = choose(own, index, error) ? cut_middle(own, error) : NULL;
+    if (!report)
+        return fail(error, error->status, "%s %s: %s", own->sweep->field->name, value_at(own->sweep, index),
+                    error->text);
+    if (own->report) {
+        warnings_merge(own->report, report);
+        json_decref(report);
+        return true;
     }
-    crew.listener->progress(crew.listener, NULL);
-    json_decref(changes);
-    return ok && pass_report(upload, sweep, sink, sink_finish, error);
+    own->report = report;
+    if (varies_center(own->sweep))
+        keep_shape(own);
+    return true;
+}
+
+static bool publish_sheet(struct sweeping *own, struct error *error) {
+    struct image picture = {0};
+    bool ok = sheet_draw(own->sheet, own->sweep->field->name, own->sweep->values, &picture, error);
+    json_object_update_new(own->report,
+                           json_pack("{si sI sI}", "slices", 1, "height", (json_int_t)picture.shape[1],
+                                     "width", (json_int_t)picture.shape[2]));
+    ok = ok && download_pass_report(own->report, own->sink, sink_begin, error) &&
+         sink_write(own->sink, 0, picture.values, error);
+    image_free(&picture);
+    return ok;
+}
+
+/* The middle value comes first, since it settles the shape. */
+static bool try_all(void *context, struct voxel_form form, struct sink *sink, struct error *error) {
+    struct sweeping *own = context;
+    const struct listener *listener = own->tuner->upload.input.listener;
+    const int64_t count = count_of(own->sweep);
+    const double start = now_s();
+    json_decref(own->report);
+    own->report = NULL;
+    own->sink = sink;
+    voxel_form_store(form, own->changes);
+    bool ok = true;
+    for (int64_t done = 0; ok && done < count; done++) {
+        listener->progress(listener, &(struct progress){done, count, "values", .elapsed_s = now_s() - start});
+        ok = try_value(own, (count / 2 + done) % count, error);
+    }
+    listener->progress(listener, NULL);
+    if (ok)
+        describe(own, own->report);
+    return ok && (!own->sheet || publish_sheet(own, error)) &&
+           download_pass_report(own->report, sink, sink_finish, error);
+}
+
+static bool open_input(struct sweeping *own, const char *output, struct error *error) {
+    const struct input *input = &own->tuner->upload.input;
+    const bool is_chosen = choose(own, count_of(own->sweep) / 2, error);
+    if (varies_center(own->sweep) && input->source.poses)
+        return fail(error, STATUS_INVALID, "the poses say where the axis is, so there is no centre to try");
+    if (strncmp(own->sweep->field->name, "output_", strlen("output_")) == 0)
+        return fail(error, STATUS_INVALID,
+                    "a sweep's slices share their %s: compare them with `tomoctl convert`",
+                    own->sweep->field->name);
+    return is_chosen && source_check_output(&input->source, output, error);
+}
+
+bool sweep_run(struct tuner *tuner, json_t *options, json_t *settings, const struct sweep *sweep,
+               const char *output, struct sink_options sink_options, json_t **report, struct error *error) {
+    struct sweeping own = {tuner, options, settings, sweep, .changes = json_object()};
+    struct sheet sheet = {0};
+    struct sink sink;
+    sink_open_probe(&sink);
+    own.sheet = has_suffix(output, ".png") ? &sheet : NULL;
+    bool ok = (!own.sheet || sheet_begin(&sheet, count_of(sweep), error)) &&
+              open_input(&own, output, error) && sink_open(&sink, output, sink_options, error);
+    const struct settings *chosen = &tuner->extent.settings;
+    const struct voxel_form form = own.sheet ? (struct voxel_form){PIXEL_FLOAT32, {NAN, NAN}}
+                                             : (struct voxel_form){chosen->output_type, chosen->output_range};
+    ok = ok && grey_range_make(try_all, &own, form, &sink, error);
+    *report = ok ? json_incref(sink.report) : NULL;
+    sink_close(&sink);
+    sheet_free(&sheet);
+    json_decref(own.changes);
+    json_decref(own.report);
+    return ok;
 }

@@ -20,7 +20,7 @@ const struct field private_fields[] = {
 /* The daemon is sent the means of flats and darks. */
 static struct scan_shape shape_of(struct source *source, const struct settings *settings) {
     struct sender sender;
-    sender_init(&sender, source, settings, 0);
+    sender_init(&sender, source, settings);
     const struct source_stack *projections = &source->stacks[STACK_PROJECTIONS];
     return (struct scan_shape){projections->frames,       source->rows,
                                source->columns,           sender.means[STACK_FLATS],
@@ -93,7 +93,7 @@ bool upload_connect(struct upload *upload, struct error *error) {
     return ok;
 }
 
-static void close_scan(struct upload *upload) {
+void upload_close_scan(struct upload *upload) {
     if (upload->sender.scan)
         tomod_scan_delete(upload->sender.scan, NULL);
     tomod_job_close(upload->job);
@@ -108,7 +108,7 @@ static void close_scan(struct upload *upload) {
 }
 
 bool upload_plan_with_daemon(struct upload *upload, json_t *values, struct error *error) {
-    close_scan(upload);
+    upload_close_scan(upload);
     if (!upload_plan(upload, values, error) || !(upload->client || upload_connect(upload, error)))
         return false;
     json_t *status = library_status(upload->client, error);
@@ -136,7 +136,7 @@ bool upload_reconnect(struct upload *upload, double seconds, struct error *error
                            upload->mask ? tomod_scan_id(upload->mask) : 0};
     struct crew crew = CREW_INIT(upload->input.listener);
     json_t *status = NULL;
-    close_scan(upload);
+    upload_close_scan(upload);
     for (const double until = now_s() + seconds; !status; usleep(RECONNECT_US)) {
         tomod_disconnect(upload->client);
         if (server_connect(&upload->client, &upload->server, NULL, error))
@@ -176,15 +176,15 @@ static bool send_shifts(const struct sender *sender, struct error *error) {
 
 /* The settings are the scan's defaults, from which the daemon sizes its window unless window_rows is stated.
  */
-static bool open_scan(struct upload *upload, json_t *values, const char *kind, struct range rows,
-                      int64_t window_rows, struct error *error) {
+static bool open_scan(struct upload *upload, json_t *values, int kind, int64_t window_rows,
+                      struct error *error) {
     struct input *input = &upload->input;
     struct source *source = &input->source;
     struct sender *sender = &upload->sender;
-    sender_init(sender, source, &input->settings, rows.first);
+    sender_init(sender, source, &input->settings);
     const tomod_scan_shape shape = {TOMOD_SCAN_SHAPE_INIT,
                                     .frames = source->stacks[STACK_PROJECTIONS].frames,
-                                    .rows = range_count(rows),
+                                    .rows = source->rows,
                                     .columns = source->columns,
                                     .type = (tomod_type)source->stacks[STACK_PROJECTIONS].pixel_type,
                                     .flats = sender->means[STACK_FLATS],
@@ -203,7 +203,8 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
     tomod_options_set(options, "content", is_volume ? "volume" : NULL);
     tomod_options_set(options, "name", name); /* a name that is not UTF-8 is left out */
     tomod_options_set(options, "metadata", metadata);
-    tomod_options_set(options, "kind", kind);
+    tomod_options_set(options, "kind", scan_kind_names[kind]);
+    tomod_options_set(options, "private", upload->is_private ? "true" : NULL);
     tomod_options_set(options, "flats_before", shape.flats == 2 ? "1" : NULL);
     if (!isnan(source->no_data))
         tomod_options_set_number(options, "no_data", source->no_data);
@@ -212,9 +213,9 @@ static bool open_scan(struct upload *upload, json_t *values, const char *kind, s
     const struct recipe *recipe = &upload->needs.recipe;
     char kept[48];
     snprintf(kept, sizeof kept, "%" PRId64 ":%" PRId64, recipe->frames.first, recipe->frames.end);
-    tomod_options_set(
-        options, "kept_frames",
-        (recipe_is_helical(recipe) || upload->is_windowed) && strcmp(kind, "streamed") == 0 ? kept : NULL);
+    tomod_options_set(options, "kept_frames",
+                      (recipe_is_helical(recipe) || upload->is_windowed) && kind == SCAN_STREAMED ? kept
+                                                                                                  : NULL);
     const bool opened = ok && LIBRARY(tomod_scan_open, &sender->scan, upload->client, &shape, options) &&
                         send_shifts(sender, error);
     tomod_options_free(options);
@@ -255,28 +256,31 @@ static bool send_mask(struct upload *upload, struct error *error) {
 }
 
 bool upload_open_streamed(struct upload *upload, json_t *values, bool masked, struct error *error) {
-    const struct range rows = {0, upload->input.source.rows};
     masked &= upload->input.mask.rows > 0;
     if ((masked && !reserve_mask(upload, error)) ||
-        !open_scan(upload, values, "streamed", rows, upload->needs.window_rows, error))
+        !open_scan(upload, values, SCAN_STREAMED, upload->needs.window_rows, error))
         return false;
     return upload->projection.angles_rad ? open_projection(upload, values, error)
                                          : send_mask(upload, error) && upload_open_job(upload, NULL, error);
 }
 
-bool upload_open_held(struct upload *upload, json_t *values, struct range rows, struct error *error) {
-    return open_scan(upload, values, "held", rows, 0, error);
+bool upload_open_plain(struct upload *upload, int kind, struct error *error) {
+    /* By this the daemon knows that the flats' mean has been cleaned. */
+    json_t *values = json_pack("{sO*}", "zingers", json_object_get(upload->input.values, "zingers"));
+    const bool ok =
+        open_scan(upload, values, kind, kind == SCAN_STREAMED ? range_count(upload->needs.rows) : 0, error);
+    json_decref(values);
+    return ok;
 }
 
 bool upload_open_whole(struct upload *upload, json_t *values, struct error *error) {
     upload->is_held = (upload->input.mask.rows == 0 || reserve_mask(upload, error)) &&
-                      upload_open_held(upload, values, (struct range){0, upload->input.source.rows}, error) &&
-                      send_mask(upload, error);
+                      open_scan(upload, values, SCAN_HELD, 0, error) && send_mask(upload, error);
     return upload->is_held;
 }
 
 void upload_close(struct upload *upload) {
-    close_scan(upload);
+    upload_close_scan(upload);
     if (!upload->borrows_client)
         tomod_disconnect(upload->client);
     input_close(&upload->input);

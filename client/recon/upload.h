@@ -25,6 +25,7 @@ struct upload {
 
     const char *output;  /* connected scans keep their parts' volumes beside it for a while */
     bool borrows_client; /* the caller sets `client`, and disconnects it */
+    bool is_private;     /* its scans are: see docs/protocol.md */
     bool is_windowed;    /* its jobs are a series', so a streamed scan keeps only its job's frames */
     bool is_held;        /* the scan that is open */
     bool is_frugal;      /* whether to ask for no more of the pool than the job must have */
@@ -52,8 +53,8 @@ int64_t upload_held_bytes(struct upload *upload);
 
 /* After that, a streamed scan with its job. If `masked`, the input's mask is sent and applied. */
 bool upload_open_streamed(struct upload *upload, json_t *values, bool masked, struct error *error);
-/* Or a held scan of these rows alone, numbered from 0, and no job. */
-bool upload_open_held(struct upload *upload, json_t *values, struct range rows, struct error *error);
+/* Or a scan for jobs that bring all their own settings: held, or streamed with a window of needs.rows. */
+bool upload_open_plain(struct upload *upload, int kind, struct error *error);
 /* Or a held scan with room for all the rows, with the input's mask, and no job. */
 bool upload_open_whole(struct upload *upload, json_t *values, struct error *error);
 /* Replaces the job by one on the same scan, with the same mask. `changes` are settings, or NULL. */
@@ -65,5 +66,7 @@ json_t *upload_center_values(struct upload *upload, struct error *error);
 /* Waits this long for a daemon that has gone away, and removes what it still has of the upload. */
 bool upload_reconnect(struct upload *upload, double seconds, struct error *error);
 
+/* Deletes its scan, with the job and the mask. */
+void upload_close_scan(struct upload *upload);
 /* Closes the input too. Call it even after a failure. */
 void upload_close(struct upload *upload);

@@ -2,10 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/formats/file_io.h"
 #include "client/recon/survey.h"
-#include "client/recon/sweep.h"
-#include "client/tomoctl/terminal.h"
+#include "client/tomoctl/sweep.h"
 
 struct options {
     bool json, force;
@@ -21,7 +19,7 @@ static const struct field option_fields[] = {
      .help = "Reconstruct the middle one of --rows with each centre from LOW up to and with HIGH"},
     {"step", FIELD_REAL, AT(step), "0.5", 1e-3, MAX_COLUMNS, .help = "Columns between a sweep's centres"},
     {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1,
-     .help = "For a sweep: NAME.h5, NAME.tif, NAME.zarr, or a folder for a TIFF per centre"},
+     .help = "For a sweep: NAME.h5, NAME.tif, NAME.zarr, a folder for a TIFF per centre, or NAME.png"},
     {"force", FIELD_BOOL, AT(force), "false", .help = "Replace an existing output"},
     {0},
 };
@@ -75,26 +73,20 @@ static bool find_center(struct upload *upload, const struct options *options, st
     return true;
 }
 
-static struct sweep sweep_of(const struct options *options) {
-    const double steps = (options->sweep.high - options->sweep.low) / options->step;
-    return (struct sweep){options->sweep.low, options->step, (int64_t)(steps + 1e-6) + 1};
-}
-
-static bool try_centers(struct upload *upload, const struct options *options, struct error *error) {
-    const struct sweep sweep = sweep_of(options);
-    struct sink sink;
-    if (!source_check_output(&upload->input.source, options->output, error))
-        return false;
-    bool ok = sink_open(&sink, options->output, (struct sink_options){.force = options->force}, error);
-    sink.additions = upload->input.additions;
-    if ((ok = ok && sweep_run(upload, &sweep, &sink, error))) {
-        say_warnings(sink.report);
-        if (options->json)
-            print_json(json_pack("{sO}", "sweep_centers", json_object_get(sink.report, "sweep_centers")));
-        for (int64_t i = 0; !options->json && i < sweep.count; i++)
-            printf("slice %lld: center %.10g\n", (long long)i, sink_center_of(&sink, i));
-    }
-    sink_close(&sink);
+static bool try_centers(struct tuner *tuner, const struct options *options, const struct flag_group *groups,
+                        struct error *error) {
+    char vary[128];
+    struct sweep sweep;
+    snprintf(vary, sizeof vary, "center=%.17g:%.17g:%.17g", options->sweep.low, options->sweep.high,
+             options->step);
+    json_t *report = sweep_parse(&sweep, vary, error) ? sweep_and_tell(tuner, groups, &sweep, options->output,
+                                                                       options->force, !options->json, error)
+                                                      : NULL;
+    const bool ok = report;
+    if (ok && options->json)
+        print_json(json_pack("{sO}", "sweep_centers", json_object_get(report, "sweep_centers")));
+    json_decref(report);
+    json_decref(sweep.values);
     return ok;
 }
 
@@ -107,24 +99,27 @@ static const char *find_misuse(const struct options *options, const struct flag_
                    ? "-o and --step need --sweep LOW:HIGH"
                    : NULL;
     return !options->output[0] ? "a sweep needs an output"
-           : has_suffix(options->output, ".png")
-               ? "a picture holds one slice: name another output for a sweep"
-           : sweep_of(options).count > MAX_SWEEP ? "a sweep has at most 10000 centres: raise --step"
-                                                 : NULL;
+           : (options->sweep.high - options->sweep.low) / options->step + 1e-6 >= MAX_SWEEP
+               ? "a sweep has at most 10000 centres: raise --step"
+               : NULL;
 }
 
 static bool run(struct call *call, struct error *error) {
     struct options options;
-    struct upload upload = {.input.listener = &terminal};
+    struct tuner tuner = {.upload.input.listener = &terminal};
+    struct upload *upload = &tuner.upload;
     struct flag_group groups[] = {
-        {"Options:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(&upload), {0}};
-    bool ok = upload_parse(&upload, call, groups) && command_check(call, find_misuse(&options, groups)) &&
-              input_open(&upload.input, call->input, groups[UPLOAD_OPTIONS].given,
-                         groups[UPLOAD_SETTINGS].given, error);
+        {"Options:", option_fields, &options, NULL}, UPLOAD_FLAG_GROUPS(upload), {0}};
+    bool ok = upload_parse(upload, call, groups) && command_check(call, find_misuse(&options, groups));
+    tuner.path = call->input;
     command_catch_signals();
-    ok = ok && survey_input(&upload.input, !options.output[0], error) &&
-         (options.output[0] ? try_centers : find_center)(&upload, &options, error);
-    upload_close(&upload);
+    if (ok && options.output[0])
+        ok = try_centers(&tuner, &options, groups, error);
+    else if (ok)
+        ok = input_open(&upload->input, call->input, groups[UPLOAD_OPTIONS].given,
+                        groups[UPLOAD_SETTINGS].given, error) &&
+             survey_input(&upload->input, true, error) && find_center(upload, &options, error);
+    tuner_close(&tuner);
     return ok;
 }
 

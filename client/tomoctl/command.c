@@ -39,7 +39,7 @@ bool command_parse(struct call *call, struct flag_group *groups, int operands) {
     bool parsed = flags_parse(&line, call->argc, call->argv, &error);
     for (const struct flag_group *group = groups; group->table; group++)
         json_array_append_new(call->given, group->given);
-    if (operands != SOME_OPERANDS && line.operand_count > operands && !line.wants_help)
+    if (operands >= 0 && line.operand_count > operands && !line.wants_help)
         parsed = fail(&error, STATUS_INVALID, "unexpected argument '%s'%s", line.operands[operands],
                       operands > 0 ? ": give one input, and put any pattern in quotes" : "");
     if (parsed && line.wants_help) {
@@ -52,9 +52,10 @@ bool command_parse(struct call *call, struct flag_group *groups, int operands) {
     call->inputs = line.operands;
     call->input_count = line.operand_count;
     call->input = line.operand_count > 0 ? line.operands[0] : NULL;
-    return command_check(call, !parsed                              ? error.text
-                               : line.operand_count < abs(operands) ? "the input is missing"
-                                                                    : NULL);
+    return command_check(call, !parsed ? error.text
+                               : operands != ANY_OPERANDS && line.operand_count < abs(operands)
+                                   ? "the input is missing"
+                                   : NULL);
 }
 
 static void note_signal(int number) {

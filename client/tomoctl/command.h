@@ -25,12 +25,13 @@ struct command {
     bool (*run)(struct call *call, struct error *error);
 };
 extern const struct command recon_command, batch_command, convert_command, stitch_command, check_command,
-    project_command, center_command, feed_command, save_command, replay_command, web_command, keygen_command,
-    phantom_command, status_command;
+    project_command, center_command, sweep_command, feed_command, save_command, replay_command, web_command,
+    keygen_command, phantom_command, status_command;
 
 #define SOME_OPERANDS (-1)
-/* Parses the flags, and checks the number of operands: 0, 1 or SOME_OPERANDS. False after printing the help
- * or a mistake. */
+#define ANY_OPERANDS (-2)
+/* Parses the flags, and checks the number of operands: 0, 1, SOME_OPERANDS or ANY_OPERANDS. False after
+ * printing the help or a mistake. */
 bool command_parse(struct call *call, struct flag_group *groups, int operands);
 /* True if `reason` is NULL. Otherwise it prints that, as a mistake in the command line. */
 bool command_check(struct call *call, const char *reason);

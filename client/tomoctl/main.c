@@ -5,9 +5,9 @@
 #include "client/tomoctl/completion.h"
 
 static const struct command *const commands[] = {
-    &recon_command,   &batch_command,  &convert_command, &stitch_command, &check_command,
-    &project_command, &center_command, &feed_command,    &save_command,   &replay_command,
-    &web_command,     &keygen_command, &phantom_command, &status_command,
+    &recon_command,   &batch_command,  &convert_command, &stitch_command,  &check_command,
+    &project_command, &center_command, &sweep_command,   &feed_command,    &save_command,
+    &replay_command,  &web_command,    &keygen_command,  &phantom_command, &status_command,
 };
 
 static void print_help(FILE *out) {

@@ -41,6 +41,9 @@ static const struct field option_fields[] = {
      .help = "Column of the rotation axis; auto is the middle"},
     {"noise", FIELD_REAL, AT(phantom.noise), "0", 0, 100,
      .help = "1 is the noise of 30000 photons in the open beam"},
+    {"rings", FIELD_REAL, AT(phantom.rings), "0", 0, 0.2,
+     .help =
+         "Spread of the pixels' gains that the flats do not show, such as 0.005; it makes ring artefacts"},
     {"moving", FIELD_BOOL, AT(phantom.moving), "false",
      .help = "Add beads and bubbles that move, and are back at their start when the scan ends"},
     {"beam", FIELD_CHOICE, AT(beam), "parallel", .choices = (const char *const[]){"parallel", "cone", NULL},
@@ -118,6 +121,8 @@ static bool write_frame(struct writing *writing, int64_t index, uint16_t *counts
                 phantom_posed_projection(phantom, pose, row, (uint64_t)frame, line);
             else
                 (stack == STACK_FLATS ? phantom_flat : phantom_dark)(phantom, row, (uint64_t)frame, line);
+            if (stack == STACK_PROJECTIONS)
+                phantom_add_stripes(phantom, row, line);
         }
         if (!scan_file_write(&writing->file, stack, frame, rows, counts, error))
             return false;

@@ -22,9 +22,9 @@ static const struct field option_fields[] = {
     {"output", FIELD_TEXT, AT(output), "", .max = PATH_MAX - 1, .help = "The Data Exchange file to write"},
     {"force", FIELD_BOOL, AT(force), "false", .help = "Replace an existing output"},
     {"quiet", FIELD_BOOL, AT(quiet), "false", .help = "Print only warnings and errors"},
-    {"angles", FIELD_TEXT, AT(angles), "auto", .max = PATH_MAX - 1,
-     .help = "START:STOP in degrees, without STOP, or a text file; auto is 0:180, or 0:360 where rays cross "
-             "slices"},
+    {"angles", FIELD_TEXT, AT(angles), "0:180", .max = PATH_MAX - 1,
+     .help =
+         "START:STOP in degrees, without STOP, or a text file; where rays cross slices the default is 0:360"},
     {"poses", FIELD_TEXT, AT(poses), "", .max = PATH_MAX - 1, .help = POSES_HELP},
     {"angles_inclusive", FIELD_BOOL, AT(angles_inclusive), "false", .help = "The last projection is at STOP"},
     {"projections", FIELD_INTEGER, AT(frames), "auto", 1, MAX_JOB_FRAMES,
@@ -199,17 +199,17 @@ static bool project_whole(struct upload *upload, const struct options *options, 
     return ok;
 }
 
-static bool project_any(struct upload *upload, struct options *options, double start, struct error *error) {
+static bool project_any(struct upload *upload, struct options *options, bool has_angles, double start,
+                        struct error *error) {
     const struct settings *settings = &upload->input.settings;
     const bool is_whole = geometry_for(settings, options->poses[0]) != GEOMETRY_PARALLEL ||
                           settings->detector_roll != 0 || options->rows > 0;
-    if (strcmp(options->angles, "auto") == 0)
-        snprintf(options->angles, sizeof options->angles, is_whole ? "0:360" : "0:180");
+    if (is_whole && !has_angles)
+        snprintf(options->angles, sizeof options->angles, "0:360");
     return (is_whole ? project_whole : project)(upload, options, start, error);
 }
 
-static const char *find_misuse(const struct options *options) {
-    const bool has_angles = strcmp(options->angles, "auto") != 0;
+static const char *find_misuse(const struct options *options, bool has_angles) {
     if (has_angles && options->poses[0])
         return "--poses replace --angles";
     if (options->angles_inclusive && has_angles && !angles_are_a_span(options->angles))
@@ -228,9 +228,11 @@ static bool run(struct call *call, struct error *error) {
                                   [SETTINGS] = {NULL, setting_fields, &upload.input.settings, NULL},
                                   UPLOAD_DAEMON_GROUPS(&upload),
                                   {0}};
-    const bool ok = upload_parse(&upload, call, groups) && command_check(call, find_misuse(&options)) &&
-                    input_open_volume(&upload.input, call->input, groups[SETTINGS].given, error) &&
-                    project_any(&upload, &options, start, error);
+    bool ok = upload_parse(&upload, call, groups);
+    const bool has_angles = json_object_get(groups[0].given, "angles");
+    ok = ok && command_check(call, find_misuse(&options, has_angles)) &&
+         input_open_volume(&upload.input, call->input, groups[SETTINGS].given, error) &&
+         project_any(&upload, &options, has_angles, start, error);
     upload_close(&upload);
     return ok;
 }

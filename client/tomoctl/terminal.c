@@ -18,10 +18,7 @@ static void draw_bar(const struct progress *progress) {
     /* Short, since a line that wraps cannot be drawn over. */
     char text[80], left[40] = "";
     const tomod_job_progress *job = &progress->job;
-    /* An iterative job works for long before its first slice. */
-    const double share = job->iteration > 0    ? job->done
-                         : progress->share > 0 ? progress->share
-                                               : (double)progress->done / (double)progress->total;
+    const double share = progress_share(progress);
     if (job->iteration > 0)
         snprintf(text, sizeof text, "%" PRId64 "/%" PRId64 ", residual %.2e", job->iteration, job->iterations,
                  job->residual);
@@ -142,9 +139,13 @@ void summarise_remade(const struct sink *sink, double seconds, bool quiet) {
         say("wrote %s in %.1f s", describe_output(sink).text, seconds);
 }
 
+const char *find_daemon_misuse(const struct server_options *server, const struct private_flags *private) {
+    return server->server[0] && private->devices[0]
+               ? "--devices starts a private daemon, so it does not go with --server"
+               : NULL;
+}
+
 bool upload_parse(const struct upload *upload, struct call *call, struct flag_group *groups) {
     return command_parse(call, groups, call->command == &batch_command ? SOME_OPERANDS : 1) &&
-           command_check(call, upload->server.server[0] && upload->private.devices[0]
-                                   ? "--devices starts a private daemon, so it does not go with --server"
-                                   : NULL);
+           command_check(call, find_daemon_misuse(&upload->server, &upload->private));
 }

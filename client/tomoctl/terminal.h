@@ -30,5 +30,7 @@ enum { UPLOAD_OPTIONS = 1, UPLOAD_SETTINGS = 3 };
         NULL, private_fields, &(upload)->private, NULL                                                       \
     }
 
+/* For command_check. */
+const char *find_daemon_misuse(const struct server_options *server, const struct private_flags *private);
 /* Like command_parse, for a command with those groups and its inputs. */
 bool upload_parse(const struct upload *upload, struct call *call, struct flag_group *groups);

@@ -76,8 +76,10 @@ static json_t *describe(const struct converting *converting) {
     if (size)
         json_object_set_new(record, "voxel_size_m",
                             json_real(json_number_value(size) * (double)conversion->bin));
-    if (converting->volume.slices != file->volume.slices)
+    if (converting->volume.slices != file->volume.slices) {
+        json_object_del(record, "sweep");
         json_object_del(record, "sweep_centers");
+    }
     if (conversion->bin > 1 &&
         strcmp(message_text(json_object_get(record, "settings"), "unit"), "1/voxel") == 0) {
         const int64_t binned =

@@ -12,45 +12,6 @@
 #define LONGEST_WAIT_S 1
 #define WATCHED_FOR_S 15
 
-static struct interval find_range(const float *pixels, size_t count) {
-    float low = pixels[0], high = pixels[0];
-    for (size_t i = 1; i < count; i++) {
-        low = pixels[i] < low ? pixels[i] : low;
-        high = pixels[i] > high ? pixels[i] : high;
-    }
-    return (struct interval){low, high};
-}
-
-/* NULL if memory ran out. */
-static struct print *make_print(const tomod_picture *picture) {
-    const size_t count = (size_t)(picture->width * picture->height);
-    const struct interval range = find_range(picture->pixels, count);
-    json_t *header = json_loads(picture->json, 0, NULL);
-    json_object_set_new(header, "low", json_real(range.low));
-    json_object_set_new(header, "high", json_real(range.high));
-    const size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
-    const size_t line = (size_t)round_up((int64_t)length + 1, sizeof(uint16_t));
-    struct print *print = length ? malloc(sizeof *print + line + count * sizeof(uint16_t)) : NULL;
-    if (print) {
-        atomic_init(&print->holders, 1);
-        print->size = line + count * sizeof(uint16_t);
-        memset(print->bytes, ' ', line);
-        json_dumpb(header, print->bytes, length, JSON_COMPACT);
-        print->bytes[line - 1] = '\n';
-        uint16_t *levels = (uint16_t *)(print->bytes + line);
-        const double gain = range.high > range.low ? UINT16_MAX / (range.high - range.low) : 0;
-        for (size_t i = 0; i < count; i++)
-            levels[i] = (uint16_t)((picture->pixels[i] - range.low) * gain + 0.5);
-    }
-    json_decref(header);
-    return print;
-}
-
-void print_release(struct print *print) {
-    if (print && --print->holders == 0)
-        free(print);
-}
-
 bool board_open(struct board *board, const struct controls *controls, struct error *error) {
     *board = (struct board){
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -84,7 +45,30 @@ static bool has_scan(const json_t *status, int64_t id) {
     return false;
 }
 
+static void drop_scan_from(json_t *list, const json_t *id) {
+    for (size_t i = json_array_size(list); i-- > 0;) {
+        const json_t *item = json_array_get(list, i);
+        if (json_equal(json_is_object(item) ? json_object_get(item, "scan") : item, id))
+            json_array_remove(list, i);
+    }
+}
+
+/* The status is served without the token, so it must not show what the workbench has open. */
+static void drop_private_scans(json_t *status) {
+    json_t *scans = json_object_get(status, "scans"), *holders = json_object_get(status, "holders");
+    for (size_t i = json_array_size(scans); i-- > 0;) {
+        const json_t *scan = json_array_get(scans, i), *id = json_object_get(scan, "scan");
+        if (!json_object_get(scan, "private"))
+            continue;
+        drop_scan_from(json_object_get(status, "jobs"), id);
+        for (size_t k = 0; k < json_array_size(holders); k++)
+            drop_scan_from(json_object_get(json_array_get(holders, k), "scans"), id);
+        json_array_remove(scans, i);
+    }
+}
+
 void board_post_status(struct board *board, json_t *status) {
+    drop_private_scans(status);
     pthread_mutex_lock(&board->lock);
     json_decref(board->status);
     board->status = status;
@@ -114,7 +98,8 @@ static void post_plane(struct board *board, int plane, struct print *print, cons
 }
 
 void board_post_picture(struct board *board, int plane, const tomod_picture *picture) {
-    struct print *print = make_print(picture);
+    struct print *print = print_make(json_loads(picture->json, 0, NULL), picture->pixels,
+                                     (size_t)(picture->width * picture->height));
     post_plane(board, plane, print, print ? NULL : &(struct error){STATUS_NO_MEMORY, "out of memory"});
 }
 
@@ -190,11 +175,10 @@ json_t *board_get_state(struct board *board, int64_t seen) {
     while (board->serial == seen)
         if (pthread_cond_clockwait(&board->changed, &board->lock, CLOCK_MONOTONIC, &deadline) != 0)
             break;
-    json_t *state =
-        json_pack("{sI so? ss? so so so}", "serial", (json_int_t)board->serial, "status",
-                  json_deep_copy(board->status), "problem", board->status ? NULL : board->absence.text,
-                  "controls", fields_to_json(control_fields, &board->controls), "planes",
-                  describe_planes(board), "filters", list_filters());
+    json_t *state = json_pack(
+        "{sI so? ss? so so so}", "serial", (json_int_t)board->serial, "status", json_deep_copy(board->status),
+        "problem", board->status ? NULL : board->absence.text, "controls",
+        controls_describe(&board->controls), "planes", describe_planes(board), "filters", list_filters());
     pthread_mutex_unlock(&board->lock);
     return state;
 }

@@ -3,20 +3,11 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <tomod.h>
 
 #include "client/web/controls.h"
+#include "client/web/print.h"
 #include "proto/limits.h"
-
-/* A picture as it is served: a line of JSON, then 16-bit pixels. It never changes. */
-struct print {
-    atomic_int holders;
-    int64_t serial;
-    size_t size;
-    char bytes[];
-};
-void print_release(struct print *print); /* accepts NULL */
 
 struct board {
     pthread_mutex_t lock;
@@ -37,7 +28,8 @@ struct board {
 bool board_open(struct board *board, const struct controls *controls, struct error *error);
 void board_close(struct board *board);
 
-/* Takes the status. If the chosen scan is no longer in it, the controls go back to following the newest. */
+/* Takes the status, and drops its private scans. If the chosen scan is no longer in it, the controls go back
+ * to following the newest. */
 void board_post_status(struct board *board, json_t *status);
 void board_post_absence(struct board *board, const struct error *reason);
 /* Each replaces the plane's picture. `problem` is NULL if there is simply nothing to show. */

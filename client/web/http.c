@@ -1,67 +1,22 @@
 #include "client/web/http.h"
 
 #include <arpa/inet.h>
-#include <civetweb.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/web/exchange.h"
 #include "client/web/guard.h"
 #include "client/web/hang_up.h"
 #include "client/web/metrics.h"
 #include "client/web/page.h"
-#include "proto/message.h"
+#include "client/web/workbench_routes.h"
 
-#define MAX_BODY_BYTES 4096
 /* A browser opens at most six. One that is hung up on may keep its thread for a second, so there are more
  * threads. */
 #define MOST_CONNECTIONS 200
 #define THREADS "232"
 #define PICTURES "/api/pictures/"
-#define PLAIN_TEXT "text/plain; charset=utf-8"
-
-static const char common_headers[] =
-    "Cache-Control: no-store\r\n"
-    "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'\r\n"
-    "Cross-Origin-Resource-Policy: same-origin\r\n"
-    "X-Content-Type-Options: nosniff\r\n";
-
-static bool has_method(const struct mg_connection *connection, const char *method) {
-    return strcmp(mg_get_request_info(connection)->request_method, method) == 0;
-}
-
-/* These return the code, which tells civetweb that the request is dealt with. */
-static int respond(struct mg_connection *connection, int code, const char *type, const void *body,
-                   size_t size) {
-    char length[24];
-    snprintf(length, sizeof length, "%zu", size);
-    mg_response_header_start(connection, code);
-    mg_response_header_add_lines(connection, common_headers);
-    mg_response_header_add(connection, "Content-Type", type, -1);
-    mg_response_header_add(connection, "Content-Length", length, -1);
-    mg_response_header_send(connection);
-    /* After a body that was cut short, the connection is of no more use. */
-    if (!has_method(connection, "HEAD") && mg_write(connection, body, size) != (int)size)
-        mg_disable_connection_keep_alive(connection);
-    return code;
-}
-
-static int respond_line(struct mg_connection *connection, int code, const char *text) {
-    char line[sizeof(struct error)];
-    snprintf(line, sizeof line, "%s\n", text);
-    return respond(connection, code, PLAIN_TEXT, line, strlen(line));
-}
-
-/* Takes the object. */
-static int respond_json(struct mg_connection *connection, json_t *object) {
-    char *text = json_dumps(object, JSON_COMPACT);
-    json_decref(object);
-    const int code = text ? respond(connection, 200, "application/json", text, strlen(text))
-                          : respond_line(connection, 500, "out of memory");
-    free(text);
-    return code;
-}
+#define WORKBENCH "/api/workbench/"
 
 static int serve_state(struct mg_connection *connection, struct board *board) {
     const char *query = mg_get_request_info(connection)->query_string;
@@ -73,24 +28,17 @@ static int serve_state(struct mg_connection *connection, struct board *board) {
 
 static int serve_picture(struct mg_connection *connection, struct board *board, int plane) {
     struct print *print = board_get_print(board, plane);
-    const int code = print ? respond(connection, 200, "application/octet-stream", print->bytes, print->size)
-                           : respond_line(connection, 503, "there is no picture yet");
-    print_release(print);
-    return code;
+    return print ? respond_print(connection, print)
+                 : respond_line(connection, 503, "there is no picture yet");
 }
 
 static int serve_controls(struct mg_connection *connection, struct board *board) {
-    /* No form can send this type, and no other site's script may without asking first. */
-    const char *type = mg_get_header(connection, "Content-Type");
-    if (!type || mg_strncasecmp(type, "application/json", strlen("application/json")) != 0)
-        return respond_line(connection, 415, "the Content-Type must be application/json");
-    char body[MAX_BODY_BYTES + 1];
-    const int size = mg_read(connection, body, sizeof body);
-    if (size > MAX_BODY_BYTES)
-        return respond_line(connection, 413, "the body may have at most 4096 bytes");
     struct error error;
-    json_t *change = message_decode(body, (size_t)max64(size, 0), &error);
-    const bool ok = change && board_change_controls(board, change, &error);
+    int code;
+    json_t *change = read_request(connection, MAX_CONTROLS_BYTES, &code);
+    if (!change)
+        return code;
+    const bool ok = board_change_controls(board, change, &error);
     json_decref(change);
     return ok ? serve_state(connection, board) : respond_line(connection, 400, error.text);
 }
@@ -126,17 +74,21 @@ static int serve(struct mg_connection *connection) {
     const struct http *http = request->user_data;
     const char *path = request->local_uri ? request->local_uri : "";
     const struct visit visit = {mg_get_header(connection, "Host"), mg_get_header(connection, "Origin"),
-                                mg_get_header(connection, "Sec-Fetch-Site"), strcmp(path, "/") == 0};
+                                mg_get_header(connection, "Sec-Fetch-Site"),
+                                strcmp(path, "/") == 0 || strcmp(path, "/workbench") == 0};
     struct error error;
     if (!guard_admits(&visit, http->host_names, &error))
         return respond_line(connection, 403, error.text);
     if (strcmp(path, "/api/controls") == 0)
-        return has_method(connection, "POST") ? serve_controls(connection, http->board)
-                                              : respond_line(connection, 405, "use POST");
+        return serve_controls(connection, http->board);
+    if (strncmp(path, WORKBENCH, strlen(WORKBENCH)) == 0)
+        return serve_workbench(connection, http->workbench, http->board, path + strlen(WORKBENCH));
     if (!has_method(connection, "GET") && !has_method(connection, "HEAD"))
         return respond_line(connection, 405, "use GET");
     if (strcmp(path, "/api/state") == 0)
         return serve_state(connection, http->board);
+    if (strcmp(path, "/api/form") == 0)
+        return respond_json(connection, form_describe());
     if (strcmp(path, "/metrics") == 0)
         return serve_metrics(connection, http->board);
     if (strcmp(path, "/healthz") == 0)
@@ -145,7 +97,7 @@ static int serve(struct mg_connection *connection) {
         if (strcmp(path + strlen(PICTURES), plane_names[plane]) == 0)
             return serve_picture(connection, http->board, plane);
     const struct page_file *file = page_find(path);
-    return file ? respond(connection, 200, file->type, file->bytes, file->size)
+    return file ? respond(connection, 200, page_type(file), file->bytes, file->size)
                 : respond_line(connection, 404, "there is nothing at that path");
 }
 

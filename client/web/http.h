@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include "client/web/board.h"
+#include "client/workbench/workbench.h"
 
 struct listen_address {
     char host[INET_ADDRSTRLEN + 1]; /* so that one cut short is no address */
@@ -16,6 +17,7 @@ bool listen_address_parse(struct listen_address *address, const char *text, stru
 
 struct http {
     struct board *board;
+    struct workbench *workbench;
     const json_t *host_names;      /* for guard_admits */
     struct listen_address address; /* starting replaces a port of 0 */
     struct mg_context *context;

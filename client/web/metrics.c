@@ -35,7 +35,7 @@ static const struct metric memory_metrics[] = {
     {"scan_memory_available_bytes", "scan_available_bytes", 1, "What a new scan could have of it."},
     {"slice_memory_bytes", "slice_bytes", 1, "The pool's space for slices."},
     {"slice_memory_free_bytes", "slice_free_bytes", 1, "What is free of it."},
-    {"scans_evicted_total", "scans_evicted", 1, "Ended scans that gave way to new ones."},
+    {"scans_evicted_total", "scans_evicted", 1, "Ended scans that were evicted for new ones."},
 };
 static const struct metric device_metrics[] = {
     {"device_updates_per_second", "rate", 1e9, "The device's back-projection rate, in voxel updates."},

@@ -2,43 +2,31 @@
 
 #include <string.h>
 
+#include "client/formats/file_io.h"
 #include "proto/basics.h"
 
-static const unsigned char icon_svg[] = {
-#include "icon.svg.bytes"
-};
-static const unsigned char index_html[] = {
-#include "index.html.bytes"
-};
-static const unsigned char style_css[] = {
-#include "style.css.bytes"
-};
-static const unsigned char contrast_js[] = {
-#include "contrast.js.bytes"
-};
-static const unsigned char main_js[] = {
-#include "main.js.bytes"
-};
-static const unsigned char pane_js[] = {
-#include "pane.js.bytes"
-};
-static const unsigned char tables_js[] = {
-#include "tables.js.bytes"
-};
+#define PAGE_FILE(name, ...)                                                                                 \
+    {name, (const unsigned char[]){__VA_ARGS__}, sizeof((const unsigned char[]){__VA_ARGS__})},
+#define FOLDER "/page/"
 
 static const struct page_file files[] = {
-    {"/", "text/html; charset=utf-8", index_html, sizeof index_html},
-    {"/page/icon.svg", "image/svg+xml", icon_svg, sizeof icon_svg},
-    {"/page/style.css", "text/css", style_css, sizeof style_css},
-    {"/page/contrast.js", "text/javascript", contrast_js, sizeof contrast_js},
-    {"/page/main.js", "text/javascript", main_js, sizeof main_js},
-    {"/page/pane.js", "text/javascript", pane_js, sizeof pane_js},
-    {"/page/tables.js", "text/javascript", tables_js, sizeof tables_js},
+#include "page.rows"
 };
 
 const struct page_file *page_find(const char *path) {
+    const char *name = strcmp(path, "/") == 0                       ? "live.html"
+                       : strcmp(path, "/workbench") == 0            ? "workbench.html"
+                       : strncmp(path, FOLDER, strlen(FOLDER)) == 0 ? path + strlen(FOLDER)
+                                                                    : "";
     for (size_t i = 0; i < COUNT_OF(files); i++)
-        if (strcmp(path, files[i].path) == 0)
+        if (strcmp(name, files[i].name) == 0)
             return &files[i];
     return NULL;
+}
+
+const char *page_type(const struct page_file *file) {
+    return has_suffix(file->name, ".html")  ? "text/html; charset=utf-8"
+           : has_suffix(file->name, ".css") ? "text/css"
+           : has_suffix(file->name, ".svg") ? "image/svg+xml"
+                                            : "text/javascript";
 }

@@ -28,6 +28,7 @@ static const struct request_kind kinds[] = {
     {"set_angles", .serve = serve_set_angles},
     {"set_shifts", .serve = serve_set_shifts},
     {"warn_scan", .serve = serve_warn_scan},
+    {"tune_source", .serve = serve_tune_source},
     {"end_scan", serve_end_scan, .remembered = true},
     {"abort_scan", serve_abort_scan, .remembered = true},
     {"delete_scan", serve_delete_scan, .remembered = true},

@@ -20,7 +20,7 @@ typedef bool request_handler(struct request *request, struct error *error);
 
 request_handler serve_hello, serve_ping, serve_goodbye, serve_status;
 request_handler serve_open_scan, serve_find_scan, serve_resume_scan, serve_end_scan, serve_abort_scan,
-    serve_delete_scan, serve_set_angles, serve_set_shifts, serve_warn_scan, serve_chunk;
+    serve_delete_scan, serve_set_angles, serve_set_shifts, serve_warn_scan, serve_tune_source, serve_chunk;
 request_handler serve_open_job, serve_read_job, serve_ack, serve_close_job;
 request_handler serve_open_view, serve_change_view, serve_read_view, serve_close_view;
 request_handler serve_open_projector, serve_write_projector, serve_call_projector, serve_read_projector,

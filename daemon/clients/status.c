@@ -3,6 +3,7 @@
 #include "daemon/clients/request.h"
 #include "daemon/jobs/job.h"
 #include "daemon/scans/scan_memory.h"
+#include "daemon/scans/source.h"
 
 static json_t *describe_device(const struct server *server, int index) {
     static const char *const states[] = {"down", "heating", "ready", "down"};
@@ -76,5 +77,6 @@ bool serve_status(struct request *request, struct error *error) {
         request->reply, json_pack("{ss sI so so so}", "epoch", server->epoch, "scans_lost",
                                   (json_int_t)server->scans_lost, "holders", holders_describe(server),
                                   "spool", describe_spool(server), "state", describe_state(&server->state)));
+    json_object_set_new(request->reply, "tuned_sources", sources_describe_tuning(server));
     return true;
 }

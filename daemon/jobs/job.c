@@ -426,7 +426,7 @@ void job_give_way(struct server *server, struct job *job) {
     if (job->serves_live) {
         job_close(job);
     } else if (job->reader) {
-        error_set(&reason, STATUS_NO_MEMORY, "its scan gave way to a new one, since its reader %s",
+        error_set(&reason, STATUS_NO_MEMORY, "its scan was evicted for a new one, since its reader %s",
                   job->reader->rights == RIGHTS_ALL ? "had stopped reading" : "has a read-only key");
         job_fail(job, &reason);
     }

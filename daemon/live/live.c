@@ -36,8 +36,7 @@ void live_close(struct live_view *live) {
 }
 
 static bool can_show(const struct scan *scan) {
-    return !scan->deleted && !scan->is_copy && scan->content == CONTENT_PROJECTIONS &&
-           scan->kind != SCAN_STREAMED && scan->state != SCAN_ABORTED &&
+    return scan_is_acquisition(scan) && scan->kind != SCAN_STREAMED && scan->state != SCAN_ABORTED &&
            scan->stacks[STACK_PROJECTIONS]->whole_frames > 0;
 }
 

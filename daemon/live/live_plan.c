@@ -24,6 +24,18 @@ bool live_settings(const struct live_view *live, const struct scan *scan, struct
     return true;
 }
 
+/* A new array with the names of the settings that a job would apply, and the view does not. */
+static json_t *list_left_out(const struct live_view *live, const struct scan *scan) {
+    struct settings settings = scan->settings;
+    json_t *names = json_array();
+    fields_update(settings_table, &settings, live->settings, "setting", &(struct error){0});
+    for (const struct field *field; (field = settings_find_given(&settings, NOT_FOR_LIVE, 0));) {
+        json_array_append_new(names, json_string(field->name));
+        field_set_text(field, &settings, field->fallback, &(struct error){0});
+    }
+    return names;
+}
+
 static bool has_row_shifts(const struct scan *scan) {
     const double *shifts = scan->stacks[STACK_PROJECTIONS]->row_shifts;
     bool any = false;
@@ -286,6 +298,7 @@ bool live_plan(struct server *server, struct live_view *live, const struct scan 
                                      "height", plane->height, "pixel_type", "float32", "position", position,
                                      "step", step, "center_is_provisional", live->drawn.center_is_provisional,
                                      "settings", fields_to_json(settings_table, &wanted.settings)));
+    json_object_set_new(live->header, "left_out", list_left_out(live, scan));
     if (kept->path.has_poses)
         json_object_set_new(live->header, "poses", json_true());
     return true;

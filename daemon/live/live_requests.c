@@ -86,6 +86,8 @@ bool serve_open_view(struct request *request, struct error *error) {
         (!scan || (scan->kind == SCAN_STREAMED &&
                    !fail(error, STATUS_UNSUPPORTED, "a streamed scan keeps too few rows for a view"))))
         return false;
+    if (scan && scan->is_private)
+        return fail(error, STATUS_DENIED, "the scan is private, so no view shows it");
     if (scan && scan->content == CONTENT_VOLUME)
         return fail(error, STATUS_UNSUPPORTED, "a view needs projections, and the scan holds a volume");
     int count = 0;

@@ -203,7 +203,7 @@ static void evict(struct server *server, const struct tenant *tenant, json_t *ev
     }
     while (*at != scan)
         at = &(*at)->next;
-    log_line(LOG_INFO, "scan %" PRId64 " '%s' gives way to a new one", scan->id, scan->name);
+    log_line(LOG_INFO, "scan %" PRId64 " '%s' is evicted for a new one", scan->id, scan->name);
     json_array_append_new(evicted, json_integer(scan->id));
     server->scans_evicted++;
     if (!scan->settled)

@@ -21,7 +21,7 @@ struct scan *scan_find(struct server *server, int64_t id, struct error *error) {
     if (watchers_recall(server, id, error))
         return NULL;
     error_set(error, STATUS_NOT_FOUND, "there is no scan %" PRId64 "%s", id,
-              id <= server->last_scan_id ? " any more: it was deleted, or it ended and gave way" : "");
+              id <= server->last_scan_id ? " any more: it was deleted, or it ended and was evicted" : "");
     return NULL;
 }
 
@@ -54,6 +54,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
     struct scan *scan = allocate(sizeof *scan);
     *scan = (struct scan){.kind = request->kind,
                           .content = request->content,
+                          .is_private = request->is_private,
                           .shape = request->shape,
                           .has_angles = request->shape.motion.angles_rad,
                           .producer = producer,
@@ -84,6 +85,7 @@ struct scan *scan_create(struct server *server, const struct open_scan_request *
     scan->shape.motion = (struct motion){0};
     LIST_APPEND(server->scans, scan);
     source_note_opened(server, scan);
+    source_apply_tuning(server, scan);
     return scan;
 }
 
@@ -192,8 +194,9 @@ void scan_follow_jobs(struct server *server, struct scan *scan) {
         return;
     int64_t first_needed = scan->shape.rows;
     for (const struct job *job = server->jobs; job; job = job->next)
-        if (job->scan == scan)
-            first_needed = min64(first_needed, job_rows_needed(job).first);
+        if (job->scan == scan) /* one that has no place for its slices yet keeps the window where it is */
+            first_needed = min64(first_needed, job->delivery.awaits_ring ? projections->first_row
+                                                                         : job_rows_needed(job).first);
     const struct range before = stack_window(projections);
     stack_move_window(projections, first_needed);
     const struct range window = stack_window(projections);
@@ -253,6 +256,8 @@ void scans_notice_rows(struct server *server, const struct stack *stack, struct 
 }
 
 static void advance(struct server *server, struct scan *scan) {
+    if (scan->is_private && !scan->producer)
+        scan_delete(scan);
     if (scan->state == SCAN_OPEN && waits_for_jobs(server, scan))
         scan->fed_at = server->now;
     if (scan->state == SCAN_OPEN && server->now - scan->fed_at > idle_limit_s(server, scan))
@@ -298,6 +303,8 @@ json_t *scan_describe(const struct scan *scan) {
     json_object_set_new(described, "spooled", json_boolean(projections->is_spooled));
     if (scan->source[0])
         json_object_set_new(described, "source", json_string(scan->source));
+    if (scan->is_private)
+        json_object_set_new(described, "private", json_true());
     if (projections->poses)
         json_object_set_new(described, "poses", json_true());
     if (scan->kind == SCAN_ROLLING)

@@ -11,6 +11,7 @@ struct scan {
     char name[MAX_NAME_BYTES + 1], source[MAX_NAME_BYTES + 1];
     char token[SESSION_TOKEN_LENGTH + 1]; /* random, or its opener's: a repeated open_scan finds it by that */
     int kind, content;
+    bool is_private; /* only its opener has use for it, and it ends with that session */
     struct scan_shape shape;
     struct settings settings; /* its jobs' defaults */
     json_t *metadata;
@@ -51,6 +52,11 @@ struct scan {
 struct scan *scan_create(struct server *server, const struct open_scan_request *request,
                          struct client *producer, json_t *evicted, struct error *error);
 struct scan *scan_find(struct server *server, int64_t id, struct error *error);
+
+/* Whether it is what views, watchers and a search for the newest scan are after. */
+static inline bool scan_is_acquisition(const struct scan *scan) {
+    return !scan->deleted && !scan->is_copy && !scan->is_private && scan->content == CONTENT_PROJECTIONS;
+}
 
 void scan_end(struct scan *scan);
 void scan_abort(struct scan *scan, const struct error *reason);

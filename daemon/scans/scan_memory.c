@@ -97,8 +97,8 @@ static const struct attempt {
 /* Sets one error for each area that was tried. */
 static bool place(struct server *server, struct scan *scan, const struct demand *demand, json_t *evicted,
                   struct error errors[2]) {
-    /* The copy that a job on a ring needs is nobody's acquisition. */
-    const bool is_sent = scan->producer;
+    /* A private scan, or the copy that a job on a ring needs, is nobody's acquisition. */
+    const bool is_sent = scan->producer && !scan->is_private;
     const bool may_spool = is_sent && scan->kind == SCAN_HELD && server->pool.spool.size > 0;
     for (const struct attempt *attempt = attempts; attempt < attempts + COUNT_OF(attempts); attempt++) {
         struct error *error = &errors[attempt->area];

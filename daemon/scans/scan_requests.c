@@ -13,7 +13,7 @@
 struct scan_request {
     int64_t scan, first_frame;
     char text[MAX_NAME_BYTES + 1], warning[MAX_WARNING_BYTES + 1];
-    json_t *angles_rad, *angles_deg, *shifts, *row_shifts;
+    json_t *angles_rad, *angles_deg, *shifts, *row_shifts, *settings;
 };
 
 #define AT(member) offsetof(struct scan_request, member)
@@ -24,6 +24,9 @@ static const struct field find_fields[] = {
     SCAN_FIELD("none"), {"name", FIELD_TEXT, AT(text), "", .max = MAX_NAME_BYTES}, {0}};
 static const struct field resume_fields[] = {
     SCAN_FIELD("none"), {"source", FIELD_TEXT, AT(text), "", .max = MAX_NAME_BYTES}, {0}};
+static const struct field tune_fields[] = {{"source", FIELD_TEXT, AT(text), NULL, .max = MAX_NAME_BYTES},
+                                           {"settings", FIELD_OBJECT, AT(settings), .fallback = "none"},
+                                           {0}};
 static const struct field abort_fields[] = {
     SCAN_FIELD(NULL), {"reason", FIELD_TEXT, AT(text), "a client asked for it", .max = MAX_NAME_BYTES}, {0}};
 #define FIRST_FRAME_FIELD                                                                                    \
@@ -150,9 +153,9 @@ bool serve_find_scan(struct request *request, struct error *error) {
         found = scan_find(request->server, fields.scan, error);
     } else {
         for (const struct scan *scan = request->server->scans; scan; scan = scan->next)
-            if (!scan->deleted && !scan->is_copy &&
-                (fields.text[0] ? strcmp(scan->name, fields.text) == 0
-                                : scan->content == CONTENT_PROJECTIONS))
+            if (fields.text[0] ? !scan->deleted && !scan->is_copy && !scan->is_private &&
+                                     strcmp(scan->name, fields.text) == 0
+                               : scan_is_acquisition(scan))
                 found = scan;
         if (!found)
             error_set(error, STATUS_NOT_FOUND,
@@ -264,6 +267,22 @@ bool serve_set_angles(struct request *request, struct error *error) {
     for (int64_t frame = 0; frame < scan->shape.frames; frame++)
         scan->has_angles &= !isnan(angles_rad[frame]);
     forget_center(request->server, scan);
+    return true;
+}
+
+bool serve_tune_source(struct request *request, struct error *error) {
+    struct scan_request fields;
+    if (!request_parse(request, tune_fields, &fields, error))
+        return false;
+    struct source *source = source_find(request->server, fields.text);
+    if (!source)
+        return fail(error, STATUS_NOT_FOUND, "no scan has come from the source '%s'", fields.text);
+    if (!source_tune(request->server, source, fields.settings, error))
+        return false;
+    char *text = json_dumps(source->tuning, 0);
+    log_line(LOG_INFO, "new scans of the source '%s' take %s", source->name,
+             text ? text : "their own settings");
+    free(text);
     return true;
 }
 

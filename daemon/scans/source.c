@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/warnings.h"
+
 struct source *source_find(const struct server *server, const char *name) {
     struct source *source = server->sources;
     while (source && strcmp(source->name, name) != 0)
@@ -31,6 +33,7 @@ static void forget(struct server *server, struct source **at) {
     *at = source->next;
     source_drop_flats(server, source);
     json_decref(source->last_seen);
+    json_decref(source->tuning);
     free(source);
 }
 
@@ -65,6 +68,46 @@ void source_note_opened(struct server *server, const struct scan *scan) {
     source->newest_scan = scan->id;
     json_decref(source->last_seen);
     source->last_seen = NULL;
+}
+
+void source_apply_tuning(const struct server *server, struct scan *scan) {
+    const struct source *source = source_find(server, scan->source);
+    if (!source || !source->tuning)
+        return;
+    const bool was_cleaned = !isnan(scan->settings.zingers);
+    struct error error;
+    if (!fields_update(settings_table, &scan->settings, source->tuning, "setting", &error))
+        scan_abort(scan, &error); /* as from another release's state */
+    if (!was_cleaned && !isnan(scan->settings.zingers) && scan->shape.flats == 1)
+        warnings_add(scan->warnings, WARNING_FLAT_ZINGERS_KEPT);
+}
+
+bool source_tune(struct server *server, struct source *source, json_t *settings, struct error *error) {
+    const struct scan *newest = scan_find(server, source->newest_scan, error);
+    struct settings tuned;
+    struct recipe recipe;
+    fields_set_defaults(settings_table, &tuned);
+    if (newest)
+        tuned = newest->settings;
+    if (!fields_update(settings_table, &tuned, settings, "setting", error))
+        return false;
+    const bool is_empty = json_object_size(settings) == 0;
+    if (!is_empty && newest && newest->kind != SCAN_ROLLING) {
+        const struct scan_shape shape = scan_planned_shape(newest);
+        if (!recipe_begin(&recipe, &tuned, &shape, error))
+            return false;
+    }
+    json_decref(source->tuning);
+    source->tuning = is_empty ? NULL : json_incref(settings);
+    server->sources_changed = true;
+    return true;
+}
+
+json_t *sources_describe_tuning(const struct server *server) {
+    json_t *all = json_object();
+    for (const struct source *source = server->sources; source; source = source->next)
+        json_object_set(all, source->name, source->tuning);
+    return all;
 }
 
 static bool has_whole_flats(const struct scan *scan) {

@@ -97,7 +97,7 @@ void claim_lose(struct server *server, struct watcher *watcher, struct claim *cl
 }
 
 void watcher_consider(struct watcher *watcher, struct scan *scan) {
-    if (scan->kind == SCAN_HELD && scan->content != CONTENT_VOLUME && !scan->deleted && !scan->is_copy)
+    if (scan->kind == SCAN_HELD && scan_is_acquisition(scan))
         claim_add(watcher, scan->id, scan->name, scan);
     watcher->newest_scan = max64(watcher->newest_scan, scan->id);
 }

@@ -11,7 +11,7 @@
 
 static bool may_finish(const struct server *server, const struct job *job) {
     const struct scan *scan = job->scan;
-    if (!job->reader || !scan || job->phase == JOB_FAILED)
+    if (!job->reader || !scan || job->phase == JOB_FAILED || (scan->is_private && job->delivery.awaits_ring))
         return false;
     return job->phase == JOB_DONE || scan->state == SCAN_ENDED || scan->producer ||
            server->now - scan->fed_at < FED_LATELY_S ||

@@ -61,7 +61,7 @@ static bool commit_head(struct server *server, struct error *error) {
 }
 
 static bool commit_scan(struct server *server, struct scan *scan, struct error *error) {
-    if (scan->is_copy || scan->deleted || scan->state == SCAN_ABORTED) {
+    if (scan->is_copy || scan->is_private || scan->deleted || scan->state == SCAN_ABORTED) {
         state_forget_scan(server, scan);
         return true;
     }

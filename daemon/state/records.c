@@ -138,8 +138,9 @@ bool scan_from_record(struct restoration *restoration, json_t *record, struct er
 }
 
 json_t *source_to_record(struct pool *pool, const struct source *source) {
-    return json_pack("{so sO* so}", "source", fields_to_json(source_fields, source), "last_seen",
-                     source->last_seen, "stacks", stacks_to_record(pool, source->stacks));
+    return json_pack("{so sO* sO* so}", "source", fields_to_json(source_fields, source), "last_seen",
+                     source->last_seen, "tuning", source->tuning, "stacks",
+                     stacks_to_record(pool, source->stacks));
 }
 
 bool source_from_record(struct restoration *restoration, json_t *record, struct error *error) {
@@ -151,6 +152,7 @@ bool source_from_record(struct restoration *restoration, json_t *record, struct 
     json_t *last_seen = json_object_get(record, "last_seen");
     struct source *source = source_create(server, read.name);
     *source = read;
+    source->tuning = json_incref(json_object_get(record, "tuning"));
     if (!scan_find(server, source->newest_scan, &ignored))
         source->last_seen =
             json_is_object(last_seen) ? json_incref(last_seen) : scan_describe_lost(source->newest_scan, "");

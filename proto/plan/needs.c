@@ -190,7 +190,7 @@ bool plan_needs(struct needs *needs, json_t *values, const struct cargo *cargo, 
     return true;
 }
 
-static void set_range(json_t *values, const char *name, struct range range) {
+void plan_set_range(json_t *values, const char *name, struct range range) {
     json_object_set_new(values, name, json_sprintf("%" PRId64 ":%" PRId64, range.first, range.end));
 }
 
@@ -204,7 +204,7 @@ bool plan_center_job(json_t *values, const struct scan_shape *scan, struct error
                     scan->rows);
     const bool slices_are_rows = geometries[geometry_for(&settings, scan->motion.poses)]->slices_are_rows;
     if (series_is_wanted(&settings) && series_surveyed(&settings, scan->frames).end >= 0)
-        set_range(values, "frames", series_surveyed(&settings, scan->frames));
+        plan_set_range(values, "frames", series_surveyed(&settings, scan->frames));
     settings_drop(values, NOT_FOR_CENTER);
     json_object_set_new(values, "size", json_integer(CENTER_JOB_SIZE));
     if (settings.weighting == WEIGHTING_UNIFORM) /* or too short an arc would be refused */
@@ -217,32 +217,15 @@ bool plan_center_job(json_t *values, const struct scan_shape *scan, struct error
         !recipe_begin(&recipe, &settings, scan, error))
         return false;
     if (slices_are_rows)
-        set_range(values, "rows", needs_center_rows(&recipe, MAX_ROWS));
+        plan_set_range(values, "rows", needs_center_rows(&recipe, MAX_ROWS));
     return true;
 }
 
 void plan_some_slices(json_t *values, const struct recipe *recipe, struct range slices) {
     const int64_t bin = recipe->settings.bin;
     if (geometry_of(recipe)->slices_are_rows)
-        set_range(values, "rows",
-                  (struct range){slices.first * bin, min64(recipe->scan.rows, slices.end * bin)});
+        plan_set_range(values, "rows",
+                       (struct range){slices.first * bin, min64(recipe->scan.rows, slices.end * bin)});
     else
-        set_range(values, "slice_range", flip_slices(recipe, slices));
-}
-
-void plan_middle_slice(json_t *values, const struct recipe *recipe, int64_t first_row) {
-    const struct range rows = recipe->settings.rows, slices = recipe->slices;
-    const int64_t row = (rows.first + rows.end) / 2 - first_row, slice = (slices.first + slices.end) / 2;
-    json_object_set_new(values, "center_row", json_real(recipe->settings.center_row - (double)first_row));
-    if (geometry_of(recipe)->slices_are_rows)
-        set_range(values, "rows", (struct range){row, row + 1});
-    else if (recipe->geometry != GEOMETRY_CONE) { /* its lengths may have no unit */
-        json_object_update_new(
-            values, json_pack("{ss sI}", "rows", "all", "slices", (json_int_t)recipe->settings.slices));
-        plan_some_slices(values, recipe, (struct range){slice, slice + 1});
-    } else /* a volume of that one slice, since its number would shift with the rows */
-        json_object_update_new(
-            values,
-            json_pack("{ss ss si so}", "rows", "all", "slice_range", "all", "slices", 1, "volume_offset_z",
-                      json_sprintf("%.12gm", (recipe->cone.z0 + (double)slice) * recipe->voxel_size_m)));
+        plan_set_range(values, "slice_range", flip_slices(recipe, slices));
 }

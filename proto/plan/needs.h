@@ -95,5 +95,4 @@ bool plan_needs(struct needs *needs, json_t *values, const struct cargo *cargo, 
 bool plan_center_job(json_t *values, const struct scan_shape *scan, struct error *error);
 /* One that makes only some of the recipe's slices. */
 void plan_some_slices(json_t *values, const struct recipe *recipe, struct range slices);
-/* One that makes only the middle slice, from a scan that begins at `first_row` of this one. */
-void plan_middle_slice(json_t *values, const struct recipe *recipe, int64_t first_row);
+void plan_set_range(json_t *values, const char *name, struct range range);

@@ -51,8 +51,7 @@ static bool check_settings(const struct settings *settings, const struct scan_sh
     return true;
 }
 
-/* Leaves an end that was not given open. */
-static bool parse_roi(const char *text, struct range *rows, struct range *cols, struct error *error) {
+bool roi_parse(const char *text, struct range *rows, struct range *cols, struct error *error) {
     static const struct field part = {"roi", FIELD_RANGE, 0, "all", .max = MAX_SLICE_WIDTH};
     char first[MAX_ROI_TEXT + 1];
     const int length = (int)strcspn(text, ",");
@@ -66,7 +65,7 @@ static bool parse_roi(const char *text, struct range *rows, struct range *cols, 
 /* `widest` is what `size` may yet grow to. */
 static bool make_grid(struct recipe *recipe, int64_t size, int64_t widest, struct error *error) {
     struct range rows, cols;
-    if (!parse_roi(recipe->settings.roi, &rows, &cols, error))
+    if (!roi_parse(recipe->settings.roi, &rows, &cols, error))
         return false;
     rows.end = rows.end < 0 ? max64(size, rows.first + 1) : rows.end;
     cols.end = cols.end < 0 ? max64(size, cols.first + 1) : cols.end;

@@ -164,6 +164,9 @@ bool recipe_iterates_with_kernel(const struct recipe *recipe);
 /* Whether it needs one of a device's back-projectors. */
 bool recipe_uses_kernel(const struct recipe *recipe);
 
+/* Leaves an end that was not given open. */
+bool roi_parse(const char *text, struct range *rows, struct range *cols, struct error *error);
+
 /* Leaves a recipe only these of its frames. */
 void recipe_narrow(struct recipe *recipe, struct range frames);
 

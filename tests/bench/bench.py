@@ -15,6 +15,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from workbench import time_workbench
 
 from compare import KERNEL_WRONG, compare, error_of, truth_of
 from machine import Client, command, free_loopback_endpoints, has_gpu, output_of, results_of, running_daemon
@@ -396,6 +397,16 @@ class Bench:
         renew(outputs)
         packed.unlink()
 
+    def workbench(self) -> None:
+        """The workbench's routes: the median and the longest time"""
+        truth = truth_of(self.size, self.rows, self.rows // 2)
+        for room, flags in (("its usual memory", {}), ("too little", {"memory": self.scan_bytes // 4})):
+            print(f" with {room}")
+            for name, figure, picture in time_workbench(
+                self.scan_file(), self.size, self.rows, devices=self.devices, **flags
+            ):
+                show(f"tomod, {name}", figure, None if picture is None else error_of(picture, truth))
+
     def batch(self) -> None:
         """Eight scans in a batch beside one of all their rows, and a pyramid, with a running daemon, in s"""
         scan, night, outputs = self.scan_file(), self.folder / "night", self.folder / "outputs"
@@ -473,6 +484,7 @@ def main() -> None:
         "memory",
         "files",
         "batch",
+        "workbench",
         "laminography",
         "live",
         "restart",

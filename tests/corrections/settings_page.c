@@ -35,19 +35,23 @@ static void print_values(const struct field *field) {
 }
 
 int main(void) {
-    puts("# Settings\n\n"
-         "<!-- Made by `build/bin/settings-page > docs/settings.md` from proto/settings.c. -->\n\n"
-         "A job's settings have the same names in the protocol and the library. On the command line they "
-         "take\n"
-         "hyphens: `pixel_size` is `--pixel-size`. Every value may be given as text, and the default is "
-         "always\n"
-         "allowed. Lengths carry their unit (nm, um, mm, cm or m), and so do energies (eV, keV or MeV). A "
-         "range\n"
-         "`A:B` leaves out B, and either end may be left open.\n\n"
-         "Centres, rows, columns and the pixel size are the detector's own, before cropping and binning.\n"
-         "[Corrections](corrections.md) says how the corrections work and what they cost.\n\n"
-         "| Setting | Default | Values | Meaning |\n|---|---|---|---|");
+    puts(
+        "# Settings\n\n"
+        "<!-- Made by `build/bin/settings-page > docs/settings.md` from proto/settings.c. -->\n\n"
+        "Settings say how a scan is reconstructed. For example:\n\n"
+        "```sh\ntomoctl recon scan.h5 -o volume.h5 --pixel-size 0.65um --unit 1/mm --rows 100:200\n```\n\n"
+        "- A setting has one name in the protocol, in C, in Python and in the workbench. On the command "
+        "line,\n"
+        "  `pixel_size` becomes `--pixel-size`.\n"
+        "- Every value may be given as text. The default is always allowed.\n"
+        "- A length needs its unit: nm, um, mm, cm or m. So does an energy: eV, keV or MeV.\n"
+        "- The range `100:200` leaves out 200. Either end may be left open, as in `100:`.\n"
+        "- Centres, rows, columns and the pixel size are the detector's own, before cropping and binning.\n\n"
+        "[Corrections](corrections.md) says how the corrections work and what they cost.");
     for (const struct field *field = settings_table; field->name; field++) {
+        if (field->section)
+            printf("\n## %s\n\n| Setting | Default | Values | Meaning |\n|---|---|---|---|\n",
+                   field->section);
         printf("| `%s` | %s | ", field->name, field->fallback);
         print_values(field);
         printf(" | %s |\n", field->help);

@@ -206,7 +206,7 @@ def test_phase_retrieval_allows_for_the_magnification(client):
         ({"frames": "0:65"}, "too short an arc: 195.0 degrees, where a fan of 39.6 needs 219.6"),
         ({"source_axis": None}, "beam cone needs source_axis"),
         ({"pixel_size": None}, "beam cone needs pixel_size"),
-        ({"method": "sirt"}, "method sirt is for a parallel beam"),
+        ({"method": "fourier"}, "method fourier is for a parallel beam"),
         ({"interpolation": "nearest"}, "interpolation nearest is for a parallel beam"),
         ({"center_slope": 0.1}, "center_slope is 0.1"),
         ({"center": -3}, "beam cone needs the center, -3, inside"),

@@ -188,7 +188,7 @@ def test_ended_scans_give_way_oldest_first_unless_a_job_needs_them(start_daemon)
     assert client.call("open_scan", frames=60, rows=30, columns=128, pixel_type="float32")["evicted"] == [
         scans[1]
     ]
-    with pytest.raises(Refused, match="gave way"):
+    with pytest.raises(Refused, match="was evicted"):
         client.call("find_scan", scan=scans[1])
 
 

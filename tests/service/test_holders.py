@@ -80,7 +80,7 @@ def test_jobs_of_a_stuck_or_read_only_reader_give_way(service, reader_is):
     if reader_is == "stuck":
         wait_until(lambda: all(job["slices_done"] for job in client.call("status")["jobs"]))
     check_volume(client.read(client.open_job(send_patiently(client)))[0], LARGE)
-    with pytest.raises(Refused, match="its scan gave way to a new one"):
+    with pytest.raises(Refused, match="its scan was evicted for a new one"):
         while True:
             reader.next_slice(acknowledge=False)
 

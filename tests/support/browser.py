@@ -10,7 +10,10 @@ FLAGS = [
     "--headless",
     "--remote-debugging-pipe",
     "--no-sandbox",  # which containers cannot give it
-    "--disable-gpu",
+    "--use-angle=swiftshader",  # WebGL on the processor
+    "--enable-unsafe-swiftshader",
+    "--disable-gpu-compositing",
+    "--disable-accelerated-2d-canvas",
     "--disable-dev-shm-usage",
     "--disable-background-networking",
     "--disable-component-update",
@@ -18,6 +21,9 @@ FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+
+KEY_CODES = {"Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "PageUp": 33, "PageDown": 34, "+": 187}
+KEY_CODES |= {"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
 
 
 class Browser:
@@ -34,6 +40,9 @@ class Browser:
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Runtime", "Log"):
             self.call(f"{domain}.enable")
+        self.resize(width, height)
+
+    def resize(self, width, height):
         self.call(
             "Emulation.setDeviceMetricsOverride",
             width=width,
@@ -91,9 +100,39 @@ class Browser:
         self.mouse("Released", end, button="left", clickCount=1, **params)
 
     def click(self, selector):
+        found = f"$({json.dumps(selector)})"
+        self.wait_for(f"{found}?.checkVisibility() && !{found}.disabled")
+        self.evaluate(f"{found}.scrollIntoView({{block: 'nearest'}})")
         box = self.box(selector)
         middle = (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         self.drag(middle, middle)
+
+    def press(self, key, modifiers=0):
+        """A letter or a key's name. Ctrl is 2, and Shift 8."""
+        code = KEY_CODES.get(key) or ord(key.upper())
+        text = {"text": "\r"} if key == "Enter" else {}
+        for kind, more in (("keyDown", text), ("keyUp", {})):
+            self.call(
+                "Input.dispatchKeyEvent",
+                type=kind,
+                key=key,
+                windowsVirtualKeyCode=code,
+                modifiers=modifiers,
+                **more,
+            )
+
+    def type(self, selector, text, then="Enter"):
+        self.click(selector)
+        self.evaluate(f"$({json.dumps(selector)}).select()")
+        self.call("Input.insertText", text=text) if text else self.press("Backspace")
+        self.press(then)
+
+    def choose(self, selector, value):
+        menu = f"$({json.dumps(selector)})"
+        self.evaluate(f"{menu}.value = {json.dumps(value)}; {menu}.dispatchEvent(new Event('change'))")
+
+    def text(self, selector):
+        return self.evaluate(f"$({json.dumps(selector)}).textContent")
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

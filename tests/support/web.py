@@ -51,20 +51,25 @@ class Site:
 
 
 class Web(Site):
-    def __init__(self, endpoint, *flags):
+    def __init__(self, endpoint, *flags, **options):
+        server = ["--server", endpoint] if endpoint else []
         self.process = subprocess.Popen(
-            command("tomoctl", "web", "--server", endpoint, "--listen", 0, *flags),
+            command("tomoctl", "web", *server, "--listen", 0, *flags),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            **options,
         )
         super().__init__(self.process.stdout.readline().strip())
 
     def stop(self):
-        """Checks that it ends cleanly."""
         self.process.terminate()
+        self.await_end()
+
+    def await_end(self):
+        """Checks that it ends cleanly."""
         try:
-            log = self.process.communicate(timeout=PATIENCE_S)[1]
+            self.log = self.process.communicate(timeout=PATIENCE_S)[1]
         finally:
             self.process.kill()
-        assert self.process.returncode == 0, log
+        assert self.process.returncode == 0, self.log

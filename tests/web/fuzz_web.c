@@ -6,7 +6,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *text = as_text(data, size), *body = text;
     struct visit visit = {0};
-    struct controls controls;
+    struct controls controls = {0};
     struct error error;
     visit.host = strsep(&body, "\n");
     visit.origin = strsep(&body, "\n");

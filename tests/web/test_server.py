@@ -12,7 +12,7 @@ import pytest
 
 from support.programs import run, wait_until
 
-ROUTES = ["/", "/page/main.js", "/api/state", "/api/pictures/xy", "/metrics", "/healthz"]
+ROUTES = ["/", "/page/live.js", "/api/state", "/api/pictures/xy", "/metrics", "/healthz"]
 
 
 def metrics(web):

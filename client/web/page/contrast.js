@@ -1,6 +1,7 @@
 // The histogram of the slices, and the values that are shown as black and as white.
 
-import { brief, clamp, colour, prepare } from "./pane.js";
+import { brief, clamp, colour } from "./dom.js";
+import { prepare } from "./picture.js";
 
 const SAMPLES = 20000; // of each picture
 const BARS = 96;
@@ -8,7 +9,7 @@ const BARS = 96;
 // Sorted values of the pictures, without the zeros of the mask.
 export function sample(pictures) {
   const values = [];
-  for (const { levels, low, perLevel } of pictures) {
+  for (const { pixels: levels, low, perLevel } of pictures) {
     const zero = Math.round(-low / perLevel);
     // A stride that is no whole number visits every column.
     const stride = Math.max(1, levels.length / SAMPLES + 0.382);
@@ -56,6 +57,16 @@ export class Contrast {
     };
   }
 
+  // What the user has set by hand, or null.
+  get chosen() {
+    return this.#automatic ? null : [...this.shades];
+  }
+
+  set chosen(shades) {
+    this.#automatic = !shades;
+    if (shades) this.shades = shades;
+  }
+
   update(pictures) {
     this.#values = sample(pictures);
     const wanted = autoShades(this.#values);
@@ -74,6 +85,7 @@ export class Contrast {
     this.#inputs.forEach((input, i) => input === document.activeElement || (input.value = brief(this.shades[i])));
 
     const context = prepare(this.#canvas);
+    if (!this.#canvas.clientWidth) return;
     const [width, height] = [this.#canvas.clientWidth, this.#canvas.clientHeight - 8];
     const share = (value) => (value - this.#range[0]) / (this.#range[1] - this.#range[0]);
     const [left, right] = this.shades.map((value) => share(value) * width);

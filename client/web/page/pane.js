@@ -3,13 +3,13 @@
 // A place in a pane is [right, down] in detector pixels from the picture's middle. Each of the two axes stands for a
 // coordinate: x, y, row or column. Where slices are not rows, they are in voxels instead, and "row" is a slice's index.
 
+import { brief, clamp, colour } from "./dom.js";
+import { bitmapOf, drawScaleBar, parsePicture, prepare, valueAt } from "./picture.js";
+
 const AXES = { xy: ["x", "y"], xz: ["x", "row"], yz: ["y", "row"], projection: ["column", "row"] };
 const LINE_COLOURS = { x: "--yz", y: "--xz", row: "--xy", column: "--axis" };
 const MOST_ZOOM = 64;
 
-export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
-export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-export const brief = (value, digits = 3) => String(Number(value.toPrecision(digits)));
 export const middle = ([first, end]) => (first + end - 1) / 2;
 // As with a cone, a tilt, a helix or poses. Only those count their slices.
 const hasOwnSlices = (settings) => typeof settings.slices === "number";
@@ -30,22 +30,11 @@ function slicesOnDetector({ settings, poses }) {
   return [central + (middle(settings.rows) - settings.center_row) * perRow, perRow];
 }
 
-// Clears a canvas, and returns its context, in CSS pixels at the screen's own resolution.
-export function prepare(canvas) {
-  canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
-  canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
-  const context = canvas.getContext("2d");
-  context.scale(devicePixelRatio, devicePixelRatio);
-  return context;
-}
-
-export function parsePicture(buffer) {
-  const bytes = new Uint8Array(buffer);
-  const start = bytes.indexOf(10) + 1;
-  const picture = JSON.parse(new TextDecoder().decode(bytes.subarray(0, start)));
-  for (const name of ["rows", "columns", "slice_range"])
-    picture.settings[name] = picture.settings[name]?.split(":").map(Number);
-  return { ...picture, levels: new Uint16Array(buffer, start), perLevel: (picture.high - picture.low) / 65535 };
+export function parseLivePicture(buffer) {
+  const picture = parsePicture(buffer);
+  const settings = { ...picture.settings };
+  for (const name of ["rows", "columns", "slice_range"]) settings[name] = settings[name]?.split(":").map(Number);
+  return { ...picture, settings, stated: picture.settings };
 }
 
 export class Pane {
@@ -54,8 +43,6 @@ export class Pane {
   #zoom = 1;
   #focus = [0, 0]; // the place in the middle of the canvas
   #pointer = null;
-  #bitmap = document.createElement("canvas");
-  #painted = {};
 
   // `moved` gets the coordinates that the user points at; `changed` asks for a call of draw.
   constructor(plane, moved, changed) {
@@ -73,7 +60,7 @@ export class Pane {
     const drag = (event, point) => {
       const dragging = event.buttons && this.canvas.hasPointerCapture(event.pointerId);
       if (dragging && (event.shiftKey || event.buttons > 1)) this.#hold(this.#placeAt(this.#pointer), point);
-      else if (dragging) moved(this.#coordinatesAt(point));
+      else if (dragging && !this.#isTilted) moved(this.#coordinatesAt(point));
       this.#pointer = point;
     };
     on("pointerdown", (event, point) => {
@@ -91,6 +78,11 @@ export class Pane {
       this.#hold(place, point);
     });
     new ResizeObserver(changed).observe(this.canvas);
+  }
+
+  // Its axes are then not the volume's.
+  get #isTilted() {
+    return Boolean(this.picture.tilt_deg || this.picture.turn_deg);
   }
 
   get #extent() {
@@ -138,22 +130,6 @@ export class Pane {
     }).filter(([, at]) => !Number.isNaN(at)));
   }
 
-  #paint([black, white]) {
-    const { picture } = this;
-    const done = this.#painted;
-    if (done.picture === picture && done.black === black && done.white === white) return;
-    this.#painted = { picture, black, white };
-    const image = new ImageData(picture.width, picture.height);
-    const pixels = new Uint32Array(image.data.buffer);
-    const { levels } = picture;
-    const gain = (255 * picture.perLevel) / (white - black);
-    const offset = (255 * (picture.low - black)) / (white - black) + 0.5;
-    for (let i = 0; i < pixels.length; i++)
-      pixels[i] = 0xff000000 | (0x010101 * (clamp(levels[i] * gain + offset, 0, 255) | 0));
-    [this.#bitmap.width, this.#bitmap.height] = [picture.width, picture.height];
-    this.#bitmap.getContext("2d").putImageData(image, 0, 0);
-  }
-
   // The lines leave a gap where they cross, so that they do not hide what is being looked at.
   #drawLines(context, coordinates) {
     const cross = this.axes.map((name, i) => {
@@ -180,29 +156,18 @@ export class Pane {
   #drawScaleBar(context) {
     const { settings } = this.picture;
     const metres = parseFloat(hasOwnSlices(settings) && this.plane !== "projection" ? settings.voxel_size : settings.pixel_size);
-    const perPoint = (metres || 1) / this.#scale;
-    const most = (perPoint * this.#size[0]) / 6;
-    const decade = 10 ** Math.floor(Math.log10(most));
-    const length = decade * [5, 2, 1].find((factor) => factor * decade <= most * 1.001);
-    const [unit, name] = !metres ? [1, "px"] : length >= 1e-3 ? [1e-3, "mm"] : [1e-6, "µm"];
-    const bottom = this.#size[1] - 12;
-    context.font = `${getComputedStyle(this.canvas).fontSize} ${getComputedStyle(this.canvas).fontFamily}`;
-    context.fillStyle = colour("--text");
-    context.shadowColor = "#000";
-    context.shadowBlur = 4;
-    context.fillRect(12, bottom, length / perPoint, 3);
-    context.fillText(`${brief(length / unit)} ${name}`, 12, bottom - 6);
+    drawScaleBar(context, (metres || 1) / this.#scale, Boolean(metres));
   }
 
   #describePointer() {
-    const { width, height, step, levels, low, perLevel, settings } = this.picture;
+    const { width, height, step, settings } = this.picture;
     const zoom = this.#zoom > 1 ? [`${brief(this.#zoom, 2)}×`] : [];
     if (!this.#pointer) return zoom;
     const [column, row] = this.#placeAt(this.#pointer).map((at, i) => Math.floor((at + this.#extent[i] / 2) / step));
     if (column < 0 || column >= width || row < 0 || row >= height) return zoom;
-    const where = Object.entries(this.#coordinatesAt(this.#pointer))
+    const where = Object.entries(this.#isTilted ? {} : this.#coordinatesAt(this.#pointer))
       .map(([name, at]) => `${label(name, settings)} ${at.toFixed(1)}`);
-    return [...where, `value ${brief(low + perLevel * levels[row * width + column])}`, ...zoom];
+    return [...where, `value ${brief(valueAt(this.picture, column, row))}`, ...zoom];
   }
 
   // `shades` are the values shown as black and as white.
@@ -210,13 +175,12 @@ export class Pane {
     const context = prepare(this.canvas);
     this.readout.textContent = this.picture ? this.#describePointer().join("   ") : "";
     if (!this.picture) return;
-    this.#paint(shades);
     this.#hold(this.#focus, this.#size.map((size) => size / 2)); // the picture's size may have changed
     // Once the user zooms far in, pixels show as they are.
     context.imageSmoothingEnabled = this.#zoom < 2 || this.#scale * this.picture.step < 6;
-    context.drawImage(this.#bitmap, ...this.#extent.map((extent, i) => this.#pointOf(i, -extent / 2)),
+    context.drawImage(bitmapOf(this.picture, shades), ...this.#extent.map((extent, i) => this.#pointOf(i, -extent / 2)),
       ...this.#extent.map((extent) => extent * this.#scale));
-    this.#drawLines(context, coordinates);
+    if (!this.#isTilted) this.#drawLines(context, coordinates);
     this.#drawScaleBar(context);
   }
 }

@@ -1,16 +1,11 @@
 // The lists of scans and devices. Names come from other clients, and are only ever set as text.
 
-import { brief } from "./pane.js";
+import { brief, bytes } from "./dom.js";
 
 const MOST_SCANS = 200;
 const MOODS = { ready: "good", open: "good", heating: "wary", down: "bad", aborted: "bad", ended: "faint" };
 
 export const scanName = (scan) => scan.name || `Scan ${scan.scan}`;
-
-function bytes(count) {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, count)) / 10));
-  return `${brief(count / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
-}
 
 // Rows are kept and refilled, so that a click or a scroll survives an update. A cell is [text, class] or a share.
 function fill(list, items, tag, describe) {

@@ -2,8 +2,10 @@
  * Computes  voxel(x, y, z) += scale * sum over views of hit.weight * window * filtered(hit.bin, hit.row).
  * Method    a thread makes several voxels above each other. The texture unit takes as long for 8 bytes as for
  *           2, so a texel holds a row's value and its steps to the next three. The unit interpolates along
- *           the row, and the thread between the rows. Where the sights are upright, one fetch then serves two
- * or three voxels. Layout    a layer for each view, and a line for each row. Twin      reference_error(). */
+ *           the row, and the thread between the rows. Where the sights are upright, one fetch then serves
+ *           two or three voxels.
+ * Layout    a layer for each view, and a line for each row.
+ * Twin      reference_error(). */
 #include <type_traits>
 
 #include "gpu/cuda/kernels/layers.cuh"

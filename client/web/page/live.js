@@ -2,16 +2,15 @@
 // drawn the last, so a slow browser simply sees fewer.
 
 import { autoShades, Contrast, sample } from "./contrast.js";
-import { brief, clamp, label, middle, Pane, parsePicture, reach, rowsOf } from "./pane.js";
+import { $, all, brief, clamp, onNextFrame, press } from "./dom.js";
+import { LiveTuning } from "./live_tuning.js";
+import { label, middle, Pane, parseLivePicture, reach, rowsOf } from "./pane.js";
 import { scanName, showStatus } from "./tables.js";
 
 const PATIENCE_MS = 15000;
 const RETRY_MS = 1000;
 const RATE_OVER_MS = 3000;
 const POSITIONS = { xy: "row", xz: "y", yz: "x" };
-
-const $ = (selector) => document.querySelector(selector);
-const all = (selector) => [...document.querySelectorAll(selector)];
 
 let state = null;
 let unreachable = false;
@@ -20,8 +19,10 @@ let sending = null; // changes on their way, and those that wait behind them
 let waiting = {};
 let arrivals = []; // of recent projections
 let projectionShades = [0, 1];
-let drawRequested = false;
 
+const tables = await (await fetch("api/form")).json();
+const redraw = onNextFrame(draw);
+const tuning = new LiveTuning(tables, change, ({ message }) => ((refusal = message), redraw()), redraw);
 const contrast = new Contrast(redraw);
 const panes = ["xy", "xz", "yz", "projection"].map((plane) => new Pane(plane, movePlanes, redraw));
 const slices = panes.slice(0, 3);
@@ -103,7 +104,6 @@ function showCondition(picture) {
 
 function showControls(picture) {
   const now = controls();
-  const press = (button, pressed) => button.setAttribute("aria-pressed", pressed);
   press($("#follow"), now.scan === "auto");
   press($("#auto-center"), now.center === "auto");
   for (const button of all("[data-span]")) press(button, button.dataset.span === now.span);
@@ -141,19 +141,15 @@ function showPanes(picture) {
   }
 }
 
-function redraw() {
-  if (drawRequested) return;
-  drawRequested = true;
-  requestAnimationFrame(() => {
-    drawRequested = false;
-    const picture = anyPicture();
-    showCondition(picture);
-    contrast.draw();
-    if (!state) return;
-    showControls(picture);
-    showPanes(picture);
-    if (state.status) showStatus(state.status, picture?.scan);
-  });
+function draw() {
+  const picture = anyPicture();
+  showCondition(picture);
+  contrast.draw();
+  if (!state) return;
+  showControls(picture);
+  showPanes(picture);
+  tuning.show(controls(), state.status, slicePicture());
+  if (state.status) showStatus(state.status, picture?.scan);
 }
 
 // Returns whether the pane has changed.
@@ -161,7 +157,7 @@ async function fetchPicture(pane) {
   const { serial } = state.planes[pane.plane];
   if (serial === pane.serial) return false;
   const response = serial === null ? null : await ask(`api/pictures/${pane.plane}`);
-  pane.picture = response?.ok ? parsePicture(await response.arrayBuffer()) : null;
+  pane.picture = response?.ok ? parseLivePicture(await response.arrayBuffer()) : null;
   pane.serial = serial;
   return true;
 }
