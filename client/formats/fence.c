@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <hdf5.h>
 #include <linux/landlock.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "client/formats/file_io.h"
+#include "client/formats/hdf5_util.h"
 #include "proto/basics.h"
 
 #define READING (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
@@ -49,6 +49,7 @@ static void allow_system(void) {
     unsigned plugin_paths = 0;
     for (size_t i = 0; i < COUNT_OF(system_paths); i++)
         allow(system_paths[i], READING);
+    hdf5_be_quiet();
     H5PLsize(&plugin_paths);
     for (unsigned i = 0; i < plugin_paths; i++)
         if (H5PLget(i, path, sizeof path) > 0)

@@ -1,4 +1,5 @@
 /* tomoctl web: serves the live page, the workbench, and the daemon's metrics. */
+#include <malloc.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -102,10 +103,19 @@ static void announce(const struct http *http, bool has_folders) {
     fflush(stdout);
 }
 
+/* Or the kernel would clear new pages for each picture, which takes longer than making it. */
+static void keep_freed_memory(void) {
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 128 * MIB);
+    mallopt(M_TOP_PAD, 64 * MIB);
+}
+
 static bool serve(struct http *http, const struct options *options, json_t *daemon_flags, bool has_folders,
                   struct error *error) {
     tomod_client *client = NULL;
     command_catch_signals();
+    keep_freed_memory();
     if (!workbench_open(http->workbench, &options->server, daemon_flags, error))
         return false;
     bool ok = board_open(http->board, &options->controls, error) && http_start(http, error);

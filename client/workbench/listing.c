@@ -31,7 +31,8 @@ static bool is_settings(const char *path) {
 /* NULL if it is none of them. A link that leaves the fence is listed, so that opening it says what is wrong.
  */
 static const char *kind_of(const char *path, bool lists_images) {
-    if (is_named_tiff(path) && !lists_images)
+    if (is_named_tiff(path) && (!lists_images || strncasecmp(last_name(path), "flat", 4) == 0 ||
+                                strncasecmp(last_name(path), "dark", 4) == 0))
         return NULL;
     if (!fence_check(path, &(struct error){0}))
         return "outside";

@@ -400,7 +400,7 @@ class Bench:
     def workbench(self) -> None:
         """The workbench's routes: the median and the longest time"""
         truth = truth_of(self.size, self.rows, self.rows // 2)
-        for room, flags in (("its usual memory", {}), ("too little", {"memory": self.scan_bytes // 4})):
+        for room, flags in (("its usual memory", {}), ("too little", {"memory": self.scan_bytes * 3 // 4})):
             print(f" with {room}")
             for name, figure, picture in time_workbench(
                 self.scan_file(), self.size, self.rows, devices=self.devices, **flags

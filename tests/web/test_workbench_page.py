@@ -25,7 +25,7 @@ def ring_strength(picture):
     """How much the means over circles jump from one radius to the next, outside the tooth."""
     radius = np.hypot(*(np.indices(picture.shape) - (len(picture) - 1) / 2)).round().astype(int)
     return np.diff(
-        (np.bincount(radius.ravel(), picture.ravel()) / np.bincount(radius.ravel()))[200:300]
+        [picture[radius == at].mean() for at in range(200, 300)]
     ).std()
 
 
@@ -207,7 +207,7 @@ def test_a_finding_is_cured_by_its_button_and_a_batch_outlasts_the_browser(bench
     assert bench.finish(1)["error"] == "1 of 3 scans failed"
     assert float(night.summary(folder / "volumes")["b"]["center"]) == pytest.approx(45.25, abs=0.2)
     open_page(page, bench)
-    page.wait_for_text("#tasks", "broken.h5: ")
+    page.wait_for_text("#tasks", "broken.h5 failed")
     page.click("#tasks .entry.volume")
     page.click("#retune")
     page.wait_for_text("#saying", "The settings are now those of")
@@ -269,6 +269,7 @@ def test_a_live_scan_is_tuned_for_those_that_follow(bench, daemon, page):
     page.click("#left-out a")
     page.wait_for_text("#summary", "64 projections")
     page.settle()
+    assert page.typed("rings") == "sorting"
     page.click("#following button")
     page.wait_for("!$('#following').textContent")
     assert client.call("find_scan", scan=send())["settings"]["center"] == 30

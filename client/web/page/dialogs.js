@@ -32,6 +32,7 @@ export function openOrder(inputs, isBatch, choices, started) {
   form.oninput = async () => {
     const asked = JSON.stringify(order());
     command.value = "";
+    $("#order-settings").textContent = `Settings: ${listed({ ...order().options, ...order().settings }) || "the defaults"}`;
     const answer = await ask("command", order()).catch((refusal) => refusal);
     if (asked !== JSON.stringify(order())) return;
     command.value = answer.command ?? "";

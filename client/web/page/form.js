@@ -148,15 +148,20 @@ export class Form {
       row.used = usedText((group === "settings" && used[field.name]) || (used[field.name] === 0 ? 0 : field.default));
       // What the user is typing stays, until the value is changed in some other way.
       if (row.typed !== typed) input.value = row.typed = typed;
-      const usual = typed ? field.default : row.used === field.default || field.default !== "auto" ? row.used : `auto: ${row.used}`;
-      if (input.options) input.options[0].text = typed ? "(default)" : usual;
-      else input.placeholder = usual;
+      if (input.options) input.options[0].text = typed ? "(default)" : row.used;
+      else input.placeholder = typed ? field.default : row.used;
       row.element.classList.toggle("typed", Boolean(typed));
       row.element.hidden = Boolean(row.when) && !row.when({ ...used, ...choices.settings });
       row.note.textContent = notes[field.name] ?? (typed === "auto" && row.used !== "auto" ? `auto found ${row.used}` : "");
       this.#showSlider(row, typed === "auto" ? row.used : typed || row.used);
     }
     for (const { count, fields } of this.#sections) count.value = fields.filter(([group, name]) => choices[group]?.[name]).length || "";
+  }
+
+  // The fields that a message asks for, as in "give --flats" or "needs energy".
+  namedIn(message) {
+    const words = [...message.matchAll(/(?:--|needs |set )([a-z_-]+)/g)].map(([, word]) => word.replaceAll("-", "_"));
+    return [...new Set(words)].filter((word) => this.#rows.some(({ field }) => field.name === word));
   }
 
   // Unfolds a field, and puts the cursor there.

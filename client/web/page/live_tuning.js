@@ -68,9 +68,10 @@ export class LiveTuning {
     this.#now = { controls, status, picture };
     const typed = typedIn(controls);
     const leftOut = (picture?.left_out ?? []).filter((name) => !UNSEEN.includes(name));
+    const link = new URLSearchParams({ scan: picture?.scan, settings: JSON.stringify(typed) });
     $("#left-out").hidden = !leftOut.length;
-    setText($("#left-out span"), `The live slices leave out ${leftOut.join(", ")}. Volumes will not.`);
-    Object.assign($("#left-out a"), { hidden: !token, href: `${$("#workbench-link").href}#scan=${picture?.scan}` });
+    setText($("#left-out span"), `The live slices leave out ${leftOut.join(", ")}.`);
+    Object.assign($("#left-out a"), { hidden: !token, href: `${$("#workbench-link").href}#${link}` });
     showFollowing(status, this.complain);
     Object.assign($("#adopt"), { disabled: !token || !picture || !Object.keys(typed).length, title: token ? "" : NEEDS_TOKEN });
     for (const name of ["tilt", "turn"]) $(`#${name}`).previousElementSibling.value = $(`#${name}`).value = controls[`${name}_deg`];

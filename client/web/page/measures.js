@@ -6,10 +6,11 @@ import { countAt, holds, pixelAt } from "./placing.js";
 
 const MOST_POINTS = 4096;
 
+const span = (units, from, to) => Math.hypot(...units.map((unit, i) => (to[i] - from[i]) / unit));
+
 export function lengthOf(picture, { from, to }) {
-  const length = Math.hypot(to[0] - from[0], to[1] - from[1]);
-  const voxels = `${brief(length / picture.voxel, 4)} ${picture.settings ? "voxels" : "pixels"}`;
-  return picture.metres ? `${lengthText(length * picture.metres, true)}, ${voxels}` : voxels;
+  const voxels = `${brief(span(picture.sides, from, to), 4)} ${picture.settings ? "voxels" : "pixels"}`;
+  return picture.metres ? `${lengthText(span([1, 1], from, to) * picture.metres, true)}, ${voxels}` : voxels;
 }
 
 // [first, end] along each axis.
@@ -35,7 +36,7 @@ export function describeRegion(picture, mark) {
 
 // NaN where the line is outside the picture.
 function profileOf(picture, { from, to }) {
-  const count = Math.min(MOST_POINTS, Math.ceil(Math.hypot(to[0] - from[0], to[1] - from[1]) / picture.pitch) + 2);
+  const count = Math.min(MOST_POINTS, Math.ceil(span(picture.pitches, from, to)) + 2);
   return Array.from({ length: count }, (_, k) => {
     const pixel = pixelAt(picture, from.map((at, i) => at + ((to[i] - at) * k) / (count - 1)));
     return holds(picture, pixel) ? valueAt(picture, ...pixel) : NaN;

@@ -3,11 +3,11 @@
 import { ask } from "./api.js";
 import { $, brief, counted, lastName, make, refill } from "./dom.js";
 
-const MOODS = { running: "good", done: "good", failed: "bad", cancelled: "wary", waiting: "faint" };
+const MOODS = { done: "good", failed: "bad", cancelled: "wary", waiting: "faint" };
 export const isOver = (task) => task.state !== "waiting" && task.state !== "running";
 
 function makeResult({ input, output, error }, opened) {
-  if (!output) return make("p", { className: "bad" }, `${lastName(input)}: ${error}`);
+  if (!output) return make("details", { className: "bad" }, make("summary", {}, `${lastName(input)} failed`), make("p", {}, error));
   return make("button", { className: "entry volume", title: output, onclick: () => opened({ kind: "volume", path: output }) },
     make("span", {}, lastName(output)), make("small", {}, "open"));
 }
@@ -17,7 +17,7 @@ function fillTask(element, task, opened) {
   const warnings = task.log.filter((line) => line.startsWith("warning")).length;
   refill(head, task.state, () => [
     make("span", { title: task.output }, task.batch ? `Batch of ${counted(task.inputs, "scan")}` : lastName(task.output)),
-    make("small", { className: MOODS[task.state] }, task.state === "done" ? `done in ${brief(task.seconds, 2)} s` : task.state),
+    task.state !== "running" && make("small", { className: MOODS[task.state] }, task.state === "done" ? `done in ${brief(task.seconds, 2)} s` : task.state),
     !isOver(task) && make("button", { className: "cancel", onclick: () => ask("cancel", { task: task.task }) }, "Cancel"),
   ]);
   const left = task.share > 0.02 ? `, ${Math.ceil((task.seconds * (1 - task.share)) / task.share)} s left` : "";

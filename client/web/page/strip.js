@@ -1,5 +1,4 @@
-// A sweep: the slice with each of a setting's values, as a strip to click on. The tiles show the middle of the zoomed
-// picture.
+// A sweep: the slice with each of a setting's values, as a strip to click on. The tiles follow the zoom of the slice.
 
 import { ask } from "./api.js";
 import { $, brief, make, press, refill } from "./dom.js";
@@ -16,6 +15,7 @@ function suggest({ name, kind, choices, min, max }, now) {
     center: number && about(1), detector_roll: about(0.1), axis_tilt: about(1), center_slope: about(0.002), rings_size: "5,11,21,41,81",
     delta_beta: "none,10,30,100,300,1000", beam_hardening: "none;1,0.05;1,0.1;1,0.2;1,0.4", zingers: "none,0.05,0.1,0.2,0.5",
     unsharp: "none,0.5:1,1:1,1:2", iterations: "10,20,50,100", bin: "1,2,4", flip: "none,columns,rows,both",
+    filter: "ramp,shepp-logan,cosine,hann,parzen", method: "fbp,fourier,cgls,tv",
   }[name];
   if (own && !own.includes("NaN")) return own;
   if (choices || kind === "bool") return (choices ?? [false, true]).join();
@@ -71,8 +71,8 @@ export class Strip {
       tile.dataset.ready = Boolean(picture && !refusal);
       if (!picture || refusal || !viewer.picture) return;
       const { scale, focus } = viewer.sight;
-      const shown = Math.min(viewer.canvas.clientHeight, viewer.canvas.clientWidth) / (viewer.isZoomed ? 2 : 1);
-      drawPicture(context, picture, { scale: (scale * canvas.clientHeight) / shown, focus }, shades);
+      const shown = Math.min(viewer.canvas.clientHeight, viewer.canvas.clientWidth);
+      drawPicture(context, picture, { scale: (scale * Math.min(canvas.clientWidth, canvas.clientHeight)) / shown, focus }, shades);
     });
   }
 }

@@ -52,7 +52,7 @@ export class Viewer {
   }
 
   get #extent() {
-    return [this.picture.width * this.picture.pitch, this.picture.height * this.picture.pitch];
+    return [this.picture.width * this.picture.pitches[0], this.picture.height * this.picture.pitches[1]];
   }
 
   get #fitted() {
@@ -65,10 +65,6 @@ export class Viewer {
   // CSS pixels for each unit of a place, and the place in the middle of the canvas.
   get sight() {
     return this.#closeUp ?? this.#fitted;
-  }
-
-  get isZoomed() {
-    return Boolean(this.#closeUp);
   }
 
   #placeAt(point) {
@@ -92,7 +88,7 @@ export class Viewer {
   }
 
   zoom(factor, point = this.#size.map((size) => size / 2)) {
-    if (this.picture) this.#hold(this.#placeAt(point), point, Math.min(this.sight.scale * factor, WIDEST_PIXEL / this.picture.pitch));
+    if (this.picture) this.#hold(this.#placeAt(point), point, Math.min(this.sight.scale * factor, WIDEST_PIXEL / Math.min(...this.picture.pitches)));
   }
 
   #isOnWipe(point) {
@@ -123,7 +119,7 @@ export class Viewer {
   #takeKey(event) {
     const pointer = this.#pointer ?? this.#size.map((size) => size / 2);
     const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
-    const step = Math.max(KEY_STEP, this.sight.scale * this.picture.pitch) * (event.shiftKey ? 5 : 1);
+    const step = Math.max(KEY_STEP, this.sight.scale * this.picture.pitches[way?.[1] ? 1 : 0]) * (event.shiftKey ? 5 : 1);
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (way) {
       const wanted = pointer.map((at, i) => at + way[i] * step);
@@ -174,7 +170,7 @@ export class Viewer {
   }
 
   #describePointer(pinned) {
-    const zoom = `${brief(100 * this.sight.scale * this.picture.voxel)}%`;
+    const zoom = `${brief(100 * this.sight.scale * this.picture.sides[0])}%`;
     const picture = pinned && this.#pointer?.[0] < this.wipe * this.#size[0] ? pinned : this.picture;
     const place = this.#pointer && this.#placeAt(this.#pointer);
     if (!place || !holds(picture, pixelAt(picture, place))) return zoom;
@@ -194,7 +190,7 @@ export class Viewer {
     if (cross) this.#drawCross(context, this.#pointOf(cross.place), cross.colours, 14);
     if (this.mark) this.#drawMark(context);
     if (this.#pointer && this.canvas.matches(":focus-visible")) this.#drawCross(context, this.#pointer, ["--faint", "--faint"], 4);
-    if (this.picture.view !== "sinogram") drawScaleBar(context, (this.picture.metres || 1 / this.picture.voxel) / this.sight.scale, Boolean(this.picture.metres));
+    if (this.picture.view !== "sinogram") drawScaleBar(context, (this.picture.metres || 1 / this.picture.sides[0]) / this.sight.scale, Boolean(this.picture.metres));
     this.readout.textContent = this.#describePointer(pinned);
   }
 }
@@ -202,8 +198,8 @@ export class Viewer {
 // Voxels show as they are once each is several pixels wide.
 export function drawPicture(context, picture, { scale, focus }, shades) {
   const size = [context.canvas.clientWidth, context.canvas.clientHeight];
-  context.imageSmoothingEnabled = scale * picture.pitch < 3;
+  context.imageSmoothingEnabled = scale * Math.min(...picture.pitches) < 3;
   context.imageSmoothingQuality = "medium";
   context.drawImage(bitmapOf(picture, shades), ...picture.corner.map((at, i) => size[i] / 2 + (at - focus[i]) * scale),
-    picture.width * picture.pitch * scale, picture.height * picture.pitch * scale);
+    picture.width * picture.pitches[0] * scale, picture.height * picture.pitches[1] * scale);
 }

@@ -2,7 +2,7 @@
 
 import { ask, token } from "./api.js";
 import { openOrder, openSave } from "./dialogs.js";
-import { $, brief, counted, lastName, onNextFrame, setText } from "./dom.js";
+import { $, brief, counted, lastName, make, onNextFrame, refill, setText } from "./dom.js";
 import { Files } from "./files.js";
 import { showFollowing, tuneFollowing } from "./following.js";
 import { Form, listed } from "./form.js";
@@ -84,6 +84,7 @@ function open({ kind, path, scan }) {
   const name = JSON.stringify(dataset);
   histories.set(name, (history = histories.get(name) ?? new History(name)));
   window.history.replaceState(null, "", `#${new URLSearchParams(scan ? { scan } : { kind, path })}`);
+  $("#form").scrollTop = 0;
   stage.open({ names: dataset, choices: history.choices });
 }
 
@@ -118,7 +119,8 @@ function showCondition() {
   $("#refusal").hidden = !$("#refusal p").textContent;
   $("#undo-refused").hidden = isWaiting || !isTunable() || !history.past.length;
   $("#as-volume").hidden = refusal?.status === 403 || isWaiting || !dataset?.path || dataset.is_volume || Boolean(stage.slice);
-  $("#give-angles").hidden = $("#as-volume").hidden;
+  const named = isTunable() && !isWaiting ? form.namedIn(refusal?.message ?? "") : [];
+  refill($("#named"), named, () => named.map((name) => make("button", { onclick: () => form.reveal(name) }, `Set ${name}`)));
   setText($("#saying"), saying);
   $("#saying").hidden = !saying;
 }
@@ -126,13 +128,13 @@ function showCondition() {
 function showActions() {
   const { slice } = stage;
   const isSound = Boolean(slice) && !stage.fetcher.slots.get("xy").refusal;
-  $("#tuning").hidden = !isTunable();
+  for (const part of ["#tuning", "#help", "#steps"]) $(part).hidden = !isTunable();
   $("#record").hidden = !dataset?.is_volume || !slice;
   $("#undo").disabled = !isTunable() || !history.past.length;
   $("#redo").disabled = !isTunable() || !history.future.length;
   $("#reset").disabled = $("#save-settings").disabled = !hasAny(history.choices);
   $("#save-settings").hidden = !state?.folders.length;
-  $("#reconstruct").hidden = Boolean(dataset?.scan);
+  $("#reconstruct").hidden = !isTunable() || Boolean(dataset.scan);
   $("#reconstruct").disabled = !isTunable() || !isSound;
   $("#adopt").hidden = !dataset?.scan;
   $("#adopt").disabled = !isSound || !hasAny(history.choices);
@@ -156,8 +158,9 @@ function draw() {
   showTasks(state?.tasks ?? [], open);
   files.show(state?.status, dataset);
   const { settings, center_confidence } = (isTunable() && stage.slice) || {};
-  const isFound = center_confidence !== undefined;
-  form.show(history.choices, settings, isFound ? { center: `found ${settings.center.toFixed(2)}, with a confidence of ${center_confidence.toFixed(2)}` } : {});
+  const center = center_confidence !== undefined ? `found ${settings.center.toFixed(2)}, with a confidence of ${center_confidence.toFixed(2)}`
+    : settings && !history.choices.settings.center ? "as the scan states it; type auto to find it" : "";
+  form.show(history.choices, settings, { center });
   stage.draw();
 }
 
@@ -183,7 +186,6 @@ $("#redo").onclick = () => (history.redo(), takeChoices());
 $("#reset").onclick = () => replace(NOTHING);
 $("#inherit").onclick = () => replace(earlier.choices);
 $("#as-volume").onclick = () => open({ kind: "volume", path: dataset.path });
-$("#give-angles").onclick = () => form.reveal("angles");
 $("#reconstruct").onclick = () => openOrder([dataset.path], false, history.choices, poll);
 $("#batch").onclick = () => openOrder([...files.chosen], true, choicesForBatch(), poll);
 $("#clear-tasks").onclick = () => ask("clear").then(poll, complain);
@@ -214,6 +216,7 @@ document.onkeydown = (event) => {
 
 const linked = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 if (linked.path || linked.scan) open({ ...linked, scan: Number(linked.scan) || undefined });
+if (linked.settings) replace({ settings: JSON.parse(linked.settings), options: {} });
 for (;;) {
   await poll();
   await new Promise((resume) => setTimeout(resume, POLL_MS));
