@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tomod VERSION 1.0.0 LANGUAGES C DESCRIPTION "Tomographic reconstruction as a service")
+project(tomod VERSION 1.1.0 LANGUAGES C DESCRIPTION "Tomographic reconstruction as a service")
 
 include(CheckLanguage)
 include(GNUInstallDirs)

@@ -5,6 +5,7 @@ import base64
 import numpy as np
 
 from support import scans
+from support.paths import Rig
 
 FRAMES, ROWS, COLUMNS = 12, 4, 12
 DEGREES = [15.0 * index for index in range(FRAMES)]
@@ -28,12 +29,12 @@ class Recorder:
         self.note(pixels, expect=header)
         return header
 
-    def call(self, request, pixels=b"", code=None, **fields):
+    def call(self, request, pixels=b"", refusal=None, **fields):
         fields = {"type": request, "id": len(self.steps) + 1, **fields}
         self.note(pixels, send=fields)
         self.line.send(fields, pixels)
         answer = self.expect(id=fields["id"])
-        assert answer.get("code") == code, answer
+        assert answer.get("code") == refusal, answer
         return answer
 
     def attach(self, use):
@@ -91,7 +92,7 @@ def streamed(talk):
     scan = talk.call("open_scan", **SHAPE, angles_deg=DEGREES, kind="streamed", window_rows=2)["scan"]
     job = talk.call("open_job", scan=scan, settings=PLAIN)["job"]
     talk.call("read_job", job=job, space_bytes=1 << 20, band_bytes=1 << 18)
-    talk.send(scan, COUNTS[:, 3:], first_row=3, code="limit")
+    talk.send(scan, COUNTS[:, 3:], first_row=3, refusal="limit")
     for row in range(ROWS):
         talk.send(scan, COUNTS[:, row : row + 1], "sinogram", first_row=row)
         talk.expect(type="slice", slice=row)
@@ -161,13 +162,54 @@ def iteration(talk):
     talk.job(talk.scan(), {"type": "progress", "iteration": 3}, settings=settings, mask_from=mask)
 
 
-def errors(talk):
-    talk.call("find_scan", scan=10**9, code="not_found")
-    talk.call("open_scan", **SHAPE | {"pixel_type": "no such type"}, code="invalid")
-    talk.call("open_scan", **SHAPE | {"frames": 60000, "rows": 4000, "columns": 4000}, code="no_memory")
+def source(talk):
+    scan = talk.scan(source="camera")
+    talk.call("warn_scan", scan=scan, code="own", text="the shutter stuck")
+    talk.call("set_shifts", scan=scan, shifts_columns=[0.25] * FRAMES, shifts_rows=[0.5] * FRAMES)
+    talk.job(scan, settings={"rows": "1:2"})
+    talk.call("resume_scan", source="camera")
+    talk.call("tune_source", source="camera", settings={"filter": "hann"})
+    talk.scan(source="camera")
+    talk.scan(private=True)
+    talk.call("find_scan")
+
+
+def named_watch(talk):
+    talk.call("watch", name="saver", keep_s=60)
     scan = talk.scan()
-    talk.call("open_job", scan=scan, settings={"no_such_setting": 1}, code="invalid")
-    talk.send(scan, COUNTS[:1], code="state")
+    talk.expect(type="scan_over")
+    talk.call("next_scan")
+    talk.call("release_scan", scan=scan, later=True)
+    talk.call("unwatch", name="saver")
+
+
+def trajectories(talk):
+    turn = [2 * angle for angle in DEGREES]
+    talk.job(talk.scan(angles_deg=turn), settings={"axis_tilt": 20, "detector_roll": 1, "slice_range": "1:3"})
+    talk.job(talk.scan(), settings={"method": "fourier", "rows": "1:2", "exclude_frames": "3"})
+    poses = Rig(COLUMNS, ROWS).poses(np.radians(turn)).tobytes()
+    scan = talk.call("open_scan", poses, **SHAPE, settings={"white": 40100})["scan"]
+    talk.send(scan, COUNTS)
+    talk.call("end_scan", scan=scan)
+    talk.job(scan, settings={"slice_range": "1:2"})
+
+
+def projector(talk):
+    shape = {"slices": 2, "height": 8, "width": 8, "frames": FRAMES, "rows": 2, "columns": COLUMNS}
+    own = {"projector": talk.call("open_projector", **shape, angles_deg=DEGREES)["projector"]}
+    talk.call("write_projector", (np.arange(128, dtype="f4") % 7).tobytes(), **own, count=1)
+    talk.call("call_projector", **own, count=1)
+    talk.call("read_projector", **own, bytes=4 * FRAMES * 2 * COLUMNS)
+    talk.call("close_projector", **own)
+
+
+def errors(talk):
+    talk.call("find_scan", scan=10**9, refusal="not_found")
+    talk.call("open_scan", **SHAPE | {"pixel_type": "no such type"}, refusal="invalid")
+    talk.call("open_scan", **SHAPE | {"frames": 60000, "rows": 4000, "columns": 4000}, refusal="no_memory")
+    scan = talk.scan()
+    talk.call("open_job", scan=scan, settings={"no_such_setting": 1}, refusal="invalid")
+    talk.send(scan, COUNTS[:1], refusal="state")
     scan = talk.call("open_scan", **SHAPE, angles_deg=DEGREES, settings=PLAIN)["scan"]
     talk.call("read_job", job=talk.call("open_job", scan=scan)["job"])
     talk.call("abort_scan", scan=scan, reason="the beam was lost")
@@ -175,7 +217,8 @@ def errors(talk):
     talk.expect(type="scan_aborted")
     talk.call("delete_scan", scan=talk.scan())
     talk.call("goodbye")
-    talk.call("ping", code="disconnected")
+    talk.call("ping", refusal="disconnected")
 
 
 ALL = [status, watch, held, streamed, shared_memory, ring_and_view, cone, projection, iteration, errors]
+ALL += [source, named_watch, trajectories, projector]

@@ -7,9 +7,10 @@ import json
 import re
 import subprocess
 
-from support import scans
+from support import night, scans
 from support.programs import BIN, ROOT, run
 from support.web import Web
+from support.workbench import Workbench
 
 HEADER = ROOT / "client" / "lib" / "tomod.h"
 HIDDEN_BASES = ("object", "BaseException", "Closing")
@@ -69,6 +70,8 @@ def web(daemon):
             yield from (f"a picture has {member}" for member in site.picture(plane)[0])
         for path in [
             "/",
+            "/workbench",
+            "/api/form",
             "/healthz",
             "/metrics",
             "/api/state",
@@ -86,6 +89,42 @@ def web(daemon):
             yield from (f"{metric} has the label {label}" for label in re.findall(r'(\w+)="', labels))
     finally:
         site.stop()
+
+
+def workbench(daemon, folder):
+    """Each route is given all its fields, so that it refuses one that is gone."""
+    scan, bench = night.write_scan(folder / "scan.h5"), Workbench(daemon.endpoint, folder)
+    chosen = {"settings": {"center": "16.25"}, "options": {"angles": "0:180"}}
+    order = {
+        "inputs": [scan],
+        "output": "v.h5",
+        **dict.fromkeys(["batch", "force", "compress", "parts", "pyramid"], False),
+        **chosen,
+    }
+    try:
+        for view in ("xy", "xz", "yz", "volume", "projection", "sinogram"):
+            header, _ = bench.draw(
+                scan, view=view, is_volume=False, position=1, time=0, max_size=16, channel="a", **chosen
+            )
+            yield from (f"the picture {view} has {member}" for member in header)
+        for name, fields in {
+            "command": order,
+            "start": order,
+            "state": {},
+            "cancel": {"task": 1},
+            "clear": {},
+            "sweep": {"vary": "bin=1,2"},
+            "save_settings": {"path": "s.json", "beside": scan, "force": True, **chosen},
+            "load_settings": {"path": folder / "s.json"},
+            "folder": {"path": folder},
+        }.items():
+            answer = bench.ask(name, **fields)
+            yield f"{name} takes ({', '.join(fields)})"
+            yield from (f"{name} gives {member}" for member in answer)
+            for part in {"tasks", "entries", "open"} & answer.keys():
+                yield from (f"{name} gives {part} with {member}" for member in answer[part][0])
+    finally:
+        bench.stop()
 
 
 def parameters_of(name, function):

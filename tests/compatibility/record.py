@@ -12,7 +12,9 @@ from compatibility.replay import Line
 
 from support.daemon import Daemon
 from support.programs import run
+from support.workbench import Workbench
 
+LATER_FORMATS = ["later.zarr", "later.nrrd", "later.vgi", "later.ome.tif"]
 FILES = [
     "phantom -o scan.h5 --width 16 --height 2 --projections 12 --center 7.75",
     "phantom -o cone.h5 --width 12 --height 4 --projections 12 --beam cone --source-axis 60mm"
@@ -23,6 +25,9 @@ FILES = [
     "project volume.h5 -o projected-h5.h5 --projections 12",
     "project volume.tif -o projected-tif.h5 --projections 12",
     "recon projected-h5.h5 -o projected-volume.h5",
+    *(f"recon scan.h5 -o {name} --center 7.75 --pixel-size 2um" for name in LATER_FORMATS),
+    "sweep scan.h5 --vary filter=ramp,hann -o sweep.h5 --center 7.75",
+    "batch scan.h5 -o batch/{name}.h5 --center 7.75",
 ]
 
 
@@ -41,6 +46,7 @@ def record_names(release):
             "library": names.library(Path(scratch)),
             "commands": names.commands(),
             "web": names.web(daemon),
+            "workbench": names.workbench(daemon, Path(scratch)),
             "python": names.python(),
         }
         for part, lines in found.items():
@@ -62,6 +68,11 @@ def record_files(release):
     with fresh_daemon() as daemon, tempfile.TemporaryDirectory() as scratch:
         for line in FILES:
             run("tomoctl", *line.split(), cwd=scratch, env={"TOMOD_SERVER": daemon.endpoint})
+        bench = Workbench(daemon.endpoint, scratch)
+        bench.ask(
+            "save_settings", path=f"{scratch}/settings.json", settings={"center": "7.75", "pixel_size": "2um"}
+        )
+        bench.stop()
         shutil.copytree(scratch, release / "files", dirs_exist_ok=True)
 
 

@@ -16,7 +16,7 @@ from support.wire import attach_ring
 
 RING_BYTES = 1 << 20
 # What the daemon chooses, by the kind of thing that it names.
-IDS = {name: name for name in ("scan", "job", "view", "session", "ring")}
+IDS = {name: name for name in ("scan", "job", "view", "session", "ring", "projector")}
 IDS |= {"flats_from": "scan", "mask_from": "scan"}
 # What tells one event from another of its type.
 MARKS = ("type", "id", "slice", "end_row", "iteration")
@@ -25,6 +25,7 @@ VARYING = {
     *("daemon", "uptime_s", "clients", "memory", "bytes", "message", "warnings", "offset", "done"),
     *("device", "devices", "kernel", "kernels", "slot_bytes", "best_slots", "center_confidence"),
     *("credit_bytes", "credit_chunks", "max_chunk_bytes", "ring_limit_bytes", "path", "software"),
+    *("date", "epoch", "token", "scan_token", "silent_s", "holders", "histogram"),
 }
 TOLERANCE = 5e-3  # of precision mixed, at its loosest
 

@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 import tifffile
 from compatibility import names
+from compatibility.record import LATER_FORMATS
 from compatibility.replay import TOLERANCE, Line, assert_kept, replay
 
 from support.files import report_of
+from support.night import summary
 from support.programs import run
 from support.scans import read_volume, relative_error
 
@@ -22,6 +24,11 @@ RELEASES = sorted(HERE.glob("[0-9]*"), key=lambda path: [int(number) for number 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def release(request):
+    return request.param
+
+
+@pytest.fixture(params=RELEASES[1:], ids=lambda path: path.name)
+def later_release(request):
     return request.param
 
 
@@ -74,6 +81,10 @@ def test_routes_and_metrics(release, start_daemon):
     assert lost(release / "web.txt", names.web(start_daemon(memory="64MiB"))) == []
 
 
+def test_the_workbenchs_routes(later_release, daemon, tmp_path):
+    assert lost(later_release / "workbench.txt", names.workbench(daemon, tmp_path)) == []
+
+
 @pytest.mark.parametrize(
     "path", sorted(HERE.glob("*/wire/*.jsonl")), ids=lambda path: f"{path.parts[-3]}-{path.stem}"
 )
@@ -123,6 +134,24 @@ def test_stored_files(release, daemon, tmp_path, command, stored):
     assert relative_error(read(new), read(old)) < TOLERANCE
     if stored.endswith("volume.h5"):
         assert_kept(report_of(old), report_of(new), "the report")
+
+
+def test_stored_files_of_later_kinds(later_release, daemon, tmp_path):
+    old = shutil.copytree(later_release / "files", tmp_path / "files")
+    daemon.tomoctl("recon", "scan.h5", "-o", "new.h5", "--settings-from", "settings.json", cwd=old)
+    wanted = read_volume(old / "new.h5")
+    for name in [*LATER_FORMATS, "batch/scan.h5"]:
+        run("tomoctl", "convert", name, "-o", "read.h5", "--force", cwd=old)
+        daemon.tomoctl("recon", "scan.h5", "-o", "again.h5", "--force", "--settings-from", name, cwd=old)
+        assert (
+            max(relative_error(read_volume(old / it), wanted) for it in ("read.h5", "again.h5")) < TOLERANCE
+        ), name
+    run("tomoctl", "convert", "sweep.h5", "-o", "sweep.tif", cwd=old)
+    with tifffile.TiffFile(old / "sweep.tif") as file:
+        assert [page.tags["PageName"].value for page in file.pages] == ["filter ramp", "filter hann"]
+    shutil.copy(old / "scan.h5", old / "second.h5")
+    daemon.tomoctl("batch", "second.h5", "-o", "batch/{name}.h5", cwd=old)
+    assert set(summary(old / "batch")) == {"scan", "second"}
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,14 @@ def test_the_first_reconstruction(daemon, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_guide_and_its_sweeps(daemon, tmp_path):
+    run_shell(shell_example("docs/guide.md", "tomoctl recon"), daemon, tmp_path)
+    run_shell(shell_example("docs/artefacts.md", "tomoctl sweep"), daemon, tmp_path)
+    assert {path.stem for path in tmp_path.glob("*.png")} == {"centres", "rings", "cupping"}
+    assert (tmp_path / "volumes/scan.zarr").is_dir()
+
+
+@pytest.mark.slow
 def test_the_first_feed(start_daemon, tmp_path):
     daemon = start_daemon()
     script = shell_example("docs/live.md", "tomoctl replay")

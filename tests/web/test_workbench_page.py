@@ -24,9 +24,7 @@ def open_page(page, bench):
 def ring_strength(picture):
     """How much the means over circles jump from one radius to the next, outside the tooth."""
     radius = np.hypot(*(np.indices(picture.shape) - (len(picture) - 1) / 2)).round().astype(int)
-    return np.diff(
-        [picture[radius == at].mean() for at in range(200, 300)]
-    ).std()
+    return np.diff([picture[radius == at].mean() for at in range(200, 300)]).std()
 
 
 def start(page, button):

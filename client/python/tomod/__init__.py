@@ -29,7 +29,7 @@ from tomod._recon import find_center, project, recon
 from tomod._scan import Scan
 from tomod._view import Picture, View
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "AbortedError",
     "Client",
