@@ -185,6 +185,7 @@
 #define WARNING_BINNED_VALUES                                                                                \
     "binned_values", "the values are means, so they are still per voxel of the unbinned volume: one of "     \
                      "these attenuates %" PRId64 " times as much"
+#define WARNING_MASK_LEFT_OUT "mask_left_out", "the stored settings have a mask, which is not applied here"
 #define WARNING_STITCH_DOUBTFUL                                                                              \
     "stitch_doubtful", "the place of %s is doubtful, %s: look at its ends, slices %" PRId64 " and %" PRId64
 #define WARNING_STAGE_DIFFERS                                                                                \

@@ -1,14 +1,13 @@
 #include "client/batch/item.h"
 
 #include <math.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/batch/hash.h"
 #include "client/formats/file_io.h"
 #include "client/formats/record.h"
 #include "client/recon/recon.h"
 #include "client/volumes/convert.h"
+#include "proto/hash.h"
 
 /* Of the rule by which stamps are made. */
 #define STAMP_VERSION 1
@@ -54,13 +53,6 @@ static bool open_item(const struct batch *batch, const struct item *item, struct
 }
 
 /* ---- Stamps */
-
-static uint64_t hash_file(uint64_t hash, const char *path) {
-    struct stat file = {0};
-    stat(path, &file);
-    return hash_bytes(hash, (int64_t[]){file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec},
-                      3 * sizeof(int64_t));
-}
 
 uint64_t item_glance(const struct item *item) {
     struct place place;

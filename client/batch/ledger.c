@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/batch/hash.h"
 #include "client/formats/file_io.h"
 #include "client/formats/name_pattern.h"
 #include "client/formats/picture.h"
 #include "client/formats/place.h"
 #include "client/formats/record.h"
+#include "proto/hash.h"
 #include "proto/settings.h"
 #include "proto/warnings.h"
 

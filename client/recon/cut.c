@@ -47,7 +47,8 @@ static void coarsen(const struct extent *extent, struct range sides[2], int64_t 
     json_object_set_new(values, "bin", json_integer(settings->bin * factor));
     set_count(values, "size", settings->size, factor);
     set_count(values, "slices", settings->slices, factor);
-    set_roi(values, (struct range[]){shrink(sides[0], factor), shrink(sides[1], factor)});
+    if (range_is_stated(sides[0]) || range_is_stated(sides[1]))
+        set_roi(values, (struct range[]){shrink(sides[0], factor), shrink(sides[1], factor)});
     set_window(values, "rings_size", settings->rings_size, factor);
     set_window(values, "rings_large_size", settings->rings_large_size, factor);
     if (!isnan(settings->voxel_size))
@@ -75,10 +76,15 @@ bool cut_apply(struct cut *cut, const struct extent *extent, json_t *values, str
     if (!roi_parse(settings->roi, &sides[0], &sides[1], error) ||
         (series_is_wanted(settings) && !choose_time(cut, extent, values, error)))
         return false;
+    const bool iterates = method_rules[settings->method].iterations > 0;
+    cut->picked = -1;
     if (cut->kind == CUT_XY) {
         cut->position = settle(cut->position, extent->levels);
-        plan_set_range(values, extent->slices_are_rows ? "rows" : "slice_range",
-                       (struct range){cut->position, cut->position + 1});
+        if (iterates && !extent->slices_are_rows)
+            cut->picked = cut->position;
+        else
+            plan_set_range(values, extent->slices_are_rows ? "rows" : "slice_range",
+                           (struct range){cut->position, cut->position + 1});
     } else if (cut->kind == CUT_VOLUME) {
         coarsen(extent, sides, size, values);
     } else {
@@ -88,8 +94,12 @@ bool cut_apply(struct cut *cut, const struct extent *extent, json_t *values, str
             cut->position,
             (struct range){side->first,
                            side->end >= 0 ? side->end : max64(size, max64(side->first, cut->position) + 1)});
-        *side = (struct range){cut->position, cut->position + 1};
-        set_roi(values, sides);
+        if (iterates) {
+            cut->picked = cut->position - side->first;
+        } else {
+            *side = (struct range){cut->position, cut->position + 1};
+            set_roi(values, sides);
+        }
     }
     return true;
 }

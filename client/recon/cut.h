@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "client/recon/download.h"
 #include "proto/settings.h"
 
 enum { CUT_XY, CUT_XZ, CUT_YZ, CUT_VOLUME };
@@ -13,6 +14,10 @@ struct cut {
      * middle. */
     int64_t position;
     int64_t time; /* of a series */
+
+    /* An iterative method's result depends on how much it solves for. Its job then makes more than the cut,
+     * which is this slice, row or column of it; else this is -1. */
+    int64_t picked;
 };
 
 /* What there is to cut. */
@@ -26,3 +31,14 @@ struct extent {
 /* Changes `values`, the settings of the whole volume, to those of the cut's job. Settles the cut's position,
  * and brings it within the volume. */
 bool cut_apply(struct cut *cut, const struct extent *extent, json_t *values, struct error *error);
+
+struct cut_reader {
+    /* Once the job has started. `info` is of the cut. */
+    bool (*begin)(void *context, tomod_job *job, const tomod_job_info *info, struct error *error);
+    slice_writer *write;
+    void *context;
+};
+/* Reads the cut's job, which may be NULL after a failure. Closes it, and finishes the crew. Returns its
+ * report as a new object, or NULL. */
+json_t *cut_read_job(tomod_job *job, const struct cut *cut, const struct cut_reader *reader,
+                     struct crew *crew, struct error *error);

@@ -57,12 +57,12 @@ static void turn_slope_into_roll(struct input *input) {
 }
 
 /* A typed geometry overrides all that the record or the files say of another. */
-static bool settle_values(struct input *input, json_t *typed_options, json_t *typed_settings,
-                          struct error *error) {
+static bool settle_values(struct input *input, json_t *typed_options, json_t *as_typed,
+                          json_t *typed_settings, struct error *error) {
     if (!fields_parse(settings_table, &input->settings, input->values, "setting", error))
         return false;
     const int geometry = geometry_for(&input->settings, input->source.poses);
-    if (any_changes("beam axis_tilt helix_pitch poses angles", NULL, typed_options, typed_settings))
+    if (any_changes("beam axis_tilt helix_pitch poses angles", NULL, typed_options, as_typed))
         settings_drop(input->values, ONLY_SOME_GEOMETRIES & ~geometries[geometry]->takes);
     if (input->source.poses)
         settings_drop(input->values, NOT_WITH_POSES);
@@ -261,13 +261,17 @@ bool input_open(struct input *input, const char *path, json_t *typed_options, js
         gather_values(input, record, typed_options, typed_settings);
     ok = ok && source_check_needs(&input->source, input->values, error);
     json_decref(options);
-    drop_displaced(NULL, input->source.settings, NULL, typed_settings);
+    /* What the user once typed weighs as much against the files as it did then. */
+    json_t *as_typed = input->chosen && json_object_get(json_object_get(record, "input"), "chosen")
+                           ? input->chosen
+                           : typed_settings;
+    drop_displaced(NULL, input->source.settings, NULL, as_typed);
     drop_stated_axis(input);
     take_stated_flip(input);
     json_object_update_missing(input->values, input->source.settings);
     ok = ok && fields_parse(settings_table, &input->settings, input->values, "setting", error) &&
          movements_apply(&input->source, &input->settings, input->values, error) &&
-         settle_values(input, typed_options, typed_settings, error) && finish(input, error) &&
+         settle_values(input, typed_options, as_typed, typed_settings, error) && finish(input, error) &&
          reuse_alignment(input, record, typed_options, typed_settings, error);
     json_decref(record);
     return ok;

@@ -4,32 +4,27 @@
 #include <string.h>
 
 #include "proto/calibrate/calibrate.h"
+#include "proto/hash.h"
 #include "proto/pixels.h"
 #include "proto/plan/geometry.h"
 
 #define FINGERPRINT_VERSION 1
 #define FINGERPRINT_LINES 3
 
-/* FNV-1a. */
-static void hash_more(uint64_t *hash, const void *bytes, size_t size) {
-    for (size_t i = 0; i < size; i++)
-        *hash = (*hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
-}
-
 bool fingerprint_take(struct fingerprint *fingerprint, struct source *source, struct error *error) {
     const struct source_stack *stack = &source->stacks[STACK_PROJECTIONS];
     const int64_t shape[] = {stack->frames, source->rows, source->columns}, row = source->rows / 2;
     const size_t line_bytes = (size_t)(source->columns * pixel_bytes(stack->pixel_type));
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    uint64_t hash = HASH_START;
     uint8_t shape_bytes[sizeof shape];
-    hash_more(&hash, memcpy(shape_bytes, shape, sizeof shape), sizeof shape);
+    hash = hash_bytes(hash, memcpy(shape_bytes, shape, sizeof shape), sizeof shape);
     char *line = malloc(line_bytes);
     bool ok = line || fail(error, STATUS_NO_MEMORY, "out of memory");
     for (int64_t i = 0; ok && i < FINGERPRINT_LINES; i++) {
         const int64_t frame = (stack->frames - 1) * i / (FINGERPRINT_LINES - 1);
         if ((ok = source_read(source, STACK_PROJECTIONS, (struct range){frame, frame + 1},
                               (struct range){row, row + 1}, line, error)))
-            hash_more(&hash, line, line_bytes);
+            hash = hash_bytes(hash, line, line_bytes);
     }
     free(line);
     snprintf(fingerprint->text, sizeof fingerprint->text, "%d%016" PRIx64, FINGERPRINT_VERSION, hash);

@@ -91,13 +91,13 @@ static bool choose(struct sweeping *own, int64_t index, struct error *error) {
 static json_t *cut_middle(struct sweeping *own, struct error *error) {
     const struct cut_reader reader = {begin_trial, write_trial, own};
     struct tuner *tuner = own->tuner;
-    json_t *report = tuner_cut(tuner, &(struct cut){CUT_XY, -1, 0}, own->changes, &reader, error);
+    json_t *report = tuner_cut(tuner, &(struct cut){CUT_XY, .position = -1}, own->changes, &reader, error);
     /* A private daemon was sized for an earlier value. */
     if (report || error->status != STATUS_NO_MEMORY || !own->report ||
         !tomodx_is_private(tuner->upload.client))
         return report;
     tuner_disconnect(tuner);
-    return tuner_cut(tuner, &(struct cut){CUT_XY, -1, 0}, own->changes, &reader, error);
+    return tuner_cut(tuner, &(struct cut){CUT_XY, .position = -1}, own->changes, &reader, error);
 }
 
 /* These would otherwise follow the centre. */
@@ -120,6 +120,8 @@ static bool try_value(struct sweeping *own, int64_t index, struct error *error) 
         return true;
     }
     own->report = report;
+    if (own->tuner->upload.input.stored_mask[0])
+        warnings_add(report, WARNING_MASK_LEFT_OUT);
     if (varies_center(own->sweep))
         keep_shape(own);
     return true;
@@ -161,7 +163,11 @@ static bool try_all(void *context, struct voxel_form form, struct sink *sink, st
 
 static bool open_input(struct sweeping *own, const char *output, struct error *error) {
     const struct input *input = &own->tuner->upload.input;
-    const bool is_chosen = choose(own, count_of(own->sweep) / 2, error);
+    /* A calibration would make up for a wrong centre. */
+    own->tuner->keeps_calibration = varies_center(own->sweep);
+    const bool is_chosen = varies_center(own->sweep)
+                               ? tuner_choose(own->tuner, own->options, own->settings, error)
+                               : choose(own, count_of(own->sweep) / 2, error);
     if (varies_center(own->sweep) && input->source.poses)
         return fail(error, STATUS_INVALID, "the poses say where the axis is, so there is no centre to try");
     if (strncmp(own->sweep->field->name, "output_", strlen("output_")) == 0)

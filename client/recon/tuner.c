@@ -23,8 +23,8 @@ static bool survey_is_blind_to(const struct tuner *tuner, const struct field *fi
     const struct input *input = &tuner->upload.input;
     const struct settings *settings = &input->settings;
     if (strcmp(field->name, "center") == 0)
-        return !isnan(settings->detector_roll) && !isnan(settings->axis_tilt) &&
-               settings->align != ALIGN_AUTO;
+        return tuner->keeps_calibration || (!isnan(settings->detector_roll) && !isnan(settings->axis_tilt) &&
+                                            settings->align != ALIGN_AUTO);
     if (strncmp(field->name, "rings", strlen("rings")) == 0 &&
         (strcmp(message_text(input->typed_settings, "rings"), "auto") == 0 ||
          strcmp(message_text(typed, "rings"), "auto") == 0))
@@ -170,18 +170,6 @@ static bool connect_for(struct tuner *tuner, struct cut cut, json_t *changes, st
     return ok;
 }
 
-json_t *cut_read_job(tomod_job *job, const struct cut_reader *reader, struct crew *crew,
-                     struct error *error) {
-    const tomod_job_info *info;
-    if (!job || !download_wait_for_start(job, crew, &info, error) ||
-        !reader->begin(reader->context, job, info, error) ||
-        !download_here(job, reader->write, reader->context, crew, error))
-        crew_fail(crew, error);
-    json_t *report = crew_finish(crew, error) ? library_report(job, error) : NULL;
-    tomod_job_close(job);
-    return report;
-}
-
 json_t *tuner_cut(struct tuner *tuner, struct cut *cut, json_t *changes, const struct cut_reader *reader,
                   struct error *error) {
     struct upload *upload = &tuner->upload;
@@ -190,9 +178,10 @@ json_t *tuner_cut(struct tuner *tuner, struct cut *cut, json_t *changes, const s
         (wants_center(tuner) && !find_center(tuner, error)))
         return NULL;
     json_t *values = values_for(tuner, cut, changes, error);
-    tomod_job *job =
-        values ? holding_open_job(&tuner->holding, upload, values, cut->kind == CUT_XY, &crew, error) : NULL;
-    json_t *report = cut_read_job(job, reader, &crew, error);
+    tomod_job *job = values ? holding_open_job(&tuner->holding, upload, values,
+                                               cut->kind == CUT_XY && cut->picked < 0, &crew, error)
+                            : NULL;
+    json_t *report = cut_read_job(job, cut, reader, &crew, error);
     json_decref(values);
     if (!tuner->holding.has_band)
         upload_close_scan(upload);

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "client/recon/cut.h"
-#include "client/recon/download.h"
 #include "client/recon/holding.h"
 
 struct tuner {
     /* The caller sets these, and zeroes the rest. Of the upload it sets what it would for recon. */
     struct upload upload;
     const char *path;
+    bool keeps_calibration; /* even when the centre changes */
 
     struct holding holding;
     int64_t surveys;      /* so far */
@@ -26,16 +26,8 @@ struct tuner {
 bool tuner_choose(struct tuner *tuner, json_t *options, json_t *settings, struct error *error);
 /* Then this makes a cut. `changes` override the job's settings, and may be NULL. It returns the job's report,
  * with the input's additions, as a new object; or NULL. */
-struct cut_reader {
-    /* Once the job has started. */
-    bool (*begin)(void *context, tomod_job *job, const tomod_job_info *info, struct error *error);
-    slice_writer *write;
-    void *context;
-};
 json_t *tuner_cut(struct tuner *tuner, struct cut *cut, json_t *changes, const struct cut_reader *reader,
                   struct error *error);
-/* Reads any job like that, and closes it. It finishes the crew. */
-json_t *cut_read_job(tomod_job *job, const struct cut_reader *reader, struct crew *crew, struct error *error);
 
 /* The next cut connects anew. */
 void tuner_disconnect(struct tuner *tuner);

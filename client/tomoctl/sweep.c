@@ -31,11 +31,13 @@ json_t *sweep_and_tell(struct tuner *tuner, const struct flag_group *groups, con
     listener.warn = NULL; /* each survey would say the same again */
     tuner->upload.input.listener = &listener;
     if (!sweep_run(tuner, groups[UPLOAD_OPTIONS].given, groups[UPLOAD_SETTINGS].given, sweep, output,
-                   (struct sink_options){.force = force}, &report, error))
+                   (struct sink_options){.force = force}, &report, error)) {
+        say_warnings(json_object_get(tuner->upload.input.additions, "input"));
         return NULL;
+    }
     say_all_warnings(report);
     for (size_t i = 0; lists && i < json_array_size(sweep->values); i++)
-        printf("slice %zu: %s %s\n", i, sweep->field->name,
+        printf("slice %zu: %s %s\n", i, message_text(json_object_get(report, "sweep"), "setting"),
                json_string_value(json_array_get(sweep->values, i)));
     return report;
 }

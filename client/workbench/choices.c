@@ -58,13 +58,13 @@ void choices_free(struct choices *choices) {
     json_decref(choices->options);
 }
 
-/* It names no software, so all of it counts as chosen. */
 bool choices_save(const struct choices *choices, const char *path, bool force, struct error *error) {
     if (!has_suffix(path, ".json"))
         return fail(error, STATUS_INVALID, "the name of a file of settings must end in .json");
     struct draft draft = {0};
-    json_t *record = json_pack("{si sO s{sO}}", "format_version", RECORD_VERSION, "settings",
-                               choices->settings, "input", "options", choices->options);
+    json_t *record =
+        json_pack("{si sO s{sO sO}}", "format_version", RECORD_VERSION, "settings", choices->settings,
+                  "input", "options", choices->options, "chosen", choices->settings);
     const bool ok = draft_begin(&draft, path, NULL, force, error) &&
                     (json_dump_file(record, draft.path, JSON_INDENT(2)) == 0 ||
                      fail(error, STATUS_SYSTEM, "cannot write %s: %m", path)) &&
@@ -104,6 +104,9 @@ json_t *choices_load(const char *path, struct error *error) {
         loaded = json_pack(
             "{so so}", "settings", texts_of(settings_table, chosen ? chosen : settings, chosen), "options",
             texts_of(source_fields, json_object_get(json_object_get(record, "input"), "options"), false));
+    json_object_update_new(loaded, warnings_new());
+    if (loaded && message_text(json_object_get(record, "input"), "mask_from")[0])
+        warnings_add(loaded, WARNING_MASK_LEFT_OUT);
     json_decref(record);
     return loaded;
 }

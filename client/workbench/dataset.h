@@ -1,8 +1,6 @@
 /* Something that is open in the workbench, and that pictures are drawn of. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "client/recon/image.h"
 #include "client/recon/tuner.h"
 #include "client/workbench/address.h"
@@ -42,7 +40,8 @@ struct dataset {
     const atomic_bool *is_cancelled; /* the request in hand */
     int users;
     double used_at_s;
-    struct stat stamp;
+    json_t *stamped_files;
+    uint64_t stamp;
 };
 
 /* One thread at a time calls these. */
@@ -53,6 +52,8 @@ struct dataset_kind {
                     struct image *image, struct error *error);
     void (*tend)(struct dataset *dataset, double idle_s); /* now and then, between pictures; may be NULL */
     void (*close)(struct dataset *dataset);
+    json_t *(*files)(
+        const struct dataset *dataset); /* that it has open, lent; may be NULL, as may the list */
 };
 extern const struct dataset_kind scan_file_kind, volume_file_kind, live_scan_kind;
 

@@ -2,11 +2,15 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/formats/fence.h"
+#include "proto/hash.h"
 
 #define MOST_IDLE 3
 #define IDLE_S 900
+#define STAMPED_FILES 128
+#define TURN_NAP_US 1000
 
 #define AT(member) offsetof(struct wish, member)
 const struct field wish_fields[] = {
@@ -31,9 +35,13 @@ struct errand {
     atomic_bool is_cancelled;
 };
 
+static bool check_wanted(const atomic_bool *is_cancelled, struct error *error) {
+    return !*is_cancelled ||
+           fail(error, STATUS_ABORTED, "the request was cancelled, or a later one has replaced it");
+}
+
 static bool goes_on(const struct listener *listener, struct error *error) {
-    return !*((const struct dataset *)listener)->is_cancelled ||
-           fail(error, STATUS_ABORTED, "a later request has replaced this one");
+    return check_wanted(((const struct dataset *)listener)->is_cancelled, error);
 }
 
 static void note_progress(const struct listener *listener, const struct progress *progress) {
@@ -42,6 +50,7 @@ static void note_progress(const struct listener *listener, const struct progress
 
 static void close_dataset(struct dataset *dataset) {
     dataset->kind->close(dataset);
+    json_decref(dataset->stamped_files);
     free(dataset->own);
     free(dataset);
 }
@@ -81,12 +90,23 @@ static struct dataset *take(struct datasets *datasets, const struct wish *wish) 
     return dataset;
 }
 
+/* With the lock. */
+static void cancel_channel(struct datasets *datasets, const char *channel) {
+    for (struct errand *errand = datasets->errands; errand && channel[0]; errand = errand->next)
+        if (strcmp(errand->channel, channel) == 0)
+            errand->is_cancelled = true;
+}
+
+void datasets_cancel(struct datasets *datasets, const char *channel) {
+    pthread_mutex_lock(&datasets->lock);
+    cancel_channel(datasets, channel);
+    pthread_mutex_unlock(&datasets->lock);
+}
+
 static struct dataset *begin_errand(struct datasets *datasets, struct errand *errand,
                                     const struct wish *wish) {
     pthread_mutex_lock(&datasets->lock);
-    for (struct errand *earlier = datasets->errands; earlier; earlier = earlier->next)
-        if (wish->channel[0] && strcmp(earlier->channel, wish->channel) == 0)
-            earlier->is_cancelled = true;
+    cancel_channel(datasets, wish->channel);
     *errand = (struct errand){datasets->errands, wish->channel, datasets->is_closing};
     datasets->errands = errand;
     struct dataset *dataset = take(datasets, wish);
@@ -107,27 +127,45 @@ static void end_errand(struct datasets *datasets, const struct errand *errand, s
     pthread_mutex_unlock(&datasets->lock);
 }
 
-static void reopen_if_changed(struct dataset *dataset) {
+/* Of a long series it takes some frames, and the last files, which are the flats, the darks and the angles.
+ */
+static uint64_t stamp_of(const struct dataset *dataset) {
     struct place place;
-    struct stat now = {0};
-    const struct stat *was = &dataset->stamp;
     place_parse(&place, dataset->path, "");
-    stat(place.file, &now);
-    if (now.st_ino != was->st_ino || now.st_size != was->st_size ||
-        now.st_mtim.tv_sec != was->st_mtim.tv_sec || now.st_mtim.tv_nsec != was->st_mtim.tv_nsec) {
+    const size_t count = json_array_size(dataset->stamped_files), stride = count / STAMPED_FILES + 1;
+    uint64_t hash = hash_file(HASH_START, place.file);
+    for (size_t i = 0; i < count; i++)
+        if (i % stride == 0 || count - i <= STAMPED_FILES)
+            hash = hash_file(hash, json_string_value(json_array_get(dataset->stamped_files, i)));
+    return hash;
+}
+
+static void reopen_if_changed(struct dataset *dataset) {
+    if (dataset->stamped_files && stamp_of(dataset) != dataset->stamp) {
         dataset->kind->close(dataset);
         memset(dataset->own, 0, dataset->kind->own_bytes);
     }
-    dataset->stamp = now;
+}
+
+static void stamp_new_files(struct dataset *dataset) {
+    json_t *files = dataset->kind->files ? dataset->kind->files(dataset) : NULL;
+    if (files == dataset->stamped_files)
+        return;
+    json_decref(dataset->stamped_files);
+    dataset->stamped_files = json_incref(files);
+    dataset->stamp = stamp_of(dataset);
 }
 
 static json_t *draw_in_turn(struct dataset *dataset, const struct errand *errand, const struct wish *wish,
                             const struct choices *choices, struct image *image, struct error *error) {
-    pthread_mutex_lock(&dataset->lock);
+    for (; pthread_mutex_trylock(&dataset->lock) != 0; usleep(TURN_NAP_US))
+        if (!check_wanted(&errand->is_cancelled, error))
+            return NULL;
     dataset->is_cancelled = &errand->is_cancelled;
     reopen_if_changed(dataset);
     json_t *said =
         goes_on(&dataset->listener, error) ? dataset->kind->draw(dataset, wish, choices, image, error) : NULL;
+    stamp_new_files(dataset);
     dataset->is_cancelled = NULL;
     dataset->progress = 0;
     pthread_mutex_unlock(&dataset->lock);

@@ -1,5 +1,5 @@
 /* The datasets that are open. Each is opened by the first request that names it, and closed when it has not
- * been used for a while or its file has changed. So a request never depends on an earlier one. */
+ * been used for a while or its files have changed. So a request never depends on an earlier one. */
 #pragma once
 
 #include "client/workbench/dataset.h"
@@ -16,6 +16,7 @@ struct datasets {
 
 /* Returns what there is to say of the image, as a new object; or NULL. */
 json_t *datasets_draw(struct datasets *datasets, struct wish *wish, struct image *image, struct error *error);
+void datasets_cancel(struct datasets *datasets, const char *channel);
 /* A new array. */
 json_t *datasets_describe(struct datasets *datasets);
 void datasets_tend(struct datasets *datasets);

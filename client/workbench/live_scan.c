@@ -40,16 +40,19 @@ static bool find_extent(tomod_scan *scan, const json_t *described, const struct 
     const tomod_scan_shape *shape = tomod_scan_get_shape(scan);
     struct settings *settings = &extent->settings;
     *extent = (struct extent){.frames = shape->frames, .columns = shape->columns};
-    if (!fields_parse(settings_table, settings, json_object_get(described, "settings"), "setting", error) ||
-        !fields_update(settings_table, settings, choices->settings, "setting", error))
+    if (!fields_parse(settings_table, settings, json_object_get(described, "settings"), "setting", error))
+        return false;
+    const struct range own_rows = settings->rows;
+    if (!fields_update(settings_table, settings, choices->settings, "setting", error))
         return false;
     extent->slices_are_rows =
         geometries[geometry_for(settings, json_object_get(described, "poses"))]->slices_are_rows;
     if (!extent->slices_are_rows)
         return ask_for_slices(scan, values, &extent->levels, error);
-    const struct range rows = extent->levels =
+    extent->levels =
         (struct range){settings->rows.first, settings->rows.end < 0 ? shape->rows : settings->rows.end};
     /* The scan keeps a centre for later jobs, so it must come from the rows that those would take. */
+    const struct range rows = {own_rows.first, own_rows.end < 0 ? shape->rows : own_rows.end};
     const int64_t count = min64(range_count(rows), CENTER_ROWS),
                   first = rows.first + (range_count(rows) - count) / 2;
     if (isnan(settings->center) && !range_is_stated(settings->center_rows))
@@ -70,7 +73,7 @@ static json_t *cut_scan(struct dataset *dataset, tomod_scan *scan, const struct 
                         const struct choices *choices, struct image *image, struct error *error) {
     json_t *described = library_description(scan, error), *values = json_copy(choices->settings),
            *report = NULL;
-    struct cut cut = {wish->view, wish->position, wish->time};
+    struct cut cut = {wish->view, wish->position, .time = wish->time};
     struct crew crew = CREW_INIT(&dataset->listener);
     struct extent extent;
     struct painting painting;
@@ -82,7 +85,7 @@ static json_t *cut_scan(struct dataset *dataset, tomod_scan *scan, const struct 
         take_frames_so_far(described, values, error) &&
         find_extent(scan, described, choices, values, &extent, error) &&
         cut_apply(&cut, &extent, values, error))
-        report = cut_read_job(library_open_job(scan, values, error), &reader, &crew, error);
+        report = cut_read_job(library_open_job(scan, values, error), &cut, &reader, &crew, error);
     if (report) {
         painting_describe(report, &cut, &extent);
         json_object_set_new(report, "about", describe_scan(described));
@@ -114,4 +117,4 @@ static json_t *draw(struct dataset *dataset, const struct wish *wish, const stru
     return report;
 }
 
-const struct dataset_kind live_scan_kind = {sizeof(struct live_scan), draw, NULL, close_own};
+const struct dataset_kind live_scan_kind = {sizeof(struct live_scan), draw, .close = close_own};

@@ -30,7 +30,7 @@ static void tend(struct dataset *dataset, double idle_s) {
 static json_t *try_cut(struct dataset *dataset, const struct wish *wish, struct image *image,
                        struct error *error) {
     struct tuner *tuner = &((struct scan_file *)dataset->own)->tuner;
-    struct cut cut = {wish->view, wish->position, wish->time};
+    struct cut cut = {wish->view, wish->position, .time = wish->time};
     struct painting painting;
     const struct cut_reader reader = painting_reader(&painting, dataset, wish, image);
     if (!tuner->upload.client && !address_get(dataset->address, &tuner->upload.server, error))
@@ -71,11 +71,14 @@ static json_t *draw(struct dataset *dataset, const struct wish *wish, const stru
     struct tuner *tuner = &own->tuner;
     tuner->path = dataset->path;
     tuner->upload.is_private = true;
+    tuner->upload.input.joins_parts = true; /* which shows the first */
     tuner->upload.input.listener = &dataset->listener;
     json_t *said = !tuner_choose(tuner, choices->options, choices->settings, error) ? NULL
                    : wish->view <= CUT_VOLUME ? draw_cut(dataset, wish, image, error)
                                               : draw_frames(own, wish, image, error);
     json_object_set_new(said, "about", json_deep_copy(tuner->description));
+    json_object_set_new(json_object_get(said, "about"), "parts",
+                        json_integer((json_int_t)json_array_size(tuner->upload.input.parts)));
     note_loading(dataset);
     return said;
 }
@@ -86,4 +89,8 @@ static void close_own(struct dataset *dataset) {
     tuner_close(&own->tuner);
 }
 
-const struct dataset_kind scan_file_kind = {sizeof(struct scan_file), draw, tend, close_own};
+static json_t *files_of(const struct dataset *dataset) {
+    return ((const struct scan_file *)dataset->own)->tuner.upload.input.source.findings.files;
+}
+
+const struct dataset_kind scan_file_kind = {sizeof(struct scan_file), draw, tend, close_own, files_of};

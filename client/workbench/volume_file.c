@@ -68,8 +68,8 @@ static json_t *describe(const struct volume_file *file, int64_t position, int64_
                            json_pack("{sI sI sI s[II] ss sI si}", "position", (json_int_t)position, "time",
                                      (json_int_t)time, "times", (json_int_t)volume->times, "levels",
                                      (json_int_t)volume->first_slice,
-                                     (json_int_t)(volume->first_slice + volume->slices), "level_name",
-                                     "slice", "top_level", (json_int_t)volume->first_slice, "level_step", 1));
+                                     (json_int_t)volume->first_slice + volume->slices, "level_name", "slice",
+                                     "top_level", (json_int_t)volume->first_slice, "level_step", 1));
     return said;
 }
 
@@ -96,4 +96,8 @@ static json_t *draw(struct dataset *dataset, const struct wish *wish, const stru
                : NULL;
 }
 
-const struct dataset_kind volume_file_kind = {sizeof(struct opened_volume), draw, NULL, close_own};
+static json_t *files_of(const struct dataset *dataset) {
+    return ((const struct opened_volume *)dataset->own)->file.source.findings.files;
+}
+
+const struct dataset_kind volume_file_kind = {sizeof(struct opened_volume), draw, NULL, close_own, files_of};

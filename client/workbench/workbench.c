@@ -86,6 +86,12 @@ static json_t *answer_cancel(struct exchange *exchange, struct error *error) {
     return queue_cancel(&exchange->workbench->queue, exchange->asked.task, error) ? json_object() : NULL;
 }
 
+static json_t *answer_cancel_picture(struct exchange *exchange, struct error *error) {
+    (void)error;
+    datasets_cancel(&exchange->workbench->datasets, exchange->asked.text);
+    return json_object();
+}
+
 static json_t *answer_clear(struct exchange *exchange, struct error *error) {
     (void)error;
     queue_clear(&exchange->workbench->queue);
@@ -129,6 +135,8 @@ static const struct route {
     {"state", answer_state, no_fields},
     {"folder", answer_folder, FIELDS(PATH_FIELD(path, ""))},
     {"picture", answer_picture, NULL},
+    {"cancel_picture", answer_cancel_picture,
+     FIELDS({"channel", FIELD_TEXT, AT(text), NULL, .max = MAX_NAME_BYTES})},
     {"sweep", answer_sweep, FIELDS({"vary", FIELD_TEXT, AT(text), NULL, .max = 4095})},
     {"command", answer_command, NULL},
     {"start", answer_start, NULL},

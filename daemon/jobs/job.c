@@ -5,18 +5,37 @@
 
 #include "daemon/devices/dispatch.h"
 #include "daemon/jobs/job_findings.h"
+#include "proto/hash.h"
 #include "proto/plan/domain.h"
 
 #define CENTER_SEARCH_S 0.05 /* a guess: it only has to look interactive */
 
-/* The scan's centre serves a job unless that has more frames than it was found from, leaves out more, or
- * names other rows. */
+/* A hash of the settings that can mislead the search for the centre. It is 0 if they are the scan's own. */
+static int64_t center_key_of(const struct settings *settings, const struct scan *scan) {
+    static const char *const names[] = {"columns",      "values",     "white", "beam_hardening",
+                                        "center_slope", "center_row", "beam",  "rotation"};
+    uint64_t hash = 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct field *field = fields_find(settings_table, names[i]);
+        json_t *own = field_to_json(field, settings), *usual = field_to_json(field, &scan->settings);
+        char *text = json_equal(own, usual) ? NULL : json_dumps(own, JSON_ENCODE_ANY);
+        if (text)
+            hash = hash_text(hash_text(hash ^ HASH_START, names[i]), text);
+        free(text);
+        json_decref(own);
+        json_decref(usual);
+    }
+    return (int64_t)(hash >> 12); /* which a record's numbers hold exactly */
+}
+
+/* The scan's centre serves a job unless that has more frames than it was found from, leaves out more, names
+ * other rows, or reads the frames in another way. */
 static bool wants_center(const struct job *job) {
     const struct settings *settings = &job->recipe.settings;
     const struct scan *scan = job->scan;
     return isnan(settings->center) && !calibration_is_due(&job->recipe) &&
            (isnan(scan->center.column) || !range_holds(scan->center_frames, settings->frames) ||
-            scan->center_excluded < job->recipe.excluded ||
+            scan->center_excluded < job->recipe.excluded || scan->center_key != job->center_key ||
             (job->states_center_rows && !(range_holds(scan->center_rows, settings->center_rows) &&
                                           range_holds(settings->center_rows, scan->center_rows))));
 }
@@ -87,6 +106,7 @@ struct job *job_create(struct server *server, struct scan *scan, const struct op
     /* Whoever sent a mean of flats has cleaned it by the scan's own setting. */
     draft.flat_keeps_zingers = scan->shape.flats == 1 && recipe_uses_stack(&draft.recipe, STACK_FLATS) &&
                                !isnan(settings.zingers) && isnan(scan->settings.zingers);
+    draft.center_key = center_key_of(&settings, scan);
     draft.states_center_rows = range_is_stated(settings.center_rows);
     if (isnan(draft.recipe.settings.center) && !calibration_is_due(&draft.recipe))
         draft.recipe.settings.center_rows =
@@ -269,6 +289,7 @@ void job_take_center(struct server *server, struct job *job, const struct center
     job->scan->center_rows = job->recipe.settings.center_rows;
     job->scan->center_frames = job->recipe.settings.frames;
     job->scan->center_excluded = job->recipe.excluded;
+    job->scan->center_key = job->center_key;
     job->scan->center_finder = NULL;
     server->last_center = center->column;
     server->last_center_columns = job->scan->shape.columns;

@@ -43,6 +43,7 @@ struct job {
     json_t *found_shifts; /* as its report has them; or NULL */
     enum inquiry inquiry; /* while it is centering */
     bool states_center_rows, flat_keeps_zingers;
+    int64_t center_key;
     bool serves_live;     /* it only finds the centre, and is closed if it stands in a request's way */
     double moved_at;      /* when it last waited for anything but its reader */
     struct range noticed; /* rows that may have become ready */

@@ -40,6 +40,7 @@ struct scan {
     struct center center;                    /* the automatic one; its column is NaN until it is found */
     struct range center_rows, center_frames; /* that it was found from */
     int64_t center_excluded;                 /* of those frames */
+    int64_t center_key;                      /* of the settings that it was found with: see job.c */
     struct job *center_finder;
 
     struct look look;               /* the latest, for later jobs */

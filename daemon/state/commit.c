@@ -25,6 +25,7 @@ static uint64_t scan_signature(const struct scan *scan) {
                        scan->center_frames.first,
                        scan->center_frames.end,
                        scan->center_excluded,
+                       scan->center_key,
                        isnan(scan->center.column),
                        scan->was_claimed,
                        (int64_t)json_array_size(json_object_get(scan->warnings, "warnings"))};

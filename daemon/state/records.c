@@ -41,6 +41,7 @@ static const struct field scan_fields[] = {
     COUNT("center_first_frame", center_frames.first),
     COUNT("center_end_frame", center_frames.end),
     COUNT("center_excluded", center_excluded),
+    COUNT("center_key", center_key),
     {0},
 };
 #undef AT

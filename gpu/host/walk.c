@@ -75,10 +75,10 @@ EVERYWHERE void follow_view(const struct rays *rays, const struct box *box, int 
         for (int column = on.column; column < on.column + on.columns; column++) {
             const struct walk walk = walk_of(&rays->map, &rays->fans[view], column, row, box);
             const int64_t at = view * rays->view_step + row * rays->row_step + column;
-            if (in)
-                follow(&walk, copy, true, walk.length * in[at]);
-            else
+            if (out)
                 out[at] += walk.length * follow(&walk, copy, false, 0);
+            else if (in)
+                follow(&walk, copy, true, walk.length * in[at]);
         }
     report_progress();
 }

@@ -151,10 +151,10 @@ struct method_rules {
     int64_t iterations;  /* by default; 0 if it does not iterate */
     bool by_spectra; /* whether it sums the views' spectra, and so interpolates without losing a frequency */
     bool projects;
-    int halo; /* as in struct domain */
     /* Whether, in an upright parallel beam, it solves for the slice alone, and pairs Joseph's projector with
      * the back-projector of fbp. Release 1.0 did. */
     bool keeps_to_slice;
+    int halo; /* as in struct domain */
 };
 extern const struct method_rules method_rules[METHOD_COUNT];
 bool method_check(int method, int geometry, const struct settings *settings, struct error *error);

@@ -112,6 +112,7 @@ def workbench(daemon, folder):
             "start": order,
             "state": {},
             "cancel": {"task": 1},
+            "cancel_picture": {"channel": "a"},
             "clear": {},
             "sweep": {"vary": "bin=1,2"},
             "save_settings": {"path": "s.json", "beside": scan, "force": True, **chosen},

@@ -9,6 +9,7 @@ import tifffile
 from PIL import Image
 
 from support import files, scans
+from support.programs import run
 
 PHASE = ["--delta-beta", 20, "--energy", "25keV", "--pixel-size", "2um"]
 
@@ -45,6 +46,32 @@ def test_each_slice_is_that_of_recon(tomoctl, tmp_path, vary, values, flags):
     for found, value in zip(stack, values, strict=True):
         tomoctl.run("recon", "scan.h5", "-o", "v.h5", "--force", *flags, f"--{name.replace('_', '-')}", value)
         assert scans.relative_error(found, scans.read_volume(tmp_path / "v.h5")[3]) < 1e-5
+
+
+@pytest.mark.slow
+def test_wrong_centres_do_not_upset_a_calibration(tomoctl, tmp_path):
+    run(
+        "tomoctl",
+        "phantom",
+        "-o",
+        tmp_path / "rolled.h5",
+        "--width",
+        96,
+        "--height",
+        64,
+        "--detector-roll",
+        2,
+    )
+    flags = ["rolled.h5", "--vary", "center=40,41", "--detector-roll", "auto", "-o", "s.h5", "--json"]
+    report = json.loads(tomoctl.run("sweep", *flags).stdout)
+    assert report["settings"]["detector_roll"] == pytest.approx(2, abs=0.2) and not report["warnings"]
+
+
+def test_a_stored_mask_is_said_to_be_left_out(tomoctl, tmp_path):
+    files.write(tmp_path / "mask.h5", {"exchange/data": np.ones((1, files.COLUMNS, files.COLUMNS), "u1")})
+    tomoctl.volume("scan.h5", "--mask-from", "mask.h5")
+    tomoctl.run("sweep", "scan.h5", "--settings-from", "volume.h5", "--vary", "filter=hann", "-o", "s.h5")
+    assert "mask, which is not applied" in tomoctl.stderr
 
 
 def test_a_stack_has_one_grey_range_and_names_its_pages(tomoctl, tmp_path):

@@ -47,10 +47,11 @@ static void check_projector(struct projector_shape shape, int geometry, const ch
     struct projector_trial trial = {shape, projector_trial_settings(geometry, shape.columns),
                                     .samples = samples};
     const struct kernel_info *kernels;
+    const int count = device_kernels(&kernels);
     struct error error;
     change_settings(&trial.settings, changes);
     /* Only the host's kernels matter here: they are its instruction sets. */
-    for (trial.kernel = 0; trial.kernel < (device_stages.pin ? 1 : device_kernels(&kernels)); trial.kernel++)
+    for (trial.kernel = 0; trial.kernel < (device_stages.pin ? 1 : count); trial.kernel++)
         for (int single = 0; single < 2 && (device_stages.pin || !kernels[trial.kernel].missing); single++) {
             trial.settings.precision = single ? PRECISION_SINGLE : PRECISION_MIXED;
             if (!projector_trial_run(&trial, &error))

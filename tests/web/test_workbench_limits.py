@@ -14,9 +14,8 @@ from support import files, night
 from support.programs import wait_until
 from support.workbench import RefusedError, Workbench
 
-ROUTES = (
-    "state folder picture sweep command start cancel clear save_settings load_settings tune_source".split()
-)
+ROUTES = ["state", "folder", "picture", "cancel_picture", "sweep", "command", "start", "cancel", "clear"]
+ROUTES += ["save_settings", "load_settings", "tune_source"]
 CREATE_RULESET = 444
 
 

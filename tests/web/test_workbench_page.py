@@ -273,6 +273,26 @@ def test_a_live_scan_is_tuned_for_those_that_follow(bench, daemon, page):
     assert client.call("find_scan", scan=send())["settings"]["center"] == 30
 
 
+def test_a_running_scan_is_renewed_and_work_that_is_not_wanted_ends(bench, daemon, page):
+    client, angles = daemon.client(), scans.half_turn(64)
+    frames = scans.disc_scan(angles, 4, 65, 32)
+    scan = client.open_scan(frames, angles, settings={"values": "attenuation", "center": 32})
+    client.send(scan, frames[:16])
+    open_page(page, bench)
+    page.click("#live-scans button")
+    page.wait_for_text("#findings", "missing wedge")
+    client.send(scan, frames)
+    page.wait_for_text("#findings", "No findings")
+
+    page.set("size", 600)
+    page.set("method", "cgls")
+    for leave in (lambda: page.click("#undo"), lambda: page.open("about:blank")):
+        page.type(page.field("iterations"), "10000")
+        wait_until(lambda: daemon.status()["jobs"], "the job")
+        leave()
+        wait_until(lambda: not daemon.status()["jobs"], "the job to be cancelled")
+
+
 def test_every_remedy_is_for_a_warning_and_names_real_settings():
     script = (ROOT / "client/web/page/remedies.js").read_text()
     codes = set(re.findall(r"^  (\w+): ", script, re.M))

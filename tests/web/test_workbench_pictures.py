@@ -95,9 +95,11 @@ def test_each_slice_of_a_long_tuning_is_that_of_recon(start_web, each_daemon, st
         ([], {"flip": "rows", "bin": 2, "roi": "2:20,3:19", "rows": "4:21"}),
         (CONE, {"flip": "both", "slice_range": "3:17"}),
         (["--axis-tilt", 20], {"center": 24.25}),
+        ([], {"method": "cgls", "iterations": 3}),
+        (CONE, {"method": "cgls", "iterations": 3, "flip": "rows", "slice_range": "2:20"}),
         ([*CONE, "--helix-pitch", "3mm", "--height", 16], {"center": 24.25}),
     ],
-    ids=["parallel", "cone", "tilt", "helix"],
+    ids=["parallel", "cone", "tilt", "cgls", "cgls_cone", "helix"],
 )
 def test_the_three_planes_and_the_volume_of_any_geometry(bench, daemon, folder, made, settings):
     scan = phantom(folder, *made)
@@ -206,6 +208,10 @@ def test_a_file_that_changes_is_read_again_and_a_refusal_costs_nothing(bench, fo
     assert_alike(bench.draw(scan, settings)[1][0], night.wanted()[3], 2e-3)
     os.replace(night.write_scan(folder / "new.h5", density=2), scan)
     assert_alike(bench.draw(scan, settings)[1][0], night.wanted(2)[3], 2e-3)
+    for quarters in (0, 1):
+        np.savetxt(folder / "angles.txt", np.degrees(night.ANGLES) + 90 * quarters)
+        found = bench.draw(scan, settings, options={"angles": "angles.txt"})[1][0]
+        assert_alike(found, np.rot90(night.wanted(2)[3], quarters), 2e-3)
 
 
 def test_a_scan_that_was_evicted_or_lost_with_its_daemon_is_sent_again(start_web, start_daemon, folder):
@@ -254,3 +260,14 @@ def test_a_live_scan_has_true_slices(bench, daemon):
     )[:2]
     assert_alike(found[0], volume[1])
     assert header["settings"]["center"] == pytest.approx(report["settings"]["center"], abs=1e-9)
+
+
+def test_tuning_a_live_scan_leaves_the_centre_of_later_jobs_alone(bench, daemon):
+    frames, client = scans.disc_scan(night.ANGLES, 12, 64, 34.25), daemon.client()
+    scan = client.open_scan(frames, night.ANGLES, settings={"values": "attenuation"})
+    client.send(scan, frames)
+    client.call("end_scan", scan=scan)
+    assert bench.draw(scan=scan, settings={"columns": "0:24", "rows": "0:2"})[0]["settings"]["center"] < 24
+    job = client.call("open_job", scan=scan)["job"]
+    client.call("read_job", job=job)
+    assert client.event()[0]["settings"]["center"] == pytest.approx(34.25, abs=0.2)

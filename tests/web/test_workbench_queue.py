@@ -122,13 +122,23 @@ def test_saved_settings_serve_settings_from_and_load_again(bench, daemon, folder
     daemon.tomoctl("recon", scan, "-o", folder / "a.h5", "--settings-from", path)
     shell(bench.ask("command", inputs=[scan], output="b.h5", **chosen)["command"])
     assert np.array_equal(scans.read_volume(folder / "a.h5"), scans.read_volume(folder / "b.h5"))
-    assert bench.ask("load_settings", path=path) == chosen == bench.ask("load_settings", path=folder / "b.h5")
+    for stored in (path, folder / "b.h5"):
+        assert bench.ask("load_settings", path=stored) == chosen | {"warnings": [], "warning_codes": []}
     assert [it["kind"] for it in bench.ask("folder", path=folder)["entries"]] == [
         "volume",
         "volume",
         "settings",
         "scan",
     ]
+
+
+def test_saved_settings_override_a_files_geometry_as_typed_ones_do(bench, daemon, folder):
+    cone = ["--beam", "cone", "--source-axis", "600mm", "--source-detector", "700mm", "--pixel-size", "1mm"]
+    run("tomoctl", "phantom", "-o", folder / "scan.h5", "--width", 32, "--height", 4, *cone)
+    bench.ask("save_settings", path=folder / "s.json", settings={"beam": "parallel"})
+    daemon.tomoctl("recon", "scan.h5", "-o", "a.h5", "--settings-from", "s.json", cwd=folder)
+    daemon.tomoctl("recon", "scan.h5", "-o", "b.h5", "--beam", "parallel", cwd=folder)
+    assert np.array_equal(scans.read_volume(folder / "a.h5"), scans.read_volume(folder / "b.h5"))
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ class Exported:
     def __dlpack__(self, **_: Any) -> Any:
         """NumPy makes the capsule, and never reads the memory. Its deleter is safe on any thread."""
         capsule = np.asarray(self).__dlpack__()
-        (c_int * 2).from_address(capsule_pointer()(capsule, b"dltensor") + DL_DEVICE_OFFSET)[:] = (
-            self.__dlpack_device__()
-        )
+        (c_int * 2).from_address(capsule_pointer()(capsule, b"dltensor") + DL_DEVICE_OFFSET)[:] = [
+            *self.__dlpack_device__()
+        ]
         return capsule

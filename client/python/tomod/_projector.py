@@ -113,7 +113,10 @@ class Projector(Closing):
         return f"<tomod.Projector from {self.volume_shape} to {self.projections_shape}>"
 
     def close(self) -> None:
-        (self._client if self._owns_client else super()).close()
+        if self._owns_client:
+            self._client.close()
+        else:
+            super().close()
 
     def forward(self, volume: Any) -> Any:
         """Line integrals, in voxels, as float32 [view, row, column]. Further axes in front are a batch."""

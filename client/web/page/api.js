@@ -3,7 +3,8 @@
 import { parsePicture } from "./picture.js";
 
 export const token = new URLSearchParams(location.search).get("token");
-const channel = String(crypto.getRandomValues(new Uint32Array(1))[0]);
+// It outlasts a reload, so that the new page can cancel what the old one asked for.
+const channel = (sessionStorage.channel ??= String(crypto.getRandomValues(new Uint32Array(1))[0]));
 
 // It has the response's `status`, which is 0 if there was none.
 export class Refusal extends Error {
@@ -13,10 +14,10 @@ export class Refusal extends Error {
   }
 }
 
-async function post(name, body, read, signal) {
+async function post(name, body, read, options) {
   const headers = { "Content-Type": "application/json", Authorization: `Bearer ${encodeURIComponent(token)}` };
   try {
-    const response = await fetch(`api/workbench/${name}`, { method: "POST", headers, body: JSON.stringify(body), signal });
+    const response = await fetch(`api/workbench/${name}`, { method: "POST", headers, body: JSON.stringify(body), ...options });
     if (!response.ok) throw new Refusal(await response.text(), response.status);
     return await read(response);
   } catch (error) {
@@ -27,4 +28,6 @@ async function post(name, body, read, signal) {
 export const ask = (name, body = {}) => post(name, body, (response) => response.json());
 // It cancels this tab's earlier request for a picture.
 export const askForPicture = (wish, signal) =>
-  post("picture", { ...wish, channel }, async (response) => parsePicture(await response.arrayBuffer()), signal);
+  post("picture", { ...wish, channel }, async (response) => parsePicture(await response.arrayBuffer()), { signal });
+export const cancelPicture = () => post("cancel_picture", { channel }, () => {}, { keepalive: true }).catch(() => {});
+if (token) addEventListener("pagehide", cancelPicture);

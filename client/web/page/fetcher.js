@@ -1,6 +1,6 @@
 // Fetches the pictures that the workbench needs, one at a time, in the order of need.
 
-import { askForPicture } from "./api.js";
+import { askForPicture, cancelPicture } from "./api.js";
 import { placed } from "./placing.js";
 
 // A request that is no longer the first need gets this long, so that a dragged slider shows pictures on its way.
@@ -28,9 +28,13 @@ export class Fetcher {
     return this.#inHand ? performance.now() - this.#inHand.began : 0;
   }
 
-  clear() {
+  #drop() {
     this.#inHand?.controller.abort();
     this.#inHand = null;
+  }
+
+  clear() {
+    this.#drop();
     this.slots.clear();
   }
 
@@ -38,13 +42,18 @@ export class Fetcher {
     clearTimeout(this.#timer);
     const [slot, wish] = this.#needs().find((need) => !this.isCurrent(...need)) ?? [];
     const key = JSON.stringify(wish);
+    if (!slot && this.#inHand) {
+      this.#drop();
+      cancelPicture();
+    }
     if (!slot || key === this.#inHand?.key) return;
     if (this.#inHand && this.busyMs < GRACE_MS) this.#timer = setTimeout(() => this.update(), GRACE_MS - this.busyMs);
     else this.#fetch(slot, wish, key);
   }
 
-  async #fetch(slot, wish, key) {
-    this.#inHand?.controller.abort();
+  // A wish's `revision` only makes it another one.
+  async #fetch(slot, { revision, ...wish }, key) {
+    this.#drop();
     const own = (this.#inHand = { key, began: performance.now(), controller: new AbortController() });
     const outcome = await askForPicture(wish, own.controller.signal).then(
       (picture) => ({ picture: placed(Object.assign(picture, { wish }), wish.view, wish.is_volume) }),
@@ -54,7 +63,7 @@ export class Fetcher {
     const status = outcome.refusal?.status;
     const mayPass = [0, 409, 503].includes(status);
     this.slots.set(slot, { ...outcome, key: mayPass ? null : key });
-    if (mayPass) this.#timer = setTimeout(() => this.update(), RETRY_MS);
+    if (mayPass) this.#timer = setTimeout(() => this.update(), status === 409 ? GRACE_MS : RETRY_MS);
     else this.update();
     this.#arrived(slot);
   }

@@ -93,6 +93,13 @@ export class Stage {
     this.update();
   }
 
+  // A live scan's pictures are made again when this changes.
+  revise(revision) {
+    if (revision === this.#subject.revision) return;
+    this.#subject.revision = revision;
+    this.update();
+  }
+
   look(view) {
     if (isOfFrames(view) !== isOfFrames(this.view)) [this.#otherShades, this.contrast.chosen] = [this.contrast.chosen, this.#otherShades];
     [this.view, this.#isPlaying] = [view, false];
@@ -108,9 +115,9 @@ export class Stage {
   // ---- What is needed
 
   #wish(view, position, changes) {
-    const { names, choices } = this.#subject;
+    const { names, choices, revision } = this.#subject;
     const chosen = names.is_volume ? {} : { ...choices, settings: withChanges(choices.settings, changes) };
-    return { ...names, ...chosen, view, position, time: this.#where.time };
+    return { ...names, ...chosen, view, position, time: this.#where.time, revision };
   }
 
   #sweepWish(i) {

@@ -72,8 +72,9 @@ function applyRemedy(remedy) {
 }
 
 async function loadSettings(path) {
-  replace(await ask("load_settings", { path }));
-  say(`The settings are now those of ${lastName(path)}.`);
+  const { settings, options, warnings } = await ask("load_settings", { path });
+  replace({ settings, options });
+  say([`The settings are now those of ${lastName(path)}`, ...warnings].join("; but ") + ".");
 }
 
 // An entry of the list. One that is open already is read again.
@@ -95,6 +96,7 @@ function describeDataset() {
   if (!about) return volume;
   const { whole, loaded } = state?.open.find(({ path }) => path === dataset.path) ?? {};
   return [
+    about.parts > 0 && `the first of ${about.parts} connected scans`,
     `${about.projections} projections of ${about.rows} × ${about.columns}`,
     about.last_angle_deg !== undefined && `${brief(about.first_angle_deg, 4)}° to ${brief(about.last_angle_deg, 4)}°`,
     `→ ${volume}`,
@@ -164,6 +166,12 @@ function draw() {
   stage.draw();
 }
 
+// It changes with each tenth of a running scan. A ring is always running, and is renewed by a click.
+function revisionOf(id) {
+  const { state: word, lines_stored, rows, frames } = state.status.scans.find(({ scan }) => scan === id) ?? {};
+  return [state.status.epoch, word, Math.min(10, Math.floor((10 * lines_stored) / rows / frames))].join();
+}
+
 async function poll() {
   const wasOut = !state || outage;
   try {
@@ -172,6 +180,7 @@ async function poll() {
     if (wasOut) files.begin();
     else if (over !== overTasks) files.reload();
     overTasks = over;
+    if (dataset?.scan && state.status) stage.revise(revisionOf(dataset.scan));
   } catch (refusal) {
     outage = refusal;
   }

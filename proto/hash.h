@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 
@@ -16,6 +17,14 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count
 
 static inline uint64_t hash_text(uint64_t hash, const char *text) {
     return hash_bytes(hash, text, strlen(text) + 1);
+}
+
+/* Of its size and its time. */
+static inline uint64_t hash_file(uint64_t hash, const char *path) {
+    struct stat file = {0};
+    stat(path, &file);
+    return hash_bytes(hash, (int64_t[]){file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec},
+                      3 * sizeof(int64_t));
 }
 
 struct hash_digits {
