@@ -23,8 +23,9 @@ static inline uint64_t hash_text(uint64_t hash, const char *text) {
 static inline uint64_t hash_file(uint64_t hash, const char *path) {
     struct stat file = {0};
     stat(path, &file);
-    return hash_bytes(hash, (int64_t[]){file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec},
-                      3 * sizeof(int64_t));
+    const int64_t facts[] = {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+    uint8_t bytes[sizeof facts];
+    return hash_bytes(hash, memcpy(bytes, facts, sizeof facts), sizeof facts);
 }
 
 struct hash_digits {

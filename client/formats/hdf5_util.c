@@ -5,14 +5,24 @@
 
 #include "proto/pixels.h"
 
+static pthread_key_t thread_end;
+
+/* The library would leak the texts of a thread's last errors. */
+static void forget_errors(void *unused) {
+    (void)unused;
+    H5Eclear2(H5E_DEFAULT);
+}
+
 /* The library's clean-up at exit crashes on a file that it failed to close, as on a full disk. */
-static void forgo_clean_up(void) {
+static void prepare_library(void) {
+    pthread_key_create(&thread_end, forget_errors); /* before the library's own, so that it runs first */
     H5dont_atexit();
 }
 
 void hdf5_be_quiet(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, forgo_clean_up);
+    pthread_once(&once, prepare_library);
+    pthread_setspecific(thread_end, &thread_end);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
 }
 

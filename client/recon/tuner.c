@@ -29,8 +29,13 @@ static bool survey_is_blind_to(const struct tuner *tuner, const struct field *fi
         (strcmp(message_text(input->typed_settings, "rings"), "auto") == 0 ||
          strcmp(message_text(typed, "rings"), "auto") == 0))
         return false;
+    /* Phase retrieval needs a pixel size, which here is only a unit. */
+    const bool is_only_unit = strcmp(field->name, "pixel_size") == 0 &&
+                              geometry_for(settings, input->source.poses) == GEOMETRY_PARALLEL &&
+                              input->source.movement_count == 0 &&
+                              !json_object_get(input->source.settings, "beam");
     /* A typed setting may displace other stored ones. */
-    return field->flags & NOT_FOR_SURVEY && !input->settings_from[0];
+    return (field->flags & NOT_FOR_SURVEY || is_only_unit) && !input->settings_from[0];
 }
 
 static bool survey_serves(const struct tuner *tuner, const json_t *options, const json_t *typed) {
@@ -83,6 +88,7 @@ static bool survey(struct tuner *tuner, json_t *options, json_t *typed, struct e
     if (!input_open(input, tuner->path, options, typed, error))
         return false;
     replace(&tuner->description, survey_describe(input));
+    json_object_del(tuner->description, "pixel_size"); /* which may change without a survey */
     if (!survey_input(input, false, error))
         return false;
     if ((tuner->is_calibrated = json_object_get(input->additions, "center_confidence"))) {

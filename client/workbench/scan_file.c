@@ -62,7 +62,10 @@ static json_t *draw_frames(struct scan_file *own, const struct wish *wish, struc
     if (own->frames_survey != own->tuner.surveys)
         frames_forget(&own->frames);
     own->frames_survey = own->tuner.surveys;
-    return frames_draw(&own->frames, &own->tuner.upload.input, wish, image, error);
+    json_t *said = frames_draw(&own->frames, &own->tuner.upload.input, wish, image, error);
+    json_object_set_new(said, "pixel_size_m",
+                        json_real(own->tuner.extent.settings.pixel_size)); /* unless it is NaN */
+    return said;
 }
 
 static json_t *draw(struct dataset *dataset, const struct wish *wish, const struct choices *choices,

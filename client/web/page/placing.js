@@ -23,7 +23,7 @@ export function placed(picture, view, isVolume) {
   const corner = axes.map((axis, i) =>
     sides[i] * (!isVolume && settings.size && axis !== level ? axis.first - settings.size / 2 : -full_shape[axis.side] / 2));
   const [width, height] = axes.map(({ side }) => shape[side]);
-  const metres = view === "projection" ? parseFloat(picture.about.pixel_size) : picture.voxel_size_m / voxel;
+  const metres = view === "projection" ? picture.pixel_size_m : picture.voxel_size_m / voxel;
   return Object.assign(picture, { view, width, height, axes, corner, sides, pitches: sides.map((side) => side * step), metres });
 }
 
