@@ -303,6 +303,8 @@ json_t *scan_describe(const struct scan *scan) {
     json_object_set_new(described, "spooled", json_boolean(projections->is_spooled));
     if (scan->source[0])
         json_object_set_new(described, "source", json_string(scan->source));
+    if (scan->is_copy)
+        json_object_set_new(described, "copy", json_true());
     if (scan->is_private)
         json_object_set_new(described, "private", json_true());
     if (projections->poses)

@@ -20,6 +20,7 @@ def use_of(pid):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("devices", ["host", pytest.param("cuda:0", marks=pytest.mark.gpu)])
+@pytest.mark.endurance
 def test_soak(start_daemon, devices):
     daemon = start_daemon("--max-scans", 50, "--host-threads", 1, devices=devices, memory="16MiB")
     pids = daemon.process.pid, daemon.status()["devices"][0]["pid"]

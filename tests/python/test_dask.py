@@ -271,6 +271,7 @@ def cluster(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_a_cluster_loses_a_daemon_and_a_worker(cluster, start_daemon, shared):
     client, start_worker = cluster
     doomed, healthy = start_daemon(memory="64MiB"), start_daemon(memory="64MiB")

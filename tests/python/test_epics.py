@@ -258,6 +258,7 @@ def test_the_image_and_its_controls(beamline):
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_it_outlives_the_ioc_and_the_daemon(beamline, start_daemon):
     beamline.start(f"{SCAN} --angles 0:180 --prefix tomod:")
     beamline.viewer.put("tomod:Row", 1, timeout=PATIENCE_S)

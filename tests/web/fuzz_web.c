@@ -1,4 +1,5 @@
-/* What a browser sends, as lines: the Host, the Origin, and a change of the controls. */
+/* What a browser sends, as lines: the Host, the Origin, and a change of the controls or a sweep. */
+#include "client/recon/sweep.h"
 #include "client/web/controls.h"
 #include "client/web/guard.h"
 #include "tests/fuzz/fuzz.h"
@@ -24,6 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         assert(options);
         json_decref(options);
     }
+    struct sweep sweep = {0};
+    if (body && !sweep_parse(&sweep, body, &error))
+        check_refusal(&error);
+    json_decref(sweep.values);
     json_decref(change);
     free(text);
     return 0;

@@ -73,7 +73,7 @@ export class Files {
     for (const box of all("#tree input")) box.checked = this.chosen.has(box.value);
     for (const button of all("#tree button")) button.setAttribute("aria-current", button.value === current?.path);
 
-    const live = (status?.scans ?? []).filter(({ kind, content, state }) => kind !== "streamed" && content !== "volume" && state !== "aborted")
+    const live = (status?.scans ?? []).filter(({ kind, content, state, copy }) => !copy && kind !== "streamed" && content !== "volume" && state !== "aborted")
       .slice(-MOST_LIVE_SCANS).reverse().map(({ scan, name, state }) => ({ scan, name: name || `Scan ${scan}`, state }));
     refill($("#live-scans"), [live, current?.scan], () => [live.length > 0 && make("h3", {}, "From the detector"), ...live.map((entry) =>
       make("button", { className: "entry", "aria-current": entry.scan === current?.scan, onclick: () => this.#opened(entry) },

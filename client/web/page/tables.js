@@ -22,7 +22,7 @@ function fill(list, items, tag, describe) {
 }
 
 export function showStatus({ scans, devices, jobs, memory }, shownScan) {
-  const newest = [...scans].sort((a, b) => b.scan - a.scan).slice(0, MOST_SCANS);
+  const newest = scans.filter(({ copy }) => !copy).sort((a, b) => b.scan - a.scan).slice(0, MOST_SCANS);
   fill(document.querySelector("#scans .list"), newest, "button", (scan, row) => {
     const frames = Math.min(scan.frames, Math.floor(scan.lines_stored / scan.rows));
     Object.assign(row, { className: "scan", value: scan.scan });
