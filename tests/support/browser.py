@@ -1,6 +1,7 @@
 """Headless Chromium, driven through its DevTools pipe. It can reach loopback only."""
 
 import base64
+import contextlib
 import json
 import subprocess
 
@@ -24,6 +25,10 @@ FLAGS = [
 
 KEY_CODES = {"Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "PageUp": 33, "PageDown": 34, "+": 187}
 KEY_CODES |= {"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
+
+
+class PageLeftError(Exception):
+    """The browser went to another page before it answered."""
 
 
 class Browser:
@@ -67,6 +72,8 @@ class Browser:
             text, _, self.unread = self.unread.partition(b"\0")
             message = json.loads(text)
             if message.get("id") == self.last_id:
+                if "navigated or closed" in message.get("error", {}).get("message", ""):
+                    raise PageLeftError(method)
                 assert "error" not in message, message
                 return message["result"]
             self.events.append(message)
@@ -83,7 +90,11 @@ class Browser:
         return outcome["result"].get("value")
 
     def wait_for(self, script):
-        return wait_until(lambda: self.evaluate(script), script)
+        def value():
+            with contextlib.suppress(PageLeftError):  # the next page is asked again
+                return self.evaluate(script)
+
+        return wait_until(value, script)
 
     def wait_for_text(self, selector, text):
         self.wait_for(f"$({json.dumps(selector)})?.textContent.includes({json.dumps(text)})")
