@@ -1,13 +1,14 @@
 """--spool: a disk takes the scans that have no room in the pool."""
 
 import resource
+import time
 
 import numpy as np
 import pytest
 
 from support import scans
 from support.programs import wait_until
-from support.service import ANGLES, Save, check_volume, send_scan
+from support.service import ANGLES, SETTINGS, Save, check_volume, send_scan
 from support.volumes import open_volume
 from support.wire import Refused
 
@@ -87,9 +88,15 @@ def test_masks_and_views_work_on_a_disk_which_a_gpu_cannot_pin(start_daemon, tmp
 def test_unsaved_scans_move_there_outlive_the_daemon_and_leave_once_saved(spooling, tmp_path):
     client = spooling.start(state=spooling.state).client()
     client.call("watch", name=f"save {tmp_path}/{{name}}.h5")
-    for number in range(3):
+    for number in range(2):
         send_scan(client, f"s{number}", number + 1, LARGE)
-    assert wait_until(lambda: spooled(client)) == [3]  # unasked, so that the next scan finds room
+    time.sleep(0.6)  # a scan is left alone for 0.5 s after its last frame
+    assert not spooled(client)
+    third = client.open_scan(LARGE, ANGLES, name="s2", settings=SETTINGS)
+    # The newest that has ended moves unasked, so that the next scan finds room.
+    assert wait_until(lambda: spooled(client)) == [2]
+    client.send(third, 3 * LARGE)
+    client.call("end_scan", scan=third)
     for number in range(3, 10):
         send_scan(client, f"s{number}", number + 1, LARGE)
     client = spooling.restart().client()
